@@ -1,0 +1,3 @@
+from rainahead.cli import main
+
+main()

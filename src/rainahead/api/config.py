@@ -1,0 +1,42 @@
+"""Training settings in a TOML file."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.outputs import PathLike
+
+_BUDGETS = {"minutes", "steps", "epochs"}
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    """The file's tables, with keys spelled like Python options whatever their case or dashes."""
+    try:
+        return _respell(tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise RainaheadError(f"Cannot open {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise RainaheadError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise RainaheadError(f"{path} is not valid TOML: {error}.") from error
+
+
+def read_config(path: PathLike, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options for `train`. A budget in `given` replaces the file's; its [fetch] table is not ours."""
+    dropped = {"fetch"} | (_BUDGETS if _BUDGETS & set(given) else set())
+    return {name: value for name, value in read_toml(path).items() if name not in dropped}
+
+
+def _respell(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_respell(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    respelled = {key.strip().lower().replace("-", "_"): _respell(item) for key, item in value.items()}
+    if len(respelled) < len(value):
+        raise RainaheadError(
+            f"One of these options is given twice, in different spellings: {', '.join(value)}."
+        )
+    return respelled

@@ -1,0 +1,115 @@
+"""`rainahead.train`: split, fit, hindcast on the test part, save."""
+
+import json
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rainahead.api.config import read_config
+from rainahead.api.verify import verify
+from rainahead.data.errors import RainaheadError
+from rainahead.data.footprint import footprints_of
+from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.outputs import PathLike
+from rainahead.data.request import default_lead
+from rainahead.data.splits import Parts, split_records
+from rainahead.data.times import format_instant
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.reading import Source, read_records
+from rainahead.models.interface import Model
+from rainahead.models.registry import DEFAULT_MODELS, model_class
+from rainahead.models.settings import Settings
+
+log = logging.getLogger(__name__)
+CHECKPOINTS = "checkpoints"
+_OPTIMISTIC = (
+    "Optimistic: the paper's random six-hour blocks put hours of the same storms into training and test."
+)
+
+
+def train(
+    observations: Source,
+    model: str | None = None,
+    *,
+    output: PathLike | None = None,
+    config: PathLike | None = None,
+    **options: Any,
+) -> Model:
+    """Fit a model, and score it on the part of the data that was held out.
+
+    `options` are the model's settings (minutes, steps, seed, lead, split, ...) and the options of
+    `read`. They win over those in the TOML file `config`. With `output`, the model is saved in that
+    folder beside its report, and a run that was killed resumes from there.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    options = (read_config(config, given) if config else {}) | given
+    name = options.pop("model", None)
+    reading = {key: options.pop(key) for key in list(options) if key in ReadOptions.model_fields}
+    records = read_records(observations, ReadOptions.parse(**reading))
+    kind = model_class(model or name or DEFAULT_MODELS[kind_of(records[0])])
+    folder = None if output is None else _output_folder(output)
+    defaults = {"lead": default_lead(records[0]), "checkpoints": folder and folder / CHECKPOINTS}
+    settings = kind.settings_type.parse(**defaults | options)
+
+    parts = _split(records, settings)
+    fitted = kind.fit(parts.train, parts.validation, settings)
+    own = fitted.provenance
+    fitted.provenance = own.model_copy(
+        update={
+            "settings": settings.model_dump(mode="json"),
+            "fitted_on": own.fitted_on + footprints_of([*parts.train, *parts.validation] * kind.is_learned),
+            "notes": own.notes + (_OPTIMISTIC,) * (settings.split == "paper"),
+        }
+    )
+    if folder:  # before scoring, so that the work is safe whatever happens then
+        fitted.save(folder)
+        if "checkpoints" not in options:
+            shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+    _score(fitted, parts, settings, folder)
+    return fitted
+
+
+def _output_folder(output: PathLike) -> Path:
+    folder = Path(output).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise RainaheadError(f"{folder} is a file, and a model is saved as a folder. Choose another output.")
+    return folder
+
+
+def _split(records: list[Observations], settings: Settings) -> Parts:
+    if len({kind_of(record) for record in records}) > 1:
+        raise RainaheadError("The data holds both grids and stations. Train on one kind at a time.")
+    # More history than any model looks back; what is not needed is never loaded.
+    history = max(pd.Timedelta(days=2), 24 * max(map(step_of, records)))
+    parts = split_records(
+        records,
+        lead=pd.Timedelta(settings.lead),
+        history=history,
+        method=settings.split,
+        validation_from=settings.validation_from and pd.Timestamp(settings.validation_from),
+        test_from=settings.test_from and pd.Timestamp(settings.test_from),
+        seed=settings.seed,
+    )
+    if not parts.validation:
+        log.warning("The data is too short to keep a part for validation, so training cannot stop early.")
+    return parts
+
+
+def _score(model: Model, parts: Parts, settings: Settings, folder: Path | None) -> None:
+    if not parts.test:
+        log.warning("The data is too short to keep a part for testing, so the model has no scores.")
+        return
+    log.info("Scoring on the test part, up to %s", format_instant(parts.test[-1]["time"].values[-1]))
+    try:
+        scores = verify(parts.test, models=[model], lead=settings.lead, output=folder)
+    except RainaheadError as error:
+        log.warning("The model is trained, but has no scores: %s", error)
+        return
+    overall = scores[scores["season"] == "all"]
+    rows = tuple(json.loads(overall[overall["lead"] == "all"].to_json(orient="records")))
+    model.provenance = model.provenance.model_copy(update={"scores": rows})
+    if folder:
+        model.save(folder)

@@ -1,0 +1,61 @@
+"""Arguments and options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from rainahead.data.errors import RainaheadError
+from rainahead.formats.options import ReadOptions
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
+Lead = Annotated[str | None, typer.Option(help="How far ahead, like 60min or 3h.")]
+Every = Annotated[str | None, typer.Option(help="Spacing of the leads, like 10min.")]
+Variables = Annotated[str | None, typer.Option(help="What to compute, like rain,total_probability.")]
+Thresholds = Annotated[str | None, typer.Option(help="In mm/h, or mm for totals, like 0.5,2,8.")]
+Members = Annotated[int | None, typer.Option(help="Number of plausible outcomes to draw.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+
+
+def numbers(text: str | None, *, option: str) -> list[float] | None:
+    try:
+        return None if text is None else [float(number) for number in text.split(",")]
+    except ValueError:
+        raise RainaheadError(f"{option} takes numbers with commas between them, not {text!r}.") from None
+
+
+def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that ends in `**reading` every field of ReadOptions as an option.
+
+    Values arrive as typed, and ReadOptions converts them: a bool field is a pair of flags, a dict or
+    list field is an option that repeats, and any other is one text.
+    """
+    signature = inspect.signature(command)
+    parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    for name, field in ReadOptions.model_fields.items():
+        option = typer.Option(help=field.description, rich_help_panel="Reading", show_default=False)
+        typed: Any = _typed_as(field.annotation)
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[typed, option]
+            )
+        )
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(
+            **{k: v for k, v in given.items() if k not in ReadOptions.model_fields or v not in (None, [])}
+        )
+
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _typed_as(annotation: Any) -> Any:
+    kinds = {get_origin(kind) or kind for kind in (annotation, *get_args(annotation))}
+    if kinds & {dict, list}:
+        return list[str] | None
+    return bool | None if bool in kinds else str | None

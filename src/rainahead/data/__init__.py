@@ -1,0 +1,1 @@
+"""The two contracts, Observations and Forecast, and what cuts and splits them."""

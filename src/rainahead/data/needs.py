@@ -1,0 +1,65 @@
+"""What a model needs of its input, and the refusal when a record does not offer it."""
+
+import math
+from datetime import timedelta
+from typing import Literal
+
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.geometry import cell_size_km
+from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.options import Options
+from rainahead.data.times import format_duration
+
+
+class Needs(Options):
+    kind: Literal["grid", "station", "both"]
+    variables: tuple[str, ...] = ("rain",)
+    optional_variables: tuple[str, ...] = ()
+    history: int | timedelta
+    """The window's length, in frames or as a span."""
+    least_history: int | timedelta
+    """How much of the window must be present. One of its two newest frames always must."""
+    steps: tuple[timedelta, timedelta] | None = None
+    cells_km: tuple[float, float] | None = None
+    lead: timedelta | None = None
+    """The lead given when none is asked for."""
+    longest_lead: timedelta | None = None
+
+    def frames(self, step: pd.Timedelta) -> int:
+        return _as_frames(self.history, step)
+
+    def least_frames(self, step: pd.Timedelta) -> int:
+        return _as_frames(self.least_history, step)
+
+    def check(self, record: Observations, *, model: str, lead: pd.Timedelta | None = None) -> None:
+        """Raise unless a model with these needs can forecast from this record."""
+        if reason := self.misfit(record, lead=lead):
+            raise RainaheadError(f"Model {model} {reason}")
+
+    def misfit(self, record: Observations, *, lead: pd.Timedelta | None = None) -> str | None:
+        """Why this record cannot be used, as the rest of a sentence about the model; None if it can."""
+        kind, step = kind_of(record), step_of(record)
+        remedy = "Choose another model, or train one on this data."
+        if self.kind not in (kind, "both"):
+            return f"forecasts for {self.kind}s, but the data is of a {kind}. {remedy}"
+        if absent := [name for name in self.variables if name not in record]:
+            held = ", ".join(map(str, record.data_vars))
+            return f"needs {', '.join(absent)}, but the data holds only {held}. {remedy}"
+        if self.steps and not self.steps[0] <= step <= self.steps[1]:
+            accepted = " to ".join(dict.fromkeys(map(format_duration, self.steps)))
+            return f"takes a step of {accepted}, but the data has {format_duration(step)}. {remedy}"
+        if self.cells_km and kind == "grid":
+            cell = math.sqrt(math.prod(cell_size_km(record)))
+            if cell < self.cells_km[0] or cell > self.cells_km[1]:
+                accepted = "{:.3g} to {:.3g}".format(*self.cells_km)
+                return f"takes cells of {accepted} km, but the data has {cell:.3g} km. {remedy}"
+        if lead is not None and self.longest_lead and lead - step >= self.longest_lead:
+            longest = format_duration(self.longest_lead)
+            return f"forecasts at most {longest} ahead. Ask for a shorter lead, or train with a longer one."
+        return None
+
+
+def _as_frames(amount: int | timedelta, step: pd.Timedelta) -> int:
+    return amount if isinstance(amount, int) else max(1, math.ceil(amount / step))

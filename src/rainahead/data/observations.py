@@ -1,0 +1,139 @@
+"""The Observations contract: an xarray Dataset, checked once where it is made.
+
+Grids are (time, y, x), north row first; stations are (time, station). `time` is UTC and marks the
+end of the interval. In `rain`, 0 is dry and NaN is not seen.
+"""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.times import format_duration, format_instant
+
+Observations = xr.Dataset
+Kind = Literal["grid", "station"]
+
+DIMENSIONS: dict[Kind, tuple[str, ...]] = {"grid": ("time", "y", "x"), "station": ("time", "station")}
+UNITS = {
+    "rain": "mm h-1",
+    "rain_peak": "mm h-1",
+    "temperature": "K",
+    "pressure": "Pa",
+    "humidity": "%",
+    "wind_u": "m s-1",
+    "wind_v": "m s-1",
+    "cloud_cover": "1",
+    "ztd": "mm",
+    "zhd": "mm",
+    "zwd": "mm",
+    "pwv": "mm",
+}
+# Radar stamps wander by seconds; within this share of a step they count as on time.
+_STAMP_TOLERANCE = 0.15
+
+
+def make_observations(
+    dataset: xr.Dataset, *, step: pd.Timedelta | None = None, interval: pd.Timedelta | None = None
+) -> Observations:
+    """Check a dataset that already has our names and units, and record its step and interval.
+
+    The step is the commonest spacing of the stamps; `step` serves where they are too few to tell.
+    `interval` is the span that each rain value covers, by default the step. Values stay lazy.
+    """
+    dimensions = DIMENSIONS[kind_of(dataset)]
+    names = [name for name, variable in dataset.data_vars.items() if _is_series(variable, dimensions)]
+    if not names or not dataset.sizes.get("time") or 0 in dataset[names[0]].shape:
+        raise RainaheadError(f"The data holds no numbers along {', '.join(dimensions)}.")
+    record = dataset.drop_vars(set(dataset.data_vars) - set(names)).copy()
+    for name in names:
+        record[name] = record[name].transpose(*dimensions).astype(np.float32, copy=False)
+        if name in UNITS:
+            record[name].attrs["units"] = UNITS[str(name)]
+    record, step = _on_regular_step(record, step or interval)
+    if step is not None:
+        record.attrs.update(step=format_duration(step), interval=format_duration(interval or step))
+    return _north_west_first(record) if "y" in dimensions else record
+
+
+def kind_of(record: xr.Dataset) -> Kind:
+    if "y" in record.dims and "x" in record.dims:
+        return "grid"
+    if "station" in record.dims:
+        return "station"
+    raise RainaheadError(
+        f"The data has dimensions ({', '.join(map(str, record.dims))}); "
+        "a grid needs (time, y, x) and stations need (time, station)."
+    )
+
+
+def step_of(record: Observations) -> pd.Timedelta:
+    """The spacing of the stamps."""
+    if "step" not in record.attrs:
+        raise RainaheadError("Too little history: one stamp tells no time step. Give earlier data too.")
+    return pd.Timedelta(record.attrs["step"]).as_unit("ns")
+
+
+def interval_of(record: Observations) -> pd.Timedelta:
+    """The span, ending at each stamp, that a rain value covers."""
+    return pd.Timedelta(record.attrs.get("interval") or step_of(record)).as_unit("ns")
+
+
+def _is_series(variable: xr.DataArray, dimensions: tuple[str, ...]) -> bool:
+    return set(variable.dims) == set(dimensions) and variable.dtype.kind in "fiub"
+
+
+def _on_regular_step(
+    record: xr.Dataset, known: pd.Timedelta | None
+) -> tuple[xr.Dataset, pd.Timedelta | None]:
+    if record["time"].dtype.kind != "M" or np.isnat(record["time"].values).any():
+        raise RainaheadError("Every value of the time coordinate must be a date and time.")
+    if not record.indexes["time"].is_monotonic_increasing:
+        record = record.sortby("time")
+    times = record["time"].values.astype("datetime64[ns]")
+    step = known if known is not None and len(times) < 3 else _commonest_spacing(times)
+    if step is not None:
+        times = _snap(times, step)
+    if (twice := np.flatnonzero(times[1:] == times[:-1])).size:
+        raise RainaheadError(f"The stamp {format_instant(times[twice[0]])} occurs twice. Remove one.")
+    return record.assign_coords(time=times), step
+
+
+def _commonest_spacing(times: np.ndarray) -> pd.Timedelta | None:
+    seconds = np.diff(times) / np.timedelta64(1, "s")
+    whole_minutes = np.round(seconds / 60) * 60
+    rounded = np.where(np.abs(seconds - whole_minutes) <= _STAMP_TOLERANCE * seconds, whole_minutes, seconds)
+    spacings, counts = np.unique(np.round(rounded[rounded >= 1]), return_counts=True)
+    if not spacings.size:
+        return None
+    commonest = spacings[counts.argmax()]
+    # In a short or gappy record, a gap can outnumber the true step.
+    return pd.Timedelta(seconds=spacings[0] if commonest % spacings[0] == 0 else commonest).as_unit("ns")
+
+
+def _snap(times: np.ndarray, step: pd.Timedelta) -> np.ndarray:
+    spacing = step.to_timedelta64()
+    if not ((times - times[0]) % spacing).astype(np.int64).any():
+        return times
+    on_the_clock = pd.DatetimeIndex(times).round(step).values
+    from_first = times[0] + np.round((times - times[0]) / spacing).astype(np.int64) * spacing
+    for regular in (on_the_clock, from_first):
+        stray = np.abs(times - regular) > _STAMP_TOLERANCE * spacing
+        if not stray.any():
+            return regular
+    raise RainaheadError(
+        f"The stamp {format_instant(times[stray][0])} is off the record's step of {format_duration(step)}. "
+        "Give data of one step, or cut the period with start and end."
+    )
+
+
+def _north_west_first(record: xr.Dataset) -> xr.Dataset:
+    for axis, direction in (("y", -1), ("x", 1)):
+        if axis not in record.coords:
+            raise RainaheadError(f"The grid has no {axis} coordinate. Give it one, in metres or degrees.")
+        spacing = np.diff(record[axis].values.astype(np.float64)) * direction
+        if spacing.size and (spacing < 0).all():
+            record = record.isel({axis: slice(None, None, -1)})
+    return record

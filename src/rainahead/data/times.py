@@ -1,0 +1,63 @@
+"""Instants and durations as users type them and as messages print them."""
+
+import re
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+
+Instant = str | datetime | np.datetime64
+Duration = str | timedelta | np.timedelta64
+
+HOUR = pd.Timedelta(hours=1)
+SEASONS = ("DJF", "MAM", "JJA", "SON")
+
+
+def parse_instant(value: Instant, *, name: str = "time") -> pd.Timestamp:
+    """A zone-free UTC instant. Text must put the year first, as any other order is ambiguous."""
+    problem = RainaheadError(f"Cannot read {name} {value!r}. Write it like 2018-05-20T12:00 (UTC).")
+    if isinstance(value, int | float) or (isinstance(value, str) and not re.match(r"\s*\d{4}", value)):
+        raise problem
+    try:
+        instant = pd.Timestamp(value).as_unit("ns")
+    except (ValueError, TypeError, AttributeError):
+        raise problem from None
+    return instant if instant.tz is None else instant.tz_convert("UTC").tz_localize(None)
+
+
+def parse_duration(value: Duration, *, name: str = "duration") -> pd.Timedelta:
+    """A duration of at least a second. A bare number is refused: its unit would be a guess."""
+    try:
+        duration = pd.Timedelta(_respell(value) if isinstance(value, str) else value)
+    except (ValueError, TypeError, OverflowError):
+        duration = pd.NaT
+    if not duration >= pd.Timedelta(seconds=1):
+        raise RainaheadError(f"Cannot read {name} {value!r}. Give a length with its unit, like 60min or 3h.")
+    return duration.as_unit("ns")
+
+
+def _respell(text: str) -> str:
+    """Any letter case, in the one that pandas takes."""
+    if text.strip()[:1] in ("p", "P"):
+        return text.strip().upper()
+    return re.sub(r"(?<![a-z])d(?![a-z])", "D", text.lower())
+
+
+def format_duration(duration: timedelta | np.timedelta64) -> str:
+    """The shortest of 3h, 90min and 30s that is exact. `parse_duration` reads it back."""
+    seconds = round(pd.Timedelta(duration).total_seconds())
+    for size, unit in ((3600, "h"), (60, "min")):
+        if seconds % size == 0:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
+
+
+def format_instant(instant: datetime | np.datetime64) -> str:
+    return f"{pd.Timestamp(instant):%Y-%m-%d %H:%M} UTC"
+
+
+def season_index(times: np.ndarray) -> np.ndarray:
+    """Each stamp's position in `SEASONS`."""
+    return (times.astype("datetime64[M]").astype(np.int64) + 1) % 12 // 3

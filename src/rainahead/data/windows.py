@@ -1,0 +1,138 @@
+"""The one place that cuts a record into history and targets, so that no model can see the future."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.geometry import cell_size_km
+from rainahead.data.needs import Needs
+from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+
+# A boolean coordinate along time. In a part of a split it marks the stamps that may be targets;
+# the others are only history.
+IN_PART = "in_part"
+SITE_FIELDS = ("latitude", "longitude", "height")
+
+Selection = slice | np.ndarray
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Issue times; at stations, each paired with a position along `station`."""
+
+    times: np.ndarray
+    stations: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, which: Selection) -> "Cases":
+        return Cases(self.times[which], None if self.stations is None else self.stations[which])
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The history of many cases, on the regular step, with an absent stamp as NaN."""
+
+    values: Mapping[str, np.ndarray]
+    """Per variable, (case, frame, y, x) or (case, frame). The last frame is the issue time."""
+    issue_times: np.ndarray
+    step: pd.Timedelta
+    interval: pd.Timedelta
+    cell_km: tuple[float, float] | None = None
+    """Height and width of a grid's cells."""
+    sites: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Per case at a station: `station`, and `latitude`, `longitude` and `height` (NaN if unknown)."""
+
+    def __len__(self) -> int:
+        return len(self.issue_times)
+
+    def __getitem__(self, which: Selection) -> Self:
+        return replace(
+            self,
+            values={name: values[which] for name, values in self.values.items()},
+            issue_times=self.issue_times[which],
+            sites={name: values[which] for name, values in self.sites.items()},
+        )
+
+    def frames_present(self, needs: Needs) -> np.ndarray:
+        """(case, frame): every needed variable was seen, or any at all if none is strictly needed."""
+        seen = [_seen(self.values[name]) for name in needs.variables or self.values]
+        if not seen:
+            return np.ones((len(self), needs.frames(self.step)), bool)
+        return np.all(seen, axis=0) if needs.variables else np.any(seen, axis=0)
+
+    def suffice(self, needs: Needs) -> np.ndarray:
+        """Per case, whether enough history is present, and fresh enough."""
+        present = self.frames_present(needs)
+        return (present.sum(axis=1) >= needs.least_frames(self.step)) & present[:, -2:].any(axis=1)
+
+
+def cases_at(record: Observations, times: np.ndarray) -> Cases:
+    """The cases at these issue times: one per time on a grid, one per time and station otherwise."""
+    if kind_of(record) == "grid":
+        return Cases(times)
+    count = record.sizes["station"]
+    return Cases(np.repeat(times, count), np.tile(np.arange(count), len(times)))
+
+
+def list_cases(record: Observations, *, steps: int) -> Cases:
+    """Every case whose targets, up to `steps` ahead, lie in this record or this part of a split."""
+    times = record["time"].values
+    last, exists = _find(times, times + steps * step_of(record).to_timedelta64())
+    if IN_PART in record.coords:
+        outside_so_far = np.cumsum(~record[IN_PART].values)
+        exists &= outside_so_far[last] == outside_so_far
+    return cases_at(record, times[exists])
+
+
+def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
+    """The history that a model with these needs may see. It ends at each case's issue time."""
+    step = step_of(record)
+    names = [*needs.variables, *(name for name in needs.optional_variables if name in record)]
+    values = _gather(record, cases, names, np.arange(1 - needs.frames(step), 1))
+    windows = Windows(values, cases.times, step, interval_of(record))
+    if cases.stations is None:
+        return replace(windows, cell_km=cell_size_km(record))
+    unknown = np.full(record.sizes["station"], np.nan)
+    sites = {name: record[name].values if name in record.coords else unknown for name in SITE_FIELDS}
+    sites["station"] = record["station"].values
+    return replace(windows, sites={name: column[cases.stations] for name, column in sites.items()})
+
+
+def cut_targets(record: Observations, cases: Cases, *, steps: int, variable: str = "rain") -> np.ndarray:
+    """What followed each issue time: (case, step, y, x) or (case, step). For losses and scores only."""
+    return _gather(record, cases, [variable], np.arange(1, steps + 1))[variable]
+
+
+def _gather(
+    record: Observations, cases: Cases, names: Sequence[str], offsets: np.ndarray
+) -> dict[str, np.ndarray]:
+    wanted = cases.times[:, None] + offsets * step_of(record).to_timedelta64()
+    rows, exists = _find(record["time"].values, wanted)
+    needed, rows[exists] = np.unique(rows[exists], return_inverse=True)
+    rows[~exists] = 0
+    gathered = {}
+    for name in names:
+        variable = record.variables[name]
+        if not needed.size:
+            cells = variable.shape[1:] if cases.stations is None else ()
+            gathered[name] = np.full((*wanted.shape, *cells), np.nan, np.float32)
+            continue
+        is_run = needed[-1] - needed[0] + 1 == needed.size
+        frames = variable[slice(needed[0], needed[-1] + 1) if is_run else needed].values
+        gathered[name] = frames[rows] if cases.stations is None else frames[rows, cases.stations[:, None]]
+        gathered[name][~exists] = np.nan
+    return gathered
+
+
+def _find(times: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.minimum(np.searchsorted(times, wanted), len(times) - 1)
+    return rows, times[rows] == wanted
+
+
+def _seen(values: np.ndarray) -> np.ndarray:
+    return ~np.isnan(values).all(axis=tuple(range(2, values.ndim)))

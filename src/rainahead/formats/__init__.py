@@ -1,0 +1,1 @@
+"""File formats. They end here: no model knows a file type."""

@@ -1,0 +1,1 @@
+"""Readers of gridded data, one format to a file."""

@@ -1,0 +1,1 @@
+"""Readers of station and GNSS data, one format to a file."""

@@ -1,0 +1,1 @@
+"""Writers of forecasts and observations, one format to a file."""

@@ -1,0 +1,1 @@
+"""Runs models over past cases and gathers their statistics."""

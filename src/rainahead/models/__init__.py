@@ -1,0 +1,1 @@
+"""The model interface, the registry, the store and the models."""

@@ -1,0 +1,82 @@
+"""What every model is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import xarray as xr
+
+from rainahead.data.footprint import Footprint
+from rainahead.data.needs import Needs
+from rainahead.data.observations import Observations
+from rainahead.data.options import Options
+from rainahead.data.outputs import PathLike
+from rainahead.data.request import Request
+from rainahead.data.windows import Windows
+from rainahead.models.settings import Settings
+
+
+class Provenance(Options):
+    """How a model came to be. `train` adds to what `fit` leaves here."""
+
+    settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    fitted_on: tuple[Footprint, ...] = ()
+    curves: tuple[dict[str, float | None], ...] = ()
+    """One row for each look at the validation part."""
+    scores: tuple[dict[str, Any], ...] = ()
+    """Rows of `verify` on the test part."""
+    notes: tuple[str, ...] = ()
+    """Caveats that a report must show beside the scores."""
+
+
+class Model(ABC):
+    name: ClassVar[str]
+    settings_type: ClassVar[type[Settings]] = Settings
+    is_learned: ClassVar[bool] = True
+    needs: Needs
+    provenance = Provenance()
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, train: Sequence[Observations], validation: Sequence[Observations], settings: Any) -> Self:
+        """Learn from `train`; stop early and calibrate on `validation`, which may be empty.
+
+        Take cases from `list_cases`: a part also holds stamps that are only history.
+        `settings` is of this model's `settings_type`.
+        """
+
+    @abstractmethod
+    def predict(self, windows: Windows, request: Request) -> xr.Dataset:
+        """Forecast every case at once, in the form that `data.forecast.predictions` gives."""
+
+    @abstractmethod
+    def write_state(self, folder: Path) -> dict[str, Any]:
+        """Write any weights into `folder`, never as a pickle. Return the rest, for model.json."""
+
+    @classmethod
+    @abstractmethod
+    def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
+        """The reverse of `write_state`."""
+
+    def save(self, folder: PathLike) -> None:
+        from rainahead.models.store import save_model
+
+        save_model(self, folder)
+
+
+class FixedModel(Model):
+    """A model with nothing to learn or to store."""
+
+    is_learned = False
+
+    @classmethod
+    def fit(cls, train: Sequence[Observations], validation: Sequence[Observations], settings: Any) -> Self:
+        return cls()
+
+    def write_state(self, folder: Path) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
+        return cls()

@@ -1,0 +1,37 @@
+"""Models by name. Each is imported when first used; other packages add theirs by entry point."""
+
+from importlib.metadata import EntryPoint, entry_points
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Kind
+from rainahead.models.interface import Model
+
+ENTRY_POINT_GROUP = "rainahead.models"
+DEFAULT_MODELS: dict[Kind, str] = {"grid": "lagrangian", "station": "boosted"}
+_BUILT_IN = {
+    "persistence": "persistence:Persistence",
+    "extrapolation": "grid.extrapolation:Extrapolation",
+    "convlstm": "grid.convlstm:ConvLSTM",
+    "convgru": "grid.convgru:ConvGRU",
+    "transformer": "grid.transformer:Transformer",
+    "gan": "grid.gan:GAN",
+    "lagrangian": "grid.lagrangian.model:Lagrangian",
+    "climatology": "station.climatology:Climatology",
+    "pwv-threshold": "station.pwv_threshold:PWVThreshold",
+    "lstm": "station.lstm:LSTM",
+    "two-step": "station.two_step:TwoStep",
+    "boosted": "station.boosted:Boosted",
+    "stacked": "station.stacked:Stacked",
+}
+
+
+def model_names() -> list[str]:
+    return list(dict.fromkeys([*_BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names]))
+
+
+def model_class(name: str) -> type[Model]:
+    if name.lower() in _BUILT_IN:
+        return EntryPoint(name, f"rainahead.models.{_BUILT_IN[name.lower()]}", ENTRY_POINT_GROUP).load()
+    for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
+        return entry.load()
+    raise RainaheadError(f"There is no model named {name!r}. The models are: {', '.join(model_names())}.")

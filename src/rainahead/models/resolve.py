@@ -1,0 +1,47 @@
+"""From what a user calls a model (nothing, a name, a folder) to the model itself."""
+
+from functools import cache
+from pathlib import Path
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.outputs import PathLike
+from rainahead.data.times import HOUR
+from rainahead.models.interface import Model
+from rainahead.models.registry import DEFAULT_MODELS, model_class, model_names
+from rainahead.models.store import MANIFEST, open_model
+
+ModelLike = Model | PathLike
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+def resolve_model(model: ModelLike | None, record: Observations | None = None) -> Model:
+    """A saved folder wins over a model of the same name. The record picks among shipped weights."""
+    if isinstance(model, Model):
+        return model
+    if model is not None and (not isinstance(model, str) or (Path(model).expanduser() / MANIFEST).is_file()):
+        return open_model(model)
+    name = model or DEFAULT_MODELS["grid" if record is None else kind_of(record)]
+    if shipped := _shipped_name(name.lower(), record):
+        return _open_shipped(shipped)
+    if name.lower() not in model_names() and name not in model_names():
+        raise RainaheadError(
+            f"{name!r} is neither a folder with a {MANIFEST} nor a model. "
+            f"The models are: {', '.join(model_names())}."
+        )
+    if (kind := model_class(name)).is_learned:
+        raise RainaheadError(
+            f"{name} has to be trained first: rainahead train FILES --model {name} -o FOLDER"
+        )
+    return kind()
+
+
+def _shipped_name(name: str, record: Observations | None) -> str | None:
+    if name == "lagrangian":
+        name += "-hourly" if record is not None and step_of(record) >= HOUR else "-radar"
+    return name if name in {folder.name for folder in SHIPPED.glob("*")} else None
+
+
+@cache
+def _open_shipped(name: str) -> Model:
+    return open_model(SHIPPED / name)

@@ -1,0 +1,48 @@
+"""The settings that every model's training shares. A model adds its own in a subclass."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.options import Options
+from rainahead.data.splits import Method
+from rainahead.data.times import parse_duration, parse_instant
+
+
+def _names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+def _history(value: Any) -> Any:
+    if isinstance(value, str) and not value.strip().isdigit():
+        return parse_duration(value, name="history")
+    if not isinstance(value, timedelta) and not (str(value).strip().isdigit() and int(value) > 0):
+        raise RainaheadError(f"history must be a number of frames or a length like 8h, not {value!r}.")
+    return value if isinstance(value, timedelta) else int(value)
+
+
+Span = Annotated[timedelta, BeforeValidator(parse_duration)]
+Moment = Annotated[datetime, BeforeValidator(parse_instant)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+
+
+class Settings(Options):
+    minutes: PositiveFloat | None = None
+    """Time to train for. With neither this nor `steps`, the model chooses."""
+    steps: PositiveInt | None = None
+    """Optimiser steps or boosting rounds. With `seed`, it makes a run repeatable."""
+    seed: NonNegativeInt = 0
+    lead: Span | None = None
+    """`train` fills in the default before a model sees it."""
+    history: Annotated[int | timedelta, BeforeValidator(_history)] | None = None
+    predictors: Names | None = None
+    """By default the model chooses among those present."""
+    split: Method = "time"
+    validation_from: Moment | None = None
+    test_from: Moment | None = None
+    device: str = "auto"
+    checkpoints: Path | None = Field(default=None, exclude=True)
+    """A folder from which a killed run resumes."""

@@ -1,0 +1,49 @@
+"""A saved model is a folder: model.json beside its weights."""
+
+import json
+from pathlib import Path
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.needs import Needs
+from rainahead.data.outputs import PathLike, whole_files
+from rainahead.models.interface import Model, Provenance
+from rainahead.models.registry import model_class
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+
+
+def save_model(model: Model, folder: PathLike) -> None:
+    """Write the model's files. Anything else in the folder stays."""
+    with whole_files(folder) as staging:
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "model": model.name,
+            "needs": model.needs.model_dump(mode="json"),
+            "state": model.write_state(staging),
+            **json.loads(model.provenance.model_dump_json()),
+        }
+        (staging / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def open_model(folder: PathLike) -> Model:
+    folder = Path(folder).expanduser()
+    if not (folder / MANIFEST).is_file():
+        raise RainaheadError(f"{folder} holds no {MANIFEST}. Give the folder that train wrote.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise RainaheadError(
+                f"{folder} has model format {manifest['format_version']}, but this Rainahead reads up to "
+                f"{FORMAT_VERSION}. Upgrade Rainahead."
+            )
+        needs = Needs.model_validate(manifest["needs"])
+        model = model_class(manifest["model"]).read_state(folder, manifest["state"], needs)
+        model.provenance = Provenance(**{name: manifest[name] for name in Provenance.model_fields})
+    except (RainaheadError, ImportError):
+        raise
+    except Exception as error:  # each library of weights raises its own kind for a damaged file
+        raise RainaheadError(
+            f"The model in {folder} is damaged ({type(error).__name__}: {error}). Copy or train it again."
+        ) from error
+    return model

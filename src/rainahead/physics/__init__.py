@@ -1,0 +1,1 @@
+"""Pure functions: motion, advection, reflectivity and water vapour."""

@@ -1,0 +1,1 @@
+"""Pictures, summaries in words and HTML reports."""

@@ -1,0 +1,1 @@
+"""Pure functions: summable statistics, the scores made from them, and their intervals."""

@@ -1,0 +1,1 @@
+"""Outside services and programs that supply observations."""

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests run in two processes; more threads than cores only slow them down.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real samples, which is not part of the project."""
+    folder = Path(os.environ.get("RAINAHEAD_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no real data: set RAINAHEAD_DATA to its folder")
+    return folder
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command in this process; gives its exit code, stdout and stderr."""
+    from rainahead.cli import main
+
+    def run_command(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return (stopped.value.code or 0, *capsys.readouterr())
+
+    return run_command
