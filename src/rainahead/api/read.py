@@ -1,0 +1,16 @@
+"""`rainahead.read`"""
+
+from typing import Any
+
+from rainahead.data.observations import Observations
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.reading import Source, read_record
+
+
+def read(source: Source, **options: Any) -> Observations:
+    """One record from paths, patterns, folders or archives, or from xarray or pandas objects.
+
+    Files are told by their content. A grid's values load when they are used. `options` are those of
+    the commands, such as variable, units, start, end and bbox.
+    """
+    return read_record(source, ReadOptions.parse(**options))
