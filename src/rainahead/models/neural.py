@@ -1,0 +1,50 @@
+"""What the torch models share: their settings, their weights on disk, and a fingerprint of their data."""
+
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors.torch import load
+from torch import nn
+
+from rainahead.data.observations import Observations
+from rainahead.models.settings import Settings
+from rainahead.training.checkpoint import tensors_as_bytes
+from rainahead.training.settings import LoopSettings
+
+WEIGHTS = "weights.safetensors"
+_MOST_BYTES_READ = 2**28
+_FRAMES_PER_READ = 24
+
+
+class NeuralSettings(Settings, LoopSettings):
+    """A model sets its own defaults by declaring a field again in a subclass."""
+
+
+def save_weights(module: nn.Module, folder: Path, name: str = WEIGHTS) -> None:
+    (folder / name).write_bytes(tensors_as_bytes(module.state_dict()))
+
+
+def load_weights(module: nn.Module, folder: Path, name: str = WEIGHTS) -> None:
+    module.load_state_dict(load((folder / name).read_bytes()))
+    module.eval()
+
+
+def fingerprint_of(records: Sequence[Observations], settings: LoopSettings) -> str:
+    """For `Task.fingerprint`. Of a large grid on disk it reads evenly spread runs of frames."""
+    if settings.checkpoints is None:
+        return ""
+    checksum = 0
+    for record in records:
+        checksum = zlib.crc32(f"{dict(record.sizes)} {list(record)}".encode(), checksum)
+        parts = [record]
+        if record.nbytes > _MOST_BYTES_READ:
+            stride = _FRAMES_PER_READ * -(-record.nbytes // _MOST_BYTES_READ)
+            starts = range(0, record.sizes["time"], stride)
+            parts = [record.isel(time=slice(start, start + _FRAMES_PER_READ)) for start in starts]
+        checksum = zlib.crc32(record["time"].values.tobytes(), checksum)
+        for part in parts:
+            for variable in part.data_vars.values():
+                checksum = zlib.crc32(np.ascontiguousarray(variable.values).data, checksum)
+    return f"{checksum:08x}"

@@ -1,0 +1,46 @@
+"""What the training loop can be told."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from rainahead.data.options import Options
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Combine = Annotated[Literal["weights", "surgery", "normalised"], ANY_CASE]
+
+
+class LoopSettings(Options):
+    minutes: PositiveFloat | None = None
+    """Beside `steps` or `epochs`, it is a cap."""
+    steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+
+    optimiser: Annotated[Literal["adamw", "adam"], ANY_CASE] = "adamw"
+    learning_rate: PositiveFloat = 1e-3
+    momentum: Share = 0.9
+    weight_decay: NonNegativeFloat = 0.01
+    schedule: Annotated[Literal["cosine", "constant"], ANY_CASE] = "cosine"
+    clip: NonNegativeFloat = 1.0
+    """The largest norm of the gradient; 0 for no limit."""
+    averaging: Share = 0.0
+    """The decay per step of a moving average of the weights, such as 0.99; 0 for none."""
+    combine: Combine = "weights"
+
+    validations: PositiveInt | None = None
+    """Looks at the validation part over the budget: by default one an epoch, or else 20."""
+    patience: NonNegativeInt = 8
+    """Stop after so many looks without a better score; 0 never stops early."""
+
+    device: str = "auto"
+    devices: PositiveInt = 1
+    nodes: PositiveInt = 1
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], ANY_CASE] = "auto"
+    checkpoints: Path | None = Field(default=None, exclude=True)
+
+    def with_default_budget(self, **budget: Any) -> Self:
+        """These settings, with `budget` if they have none of their own."""
+        return self if self.minutes or self.steps or self.epochs else self.model_copy(update=budget)
