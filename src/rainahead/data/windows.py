@@ -42,7 +42,7 @@ class Windows:
     issue_times: np.ndarray
     step: pd.Timedelta
     interval: pd.Timedelta
-    cell_km: tuple[float, float] | None = None
+    cell_km: tuple[float, float] = (np.nan, np.nan)
     """Height and width of a grid's cells."""
     sites: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Per case at a station: `station`, and `latitude`, `longitude` and `height` (NaN if unknown)."""
