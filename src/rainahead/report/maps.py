@@ -97,6 +97,12 @@ def height_over_width(field: xr.DataArray) -> float:
     return float(np.ptp(y) / np.ptp(x) * _stretch(grid))
 
 
+def palette() -> np.ndarray:
+    """Rows of red, green and blue: every colour of the scales, and greys for lines and text."""
+    scales = [list(bytes.fromhex(colour[1:])) for colour in (DRY, NOT_SEEN, *_RAIN_COLOURS, *_CHANCE_COLOURS)]
+    return np.array(scales + [[grey] * 3 for grey in range(0, 240, 16)], np.uint8)
+
+
 def _stretch(grid: xr.Dataset) -> float:
     return 1 / max(np.cos(np.radians(grid["y"].values.mean())), 0.1) if is_geographic(grid) else 1.0
 

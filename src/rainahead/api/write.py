@@ -1,0 +1,150 @@
+"""`rainahead.write`"""
+
+import glob
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError, import_extra
+from rainahead.data.forecast import Forecast
+from rainahead.data.observations import Observations, kind_of
+from rainahead.data.outputs import PathLike, whole_output
+from rainahead.formats.forecasts import holds_other_data
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.reading import Source, read_record
+from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of
+from rainahead.formats.writers.place import Point, at_point, parse_point
+
+# Each writer loads when it is first needed.
+_WRITERS = {
+    ".nc": "formats.writers.netcdf:write_netcdf",
+    ".zarr": "formats.writers.zarr:write_zarr",
+    ".tif": "formats.writers.geotiff:write_geotiff",
+    ".csv": "formats.writers.tables:write_csv",
+    ".json": "formats.writers.tables:write_json",
+    ".png": "report.pictures:write_png",
+    ".gif": "report.pictures:write_gif",
+}
+_LAYOUTS = {"cf": _WRITERS[".nc"], "pysteps": "formats.writers.pysteps:write_pysteps"}
+_SPELLINGS = {".tiff": ".tif", ".nc4": ".nc"}
+_ZARR_MARKS = (".zgroup", "zarr.json")
+PICTURES = (".png", ".gif")
+
+
+def write(
+    forecast: Forecast,
+    path: PathLike,
+    *,
+    point: Point | None = None,
+    layout: str | None = None,
+    observations: Observations | None = None,
+) -> None:
+    """Write a forecast as its suffix says: .nc, .zarr, .tif, .csv, .json, .png or .gif.
+
+    `point` is a latitude and longitude on a grid, and only its cell is written; .tif and .gif keep the
+    whole map. `layout="pysteps"` gives NetCDF as pysteps writes it. With `observations`, as `read` gives
+    them, a picture starts in the past.
+    """
+    if not isinstance(forecast, xr.Dataset) or "forecast_reference_time" not in forecast.coords:
+        raise RainaheadError("write takes what `rainahead.forecast` gives, and then a path.")
+    if "time" not in forecast.dims and "time" in forecast.coords:
+        raise RainaheadError(
+            "A forecast keeps its time dimension. Pick one lead like forecast.isel(time=[-1])."
+        )
+    check_output(path, point=point, layout=layout)
+    check_contents(forecast, path, point=point, layout=layout)
+    suffix = suffix_of(path)
+    writer = _LAYOUTS[_layout(layout)] if suffix == ".nc" else _WRITERS[suffix]
+    module, function = writer.split(":")
+    extras = {"observations": observations, "point": point} if suffix in PICTURES else {}
+    if point is not None and suffix != ".tif" and suffix not in PICTURES:
+        forecast = at_point(forecast, point)
+    with whole_output(path, replaces_folder_with=_ZARR_MARKS if suffix == ".zarr" else ()) as temporary:
+        getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **extras)
+
+
+def recent_past(source: Source, forecast: Forecast, **reading: Any) -> Observations:
+    """Read as much of the time before a forecast as its pictures show."""
+    return read_record(
+        source, ReadOptions.parse(**reading), until=issue_time_of(forecast), frames=PAST_FRAMES
+    )
+
+
+def suffix_of(path: PathLike) -> str:
+    suffix = Path(path).suffix.lower()
+    return _SPELLINGS.get(suffix, suffix)
+
+
+def check_output(
+    path: PathLike, *, point: Point | None = None, layout: str | None = None, inputs: Sequence[PathLike] = ()
+) -> None:
+    """Refuse what can be told before the forecast is made. `inputs` are files, folders or patterns."""
+    suffix, target = suffix_of(path), Path(path).expanduser().resolve()
+    if suffix not in _WRITERS:
+        raise RainaheadError(
+            f"Cannot tell the format of {path}. End its name in one of: {', '.join(_WRITERS)}."
+        )
+    if suffix == ".tif":
+        import_extra("rasterio", extra="geotiff", purpose="Writing GeoTIFF")
+    if point is not None:
+        parse_point(point)
+    if _layout(layout) == "pysteps" and suffix == ".nc" and point is not None:
+        raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
+    if not target.exists():
+        return
+    if suffix in (".nc", ".zarr") and holds_other_data(target):
+        raise RainaheadError(
+            f"{path} holds data that is no forecast, and would be lost. Choose another output."
+        )
+    if _is_input(target, inputs) and not _is_earlier_output(target, suffix):
+        raise RainaheadError(f"{path} is among the inputs, and would be lost. Choose another output.")
+
+
+def check_contents(
+    forecast: Forecast, path: PathLike, *, point: Point | None = None, layout: str | None = None
+) -> None:
+    """Refuse a format that cannot hold this forecast."""
+    suffix, is_grid = suffix_of(path), kind_of(forecast) == "grid"
+    if point is not None:
+        at_point(forecast, point)
+    if is_grid and point is None and suffix in (".csv", ".json"):
+        raise RainaheadError(
+            f"{path}: a table holds places, and this forecast is a grid. "
+            "Pick a place with --point LAT,LON, or write .nc, .zarr or .tif."
+        )
+    if not is_grid and (suffix in (".tif", ".gif") or (suffix, _layout(layout)) == (".nc", "pysteps")):
+        raise RainaheadError(
+            f"{path}: this format holds maps, and the forecast is for stations. "
+            "Write .csv, .json, .png, .zarr or plain .nc."
+        )
+
+
+def _layout(layout: str | None) -> str:
+    name = str(layout or "cf").lower()
+    if name not in _LAYOUTS:
+        raise RainaheadError(f"There is no layout {layout!r}. Choose from: {', '.join(_LAYOUTS)}.")
+    return name
+
+
+def _is_input(target: Path, inputs: Sequence[PathLike]) -> bool:
+    for given in (Path(source).expanduser() for source in inputs):
+        matches = [given] if given.exists() else map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207
+        for match in matches:
+            source = match.resolve()
+            if target.is_relative_to(source) or source.is_relative_to(target):
+                return True
+    return False
+
+
+def _is_earlier_output(target: Path, suffix: str) -> bool:
+    """Whether the file is surely no observation."""
+    if suffix in (".nc", ".zarr"):
+        try:
+            with xr.open_dataset(target, decode_times=False) as stored:
+                return stored.attrs.get("source") == "Rainahead"
+        except (OSError, ValueError):
+            return False
+    return suffix in PICTURES

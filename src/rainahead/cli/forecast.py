@@ -1,0 +1,69 @@
+"""`rainahead forecast`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rainahead.cli.options import (
+    Every,
+    Files,
+    Lead,
+    Members,
+    Seed,
+    Thresholds,
+    Variables,
+    numbers,
+    with_read_options,
+)
+from rainahead.data.errors import RainaheadError
+
+
+@with_read_options
+def command(
+    files: Files,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option("--output", "-o", help="A .nc, .zarr, .tif, .csv, .json, .png or .gif; may repeat."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="A name or a folder; by default the shipped one.")] = None,
+    at: Annotated[str | None, typer.Option(help="Issue time in UTC; by default the newest stamp.")] = None,
+    lead: Lead = None,
+    every: Every = None,
+    variables: Variables = None,
+    thresholds: Thresholds = None,
+    members: Members = None,
+    seed: Seed = 0,
+    point: Annotated[str | None, typer.Option(metavar="LAT,LON", help="One place on a grid.")] = None,
+    layout: Annotated[str | None, typer.Option(help="Of NetCDF: cf (the default) or pysteps.")] = None,
+    **reading: Any,
+) -> None:
+    """Forecast rain, say it in words, and write files and pictures."""
+    from rainahead.api.forecast import forecast
+    from rainahead.api.write import PICTURES, check_contents, check_output, recent_past, suffix_of, write
+    from rainahead.report.summary import summarise
+
+    paths = output or []
+    for path in paths:
+        check_output(path, point=point, layout=layout, inputs=files)
+    if layout is not None and ".nc" not in map(suffix_of, paths):
+        raise RainaheadError("--layout concerns NetCDF. Add an output like -o forecast.nc.")
+    made = forecast(
+        files,
+        model,
+        at=at,
+        lead=lead,
+        every=every,
+        variables=variables,
+        thresholds=numbers(thresholds, option="--thresholds"),
+        members=members,
+        seed=seed,
+        **reading,
+    )
+    summary = summarise(made, point=point)
+    for path in paths:
+        check_contents(made, path, point=point, layout=layout)
+    past = recent_past(files, made, **reading) if set(map(suffix_of, paths)) & set(PICTURES) else None
+    for path in paths:
+        write(made, path, point=point, layout=layout, observations=past)
+    typer.echo(summary)

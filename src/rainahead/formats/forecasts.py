@@ -1,0 +1,108 @@
+"""Stored forecasts: our own NetCDF and Zarr, and pysteps' NetCDF."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.forecast import FORMAT_VERSION, Forecast, make_forecast
+from rainahead.data.outputs import PathLike
+from rainahead.data.times import HOUR, format_duration, parse_instant
+
+_PYSTEPS_NAMES = ("precip_intensity", "precip_accum", "hourly_precip_accum", "reflectivity")
+_UNREADABLE = (OSError, ValueError, KeyError, RuntimeError)
+
+
+def read_forecast(path: PathLike) -> Forecast:
+    """The whole forecast, in memory. pysteps' layout gives `rain` or `rain_members` in mm/h."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise RainaheadError(f"There is no forecast at {path}.")
+    try:
+        with _open(path) as stored:
+            if _is_ours(stored):
+                return _from_ours(stored, path)
+            if _is_pysteps(stored):
+                return _from_pysteps(stored.load(), path)
+    except _UNREADABLE as error:
+        raise RainaheadError(
+            f"Cannot read {path} as a forecast in NetCDF or Zarr: {error}. If it is cut short, write it again."
+        ) from error
+    raise RainaheadError(
+        f"{path} is no forecast. Give NetCDF or Zarr from `rainahead forecast`, or NetCDF from pysteps."
+    )
+
+
+def holds_other_data(path: Path) -> bool:
+    """Whether this is NetCDF or Zarr with something other than a forecast in it."""
+    try:
+        with _open(path) as stored:
+            return not (_is_ours(stored) or _is_pysteps(stored))
+    except _UNREADABLE:
+        return False
+
+
+def _open(path: Path) -> xr.Dataset:
+    if path.is_dir():
+        return xr.open_dataset(path, engine="zarr", consolidated=False, decode_times=False, chunks=None)
+    return xr.open_dataset(path, engine="netcdf4", decode_times=False)
+
+
+def _is_ours(stored: xr.Dataset) -> bool:
+    return "format_version" in stored.attrs and "forecast_reference_time" in stored.variables
+
+
+def _is_pysteps(stored: xr.Dataset) -> bool:
+    return "time" in stored.dims and any(name in stored for name in _PYSTEPS_NAMES)
+
+
+def _from_ours(stored: xr.Dataset, path: Path) -> Forecast:
+    if int(version := stored.attrs["format_version"]) > FORMAT_VERSION:
+        raise RainaheadError(
+            f"{path} has format version {version}, and this Rainahead reads up to {FORMAT_VERSION}. "
+            "Upgrade Rainahead."
+        )
+    return xr.decode_cf(stored, decode_timedelta=True).load().drop_encoding()
+
+
+def _from_pysteps(stored: xr.Dataset, path: Path) -> Forecast:
+    name = next(name for name in _PYSTEPS_NAMES if name in stored)
+    if name in ("hourly_precip_accum", "reflectivity"):
+        raise RainaheadError(f"{path} holds {name}, not the rain of each step. Export it in mm/h.")
+    unit, _, issued = stored["time"].attrs["units"].partition(" since ")
+    leads = pd.to_timedelta(stored["time"].values, unit=unit).as_unit("ns")
+    rain = stored[name].reset_coords(drop=True).drop_attrs().astype(np.float32)
+    step = min(leads.diff().fillna(leads[0]))
+    if name == "precip_accum":
+        rain = rain * np.float32(HOUR / step)
+    grid = _pysteps_grid(stored).assign_attrs(step=format_duration(step))
+    rain = rain.rename(time="lead").assign_coords(lead=leads.values, x=grid["x"].values, y=grid["y"].values)
+    if "ens_number" in rain.dims:
+        numbers = np.arange(rain.sizes["ens_number"], dtype=np.int32)
+        rain = rain.rename(ens_number="realization").assign_coords(realization=numbers)
+    predicted = rain.expand_dims("case").to_dataset(
+        name="rain_members" if "realization" in rain.dims else "rain"
+    )
+    model = stored.attrs.get("model", "pysteps")
+    forecast = make_forecast(predicted, grid, issue_time=parse_instant(issued), model=model)
+    is_south_first = grid["y"].values[0] < grid["y"].values[-1]
+    return forecast.isel(y=slice(None, None, -1)) if is_south_first else forecast
+
+
+def _pysteps_grid(stored: xr.Dataset) -> xr.Dataset:
+    import pyproj
+
+    coords = {}
+    for axis, degrees in (("y", "degrees_north"), ("x", "degrees_east")):
+        units = str(stored[axis].attrs.get("units", "m"))
+        values = stored[axis].values.astype(np.float64) * (1000 if units == "km" else 1)
+        if axis == "x" and units.startswith("deg"):
+            values = np.where(values > 180, values - 360, values)
+        coords[axis] = xr.Variable(axis, values, {"units": degrees if units.startswith("deg") else "m"})
+    if projection := stored.attrs.get("projection"):
+        # The axes are in metres by now.
+        crs = pyproj.CRS(projection.replace("+units=km", "+units=m"))
+        coords["crs"] = xr.Variable((), np.int32(0), crs.to_cf())
+    return xr.Dataset(coords=coords)

@@ -1,0 +1,69 @@
+"""Cloud-optimised GeoTIFF with one band for each variable and lead."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError, import_extra
+from rainahead.data.forecast import Forecast
+from rainahead.data.geometry import projection_of
+from rainahead.formats.writers.contents import issue_time_of, layers, lead_minutes, notes_of
+from rainahead.formats.writers.place import cell_edges, is_even
+from rainahead.formats.writers.tables import iso_time
+
+log = logging.getLogger(__name__)
+_MOST_BANDS = 65535
+
+
+def write_geotiff(forecast: Forecast, path: Path) -> None:
+    rasterio = import_extra("rasterio", extra="geotiff", purpose="Writing GeoTIFF")
+    x, y = cell_edges(forecast)
+    if not (is_even(x) and is_even(y)):
+        raise RainaheadError(f"{path.name}: GeoTIFF needs cells of one size, and these differ. Write .nc.")
+    bands = list(_bands(forecast))
+    if len(bands) > _MOST_BANDS:
+        raise RainaheadError(f"{path.name}: GeoTIFF holds {_MOST_BANDS} maps, not {len(bands)}. Write .nc.")
+    if (projection := projection_of(forecast)) is None:
+        log.warning("%s has no projection, because the grid does not say where it lies.", path.name)
+    rows, columns = len(y) - 1, len(x) - 1
+    with rasterio.open(
+        path,
+        "w",
+        driver="COG",
+        width=columns,
+        height=rows,
+        count=len(bands),
+        dtype="float32",
+        nodata=np.nan,
+        crs=projection and projection.to_wkt(),
+        transform=rasterio.Affine((x[-1] - x[0]) / columns, 0, x[0], 0, (y[-1] - y[0]) / rows, y[0]),
+        compress="DEFLATE",
+        level=1,
+        blocksize=256,
+        overview_resampling="average",  # the default, cubic, would make negative rain
+        num_threads="ALL_CPUS",
+        bigtiff="IF_SAFER",
+    ) as file:
+        file.update_tags(
+            model=forecast.attrs.get("model", ""),
+            issue_time=iso_time(issue_time_of(forecast)),
+            notes="\n".join(notes_of(forecast)),
+        )
+        for number, (description, values, tags) in enumerate(bands, start=1):
+            file.write(values, number)
+            file.set_band_description(number, description)
+            file.update_tags(number, **tags)
+
+
+def _bands(forecast: Forecast) -> Iterator[tuple[str, np.ndarray, dict[str, str]]]:
+    times = pd.DatetimeIndex(forecast["time"].values)
+    for layer in layers(forecast):
+        tags = {"variable": layer.name, "units": layer.values.attrs.get("units", "")}
+        if "time" not in layer.values.dims:
+            yield layer.name, layer.values.values, tags
+            continue
+        for values, time, minutes in zip(layer.values.values, times, lead_minutes(forecast), strict=True):
+            yield f"{layer.name} +{minutes:g}min", values, tags | {"time": iso_time(time)}
