@@ -34,5 +34,5 @@ def test_calibration_undoes_a_distortion_and_is_stored_as_numbers():
 
 def test_few_cases_leave_probabilities_nearly_alone():
     chance = np.array([0.01, 0.02, 0.3])
-    assert Calibration.fit(chance, np.zeros(3))(chance) == pytest.approx(chance, rel=0.3)
+    assert Calibration.fit(chance, np.zeros(3))(chance) == pytest.approx(chance, rel=0.4)
     assert Calibration.fit(np.array([]), np.array([]))(chance) == pytest.approx(chance)

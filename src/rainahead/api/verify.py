@@ -1,54 +1,188 @@
 """`rainahead.verify`"""
 
-from collections.abc import Sequence
-from typing import Any
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.quantities import observed
-from rainahead.data.request import make_request
-from rainahead.data.windows import cut_windows, list_cases
+from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.outputs import PathLike
+from rainahead.data.request import SUFFIXES, Request, make_request
+from rainahead.data.times import Duration, Instant, format_instant, parse_instant
+from rainahead.data.windows import list_cases
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_records
-from rainahead.models.resolve import ModelLike, resolve_model
-from rainahead.scores.events import reaches
+from rainahead.hindcast.lineup import CLIMATOLOGY, Models, fit_climatology, line_up
+from rainahead.hindcast.stored import Forecasts, StoredForecasts, open_stored, stored_request
+from rainahead.hindcast.trial import Method, Trial, choose_cases
+from rainahead.hindcast.verification import Verification, describe_cases, run_trials
+from rainahead.models.interface import Model
+
+log = logging.getLogger(__name__)
 
 
 def verify(
     observations: Source,
-    models: Sequence[ModelLike] | None = None,
+    models: Models = None,
     *,
-    lead: Any = None,
-    every: Any = None,
-    variables: Any = None,
-    thresholds: Any = None,
-    cases: int | None = None,
-    output: Any = None,
+    lead: Duration | None = None,
+    every: Duration | None = None,
+    variables: str | Sequence[str] | None = None,
+    thresholds: float | Sequence[float] | None = None,
+    members: int | None = None,
+    seed: int = 0,
+    cases: int | Literal["all"] | None = None,
+    at: Instant | Sequence[Instant] | None = None,
+    margin: int = 0,
+    common_cells: bool = False,
+    scales: Sequence[int] | None = None,
+    reference: str | None = None,
+    training: Source | None = None,
+    forecast: Forecasts | None = None,
+    diagrams: bool = False,
+    output: PathLike | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
-    """RMSE and CSI of each model and of persistence, on the first record."""
-    record = read_records(observations, ReadOptions.parse(**reading))[0]
-    request = make_request(record, lead=lead, every=every, variables=variables, thresholds=thresholds)
-    chosen = [resolve_model(model, record) for model in [*(models or [None]), "persistence"]]
-    listed = list_cases(record, steps=request.steps)
-    listed = listed[:: max(1, len(listed) // (cases or (50 if listed.stations is None else 10**5)))]
-    for model in chosen:
-        listed = listed[cut_windows(record, listed, model.needs).suffice(model.needs)]
-    if not len(listed):
-        raise RainaheadError("No case has enough history and data after it. Give a longer record.")
-    rows = []
-    for model in chosen:
-        predicted = model.predict(cut_windows(record, listed, model.needs), request)
-        for quantity in request.quantities:
-            truth = observed(quantity, record, listed, request)
-            seen = np.isfinite(truth)
-            best, truth = np.nan_to_num(predicted[quantity].values)[seen], truth[seen]
-            rows.append((model.name, quantity, "rmse", np.nan, np.sqrt(np.mean((best - truth) ** 2))))
-            for threshold in request.thresholds[quantity]:
-                said, came = reaches(best, threshold), reaches(truth, threshold)
-                either = (said | came).sum() or np.nan
-                rows.append((model.name, quantity, "csi", threshold, (said & came).sum() / either))
-    table = pd.DataFrame(rows, columns=["model", "quantity", "score", "threshold", "value"])
-    return table.assign(variable=table["quantity"], lead="all", season="all", lower=np.nan, upper=np.nan)
+    """Score models, or the stored forecasts in `forecast`, beside the baselines: one score to a row.
+
+    `models` are names, folders or Models, in a list or by label. `cases` is the most issue times per
+    record, spread evenly, and `at` names them. `margin` leaves out cells near the edge of coverage, and
+    `common_cells` those that any model gave no forecast for. `scales` are the sides of the squares of
+    FSS and pooled CSI, in cells. Differences and ratios are paired against the model `reference`, by
+    default the strongest baseline. At stations, `training` is data to fit the climatology on.
+    `diagrams` adds the points of the diagrams as rows. `output` is a folder for scores.csv and
+    report.html. The counts of cases and any caveats are in the table's `attrs`.
+    """
+    method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
+    if output is not None and (folder := Path(output).expanduser()).exists() and not folder.is_dir():
+        raise RainaheadError(f"{folder} is a file, and the report needs a folder. Choose another output.")
+    options = ReadOptions.parse(**reading)
+    records = read_records(observations, options)
+    is_station = kind_of(records[0]) == "station"
+    result = compare(
+        records,
+        models,
+        method=method,
+        at=at,
+        reference=reference,
+        training=read_records(training, options.model_copy(update={"start": None, "end": None}))
+        if training is not None and is_station
+        else (),
+        stored={} if forecast is None else open_stored(forecast),
+        lead=lead,
+        every=every,
+        variables=variables,
+        thresholds=thresholds,
+        members=members,
+        seed=seed,
+    )
+    log.info("Cases: %s.", describe_cases(result.tally.counts))
+    if output is not None:
+        from rainahead.report.page import write_report
+
+        write_report({"": result}, output)
+    if not diagrams:
+        return result.scores
+    table = pd.concat([result.scores, result.diagrams], ignore_index=True)
+    table.attrs = result.scores.attrs
+    return table
+
+
+def compare(
+    records: Sequence[Observations],
+    models: Models = None,
+    *,
+    method: Method | None = None,
+    at: Instant | Sequence[Instant] | None = None,
+    reference: str | None = None,
+    training: Sequence[Observations] = (),
+    stored: Mapping[str, StoredForecasts] | None = None,
+    **wishes: Any,
+) -> Verification:
+    """`verify` for records that are read already. `wishes` are those of `make_request`."""
+    method, stored = method or Method(), stored or {}
+    _check(records, method)
+    times = None if at is None else np.array([parse_instant(t, name="at") for t in _listed(at)], "M8[ns]")
+    trials, left_out, possible = [], Counter[str](), []
+    for number, record in enumerate(records):
+        here = {label: forecasts.on(record) for label, forecasts in stored.items()}
+        lineup = line_up(models, record, here)
+        request = _request(record, lineup, list(here.values()), wishes)
+        own_times = times
+        for forecasts in here.values():
+            own_times = (
+                forecasts.issue_times
+                if own_times is None
+                else np.intersect1d(own_times, forecasts.issue_times)
+            )
+        cases, counts = choose_cases(record, lineup, request, method, own_times)
+        left_out += counts
+        if times is not None:
+            possible.append(list_cases(record, steps=request.steps).times)
+        if len(cases):
+            is_unbroken = not counts["thinned"] and (own_times is None or _is_run(own_times, record))
+            trials.append(Trial(number, record, lineup, request, method, cases, is_unbroken))
+    if times is not None and (absent := np.setdiff1d(times, np.concatenate(possible))).size:
+        raise RainaheadError(
+            f"{format_instant(absent[0])} cannot be an issue time: the data must have that stamp, and the "
+            "one a lead later. Choose other times with at."
+        )
+    names = [str(number) for number in range(len(records))]
+    return run_trials(_with_climatology(trials, training), left_out, records=names, reference=reference)
+
+
+def _check(records: Sequence[Observations], method: Method) -> None:
+    kinds = {kind_of(record) for record in records}
+    if len(kinds) > 1:
+        raise RainaheadError("The data holds both grids and stations. Verify one kind at a time.")
+    if any("rain" not in record for record in records):
+        raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with target.")
+    if method.margin and kinds == {"station"}:
+        raise RainaheadError("A margin applies to grids only. Leave it out for stations.")
+
+
+def _request(
+    record: Observations,
+    lineup: Mapping[str, Model],
+    stored: Sequence[StoredForecasts],
+    wishes: dict[str, Any],
+) -> Request:
+    given = {name: value for name, value in wishes.items() if value is not None}
+    if stored:
+        request = stored_request(record, stored, given)
+    else:
+        own_leads = [model.needs.lead for model in lineup.values() if model.needs.lead]
+        request = make_request(record, **{"lead": min(own_leads, default=None)} | given)
+    if not request.quantities:
+        raise RainaheadError("Only rain, total and peak can be scored. Name one of them in variables.")
+    for label, model in lineup.items():
+        model.needs.check(record, model=label, lead=request.steps * request.step)
+    # Each score judges its own variable, so naming a quantity asks for all of them.
+    suffixes = SUFFIXES if request.members else SUFFIXES[:3]
+    return replace(request, variables=tuple(name + end for name in request.quantities for end in suffixes))
+
+
+def _with_climatology(trials: list[Trial], training: Sequence[Observations]) -> list[Trial]:
+    """All records get it or none does: pooled scores must cover the same cases for every model."""
+    if not trials or kind_of(trials[0].record) == "grid" or CLIMATOLOGY in trials[0].models:
+        return trials
+    extended = []
+    for trial in trials:
+        if (climatology := fit_climatology(trial, training)) is None:
+            return trials
+        extended.append(replace(trial, models={**trial.models, CLIMATOLOGY: climatology}))
+    return extended
+
+
+def _listed(at: Any) -> list[Instant]:
+    return [text.strip() for text in at.split(",")] if isinstance(at, str) else list(np.atleast_1d(at))
+
+
+def _is_run(times: np.ndarray, record: Observations) -> bool:
+    return len(times) > 1 and bool((np.diff(np.unique(times)) == step_of(record)).all())

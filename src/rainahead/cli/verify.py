@@ -1,0 +1,83 @@
+"""`rainahead verify`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rainahead.cli.options import (
+    Every,
+    Files,
+    Lead,
+    Members,
+    Seed,
+    Thresholds,
+    Variables,
+    numbers,
+    with_read_options,
+)
+
+
+@with_read_options
+def command(
+    files: Files,
+    model: Annotated[
+        list[str] | None, typer.Option(help="A name or a folder; may repeat. The baselines are always added.")
+    ] = None,
+    forecast: Annotated[
+        list[str] | None, typer.Option(help="Stored forecasts: files, folders or patterns.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder for scores.csv and report.html.")
+    ] = None,
+    lead: Lead = None,
+    every: Every = None,
+    variables: Variables = None,
+    thresholds: Thresholds = None,
+    members: Members = None,
+    seed: Seed = 0,
+    cases: Annotated[str | None, typer.Option(help="So many issue times, spread evenly, or all.")] = None,
+    at: Annotated[list[str] | None, typer.Option(help="An issue time in UTC; may repeat.")] = None,
+    margin: Annotated[int, typer.Option(help="Cells to leave out along the edge of coverage.")] = 0,
+    common_cells: Annotated[
+        bool, typer.Option("--common-cells", help="Score only where every model gave a forecast.")
+    ] = False,
+    scales: Annotated[str | None, typer.Option(help="Of FSS and pooled CSI, in cells, like 5,15.")] = None,
+    reference: Annotated[
+        str | None, typer.Option(help="The model that the others are compared with.")
+    ] = None,
+    training: Annotated[
+        list[str] | None, typer.Option(help="Earlier station data, to fit the climatology on.")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Score models or stored forecasts against what came true, beside the baselines."""
+    from rainahead.api.verify import verify
+    from rainahead.hindcast.stored import sort_out_forecasts
+    from rainahead.report.tables import as_text
+
+    if forecast:
+        files, forecast = sort_out_forecasts(files, forecast)
+    scores = verify(
+        files,
+        model,
+        forecast=forecast or None,
+        output=output,
+        lead=lead,
+        every=every,
+        variables=variables,
+        thresholds=numbers(thresholds, option="--thresholds"),
+        members=members,
+        seed=seed,
+        cases=cases and cases.lower(),  # type: ignore[arg-type]
+        at=",".join(at) if at else None,
+        margin=margin,
+        common_cells=common_cells,
+        scales=numbers(scales, option="--scales"),  # type: ignore[arg-type]
+        reference=reference,
+        training=training or None,
+        **reading,
+    )
+    typer.echo(as_text(scores))
+    if output is not None:
+        typer.echo(f"Report: {output / 'report.html'}")

@@ -1,0 +1,44 @@
+"""Forecasts beside what came true, around the wettest case, for the report to draw."""
+
+import numpy as np
+import xarray as xr
+
+from rainahead.data.windows import Cases
+from rainahead.hindcast.batch import hindcast
+from rainahead.hindcast.trial import Trial
+
+_MOST_LEADS = 3
+_MOST_STATION_CASES = 10_000
+
+
+def example_of(trial: Trial, time: np.datetime64, station: int) -> xr.Dataset:
+    """`observed`, and `best` and `mean` per model, of the first quantity.
+
+    On a grid they are maps of one case at a few leads; at a station, series at the first lead.
+    """
+    cases = _cases_around(trial.cases, time, station)
+    run = hindcast(trial, cases)
+    quantity = trial.request.quantities[0]
+    given, leads = run.outlooks[quantity], trial.request.leads
+    place = {name: coord.variable for name, coord in trial.record.coords.items() if "time" not in coord.dims}
+    if cases.stations is None:
+        shown = np.unique(np.ceil(np.arange(1, _MOST_LEADS + 1) * len(leads) / _MOST_LEADS).astype(int) - 1)
+        part, dimensions = (0, shown), ("lead", "y", "x")
+        coords = {**place, "lead": leads[shown], "time": time}
+    else:
+        part, dimensions = (slice(None), 0), ("time",)  # type: ignore[assignment]
+        coords = {"lead": leads[0], "time": run.cases.times, "station": place["station"][station]}
+    variables = {"observed": (dimensions, run.truths[quantity][part])} | {
+        role: (("model", *dimensions), np.stack([getattr(own, role)[part] for own in given.values()]))
+        for role in ("best", "mean")
+    }
+    return xr.Dataset(variables, {**coords, "model": list(given)}, {"quantity": quantity})
+
+
+def _cases_around(cases: Cases, time: np.datetime64, station: int) -> Cases:
+    if cases.stations is None:
+        return Cases(np.array([time]))
+    own = cases[cases.stations == station]
+    middle = int(np.searchsorted(own.times, time))
+    start = max(min(middle - _MOST_STATION_CASES // 2, len(own) - _MOST_STATION_CASES), 0)
+    return own[start : start + _MOST_STATION_CASES]

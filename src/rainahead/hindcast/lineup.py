@@ -1,0 +1,122 @@
+"""The models that are compared on a record: those asked for, and always the baselines."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Kind, Observations, kind_of
+from rainahead.data.windows import IN_PART
+from rainahead.hindcast.trial import Trial
+from rainahead.models.interface import Model
+from rainahead.models.registry import model_class
+from rainahead.models.resolve import ModelLike, resolve_model
+from rainahead.models.store import MANIFEST
+from rainahead.scores.sums import Sums
+from rainahead.scores.table import Key
+
+Models = ModelLike | Sequence[ModelLike | None] | Mapping[str, ModelLike] | None
+BASELINES: dict[Kind, tuple[str, ...]] = {
+    "grid": ("extrapolation", "persistence"),
+    "station": ("persistence",),
+}
+"""The strongest first."""
+CLIMATOLOGY = "climatology"
+LEAST_CLIMATE_DAYS = 30
+
+
+def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -> dict[str, Model]:
+    """By label. With nothing to score, the shipped model runs."""
+    if isinstance(models, Mapping):
+        named = [(str(label), resolve_model(model, record)) for label, model in models.items()]
+    else:
+        listed = [models] if isinstance(models, Model | str) or hasattr(models, "__fspath__") else models
+        given = dict.fromkeys(listed or [None] * (not stored))  # type: ignore[arg-type]
+        named = [_labelled(model, record) for model in given if not _is_baseline(model, record)]
+    baselines = {name: model_class(name)() for name in BASELINES[kind_of(record)]}
+    lineup: dict[str, Model] = {}
+    for label, model in [*named, *stored.items()]:
+        if type(model) is not type(baselines.get(label)):
+            lineup[_unused(label, {*lineup, *baselines})] = model
+    return lineup | baselines
+
+
+def fit_climatology(trial: Trial, training: Sequence[Observations]) -> Model | None:
+    """From the training records, or else from what precedes the first case. None if that is too little."""
+    names = set(trial.record["station"].values)
+    own = [record for record in training if names & set(record["station"].values)] or list(training)
+    if not own:
+        earlier = trial.record.drop_vars(IN_PART, errors="ignore").sel(time=slice(None, trial.cases.times[0]))
+        own = [earlier]
+    with_rain = [record for record in own if "rain" in record]
+    days = sum(
+        len(np.unique(r["time"].values[r["rain"].notnull().any("station")].astype("M8[D]")))
+        for r in with_rain
+    )
+    if days < LEAST_CLIMATE_DAYS:
+        return None
+    kind = model_class(CLIMATOLOGY)
+    lead = trial.request.steps * trial.request.step
+    try:
+        model = kind.fit(with_rain, [], kind.settings_type.parse(lead=lead))
+    except RainaheadError:
+        return None
+    return None if model.needs.misfit(trial.record, lead=lead) else model
+
+
+def add_reference_brier(sums: Mapping[Key, Sums], trial: Trial) -> dict[tuple[str, float], set[str]]:
+    """Give each block the Brier sum of one constant frequency, the same for all models.
+
+    It is the training frequency of the first model that records one, and else the frequency among the
+    scored cases. Returns which it was, per quantity and threshold.
+    """
+    groups: dict[tuple[str, float], list[Sums]] = {}
+    for key, own in sums.items():
+        if key.record == trial.number:
+            groups.setdefault((key.quantity, key.lead_minutes), []).append(own)
+    sources: dict[tuple[str, float], set[str]] = {}
+    for (quantity, minutes), blocks in groups.items():
+        rates = np.sum([own["events"] for own in blocks], axis=0) / max(
+            sum(own["cells"] for own in blocks), 1
+        )
+        for number, threshold in enumerate(trial.request.thresholds[quantity]):
+            known = _training_frequency(trial.models, quantity, threshold, pd.Timedelta(minutes=minutes))
+            source, rates[number] = known or ("frequency in the scored cases", rates[number])
+            sources.setdefault((quantity, threshold), set()).add(source)
+        for own in blocks:
+            own["reference_brier"] = own["cells"] * rates**2 + own["events"] * (1 - 2 * rates)
+    return sources
+
+
+def _training_frequency(
+    models: Mapping[str, Model], quantity: str, threshold: float, lead: pd.Timedelta
+) -> tuple[str, float] | None:
+    for label, model in models.items():
+        if hasattr(model, "base_rate") and math.isfinite(rate := model.base_rate(quantity, threshold, lead)):
+            return f"training frequency of {label}", rate
+    return None
+
+
+def _is_folder(model: ModelLike | None) -> bool:
+    return (
+        model is not None and not isinstance(model, Model) and (Path(model).expanduser() / MANIFEST).is_file()
+    )
+
+
+def _is_baseline(model: ModelLike | None, record: Observations) -> bool:
+    """Climatology needs no training by the user: it is fitted here."""
+    is_name = isinstance(model, str) and not _is_folder(model)
+    return is_name and kind_of(record) == "station" and str(model).lower() == CLIMATOLOGY
+
+
+def _labelled(model: ModelLike | None, record: Observations) -> tuple[str, Model]:
+    resolved = resolve_model(model, record)
+    return Path(str(model)).expanduser().resolve().name if _is_folder(model) else resolved.name, resolved
+
+
+def _unused(label: str, taken: set[str]) -> str:
+    candidates = (label, *(f"{label} ({number})" for number in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)

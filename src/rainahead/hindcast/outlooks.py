@@ -1,0 +1,73 @@
+"""Which variable of a model's predictions plays which role in scoring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from rainahead.scores.events import reaches
+from rainahead.scores.sums import Outlook
+
+# Each role's own suffix, then those that stand in for it.
+_STAND_INS = {
+    "best": ("", "_mean", "_members"),
+    "mean": ("_mean", "_members", ""),
+    "probability": ("_probability", "_members", "", "_mean"),
+    "members": ("_members", "", "_mean"),
+}
+
+
+@dataclass(frozen=True)
+class Outlooks:
+    """One model's forecasts of one quantity. Fields are (case, lead, y, x) or (case, lead)."""
+
+    variables: dict[str, str]
+    best: np.ndarray
+    mean: np.ndarray
+    probability: np.ndarray | None
+    members: np.ndarray | None
+
+    def at(self, cases: slice, lead: int) -> Outlook:
+        best = self.best[cases, lead]
+        return Outlook(
+            best,
+            best if self.mean is self.best else self.mean[cases, lead],
+            None if self.probability is None else self.probability[:, cases, lead],
+            None if self.members is None else self.members[:, cases, lead],
+        )
+
+
+def outlooks_of(predicted: xr.Dataset, quantity: str, thresholds: Sequence[float]) -> Outlooks | None:
+    """None if the model gave no amount of this quantity."""
+    arrays = {str(name): variable.values for name, variable in predicted.data_vars.items()}
+    variables = {}
+    for role, suffixes in _STAND_INS.items():
+        present = [quantity + suffix for suffix in suffixes if quantity + suffix in arrays]
+        if not present:
+            return None
+        variables[role] = present[0]
+    from_members = f"{quantity}_members"
+    members, probability = arrays.get(from_members), arrays.get(f"{quantity}_probability")
+    if members is not None and variables["probability"] == from_members:
+        probability = np.stack([_share_reaching(members, threshold) for threshold in thresholds])
+    if members is not None and from_members in (variables["best"], variables["mean"]):
+        arrays[from_members] = _mean_of(members)
+    return Outlooks(variables, arrays[variables["best"]], arrays[variables["mean"]], probability, members)
+
+
+def _mean_of(members: np.ndarray) -> np.ndarray:
+    """A missing member counts as dry; the mean is missing where they all are."""
+    total, is_missing = np.zeros(members.shape[1:], np.float32), np.ones(members.shape[1:], bool)
+    for member in members:
+        total += np.fmax(member, 0)
+        is_missing &= np.isnan(member)
+    total[is_missing] = np.nan
+    return total / np.float32(len(members))
+
+
+def _share_reaching(members: np.ndarray, threshold: float) -> np.ndarray:
+    count = np.zeros(members.shape[1:], np.int16)
+    for member in members:
+        count += reaches(member, threshold)
+    return count / np.float32(len(members))

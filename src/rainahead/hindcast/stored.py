@@ -1,0 +1,223 @@
+"""Stored forecasts as a Model, so that they are scored like any other."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.forecast import Forecast, predictions
+from rainahead.data.needs import Needs
+from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.data.outputs import PathLike
+from rainahead.data.request import Request, make_request
+from rainahead.data.times import format_duration, format_instant
+from rainahead.data.windows import Windows
+from rainahead.formats.forecasts import holds_other_data, read_forecast
+from rainahead.formats.listing import list_files
+from rainahead.formats.writers.contents import quantities_of
+from rainahead.models.interface import FixedModel, Provenance
+
+Forecasts = PathLike | Forecast | Sequence[PathLike | Forecast]
+_MOST_BYTES_KEPT = 2**28
+_UNKNOWN_PAST = "These are stored forecasts: whether their model was fitted on this data is not known."
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    held: Forecast | None
+    """None if it has to be read again, to bound the memory."""
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """What all the forecasts of one model must have in common."""
+
+    variables: tuple[str, ...]
+    leads: tuple[pd.Timedelta, ...]
+    thresholds: Mapping[str, tuple[float, ...]]
+    members: int
+
+
+@dataclass(eq=False)
+class StoredForecasts(FixedModel):
+    name = "stored"
+    needs = Needs(kind="both", variables=(), history=1, least_history=1)
+    provenance = Provenance(notes=(_UNKNOWN_PAST,))
+    entries: dict[np.datetime64, _Entry]
+    contents: _Contents
+    record: Observations | None = None
+
+    @property
+    def issue_times(self) -> np.ndarray:
+        return np.array(sorted(self.entries))
+
+    def on(self, record: Observations) -> "StoredForecasts":
+        return replace(self, record=record)
+
+    def predict(self, windows: Windows, request: Request) -> xr.Dataset:
+        parts: dict[str, list[np.ndarray]] = {}
+        for time in np.unique(windows.issue_times):
+            stations = windows.sites["station"][windows.issue_times == time] if windows.sites else None
+            forecast = self._aligned(self.entries[time], request)
+            forecast = forecast.expand_dims("case") if stations is None else forecast.sel(station=stations)
+            cases = ("case", "time", "y", "x") if stations is None else ("station", "time")
+            for name, variable in forecast.data_vars.items():
+                parts.setdefault(str(name), []).append(variable.transpose(..., *cases).values)
+        in_front = ("_probability", "_members")
+        joined = {name: np.concatenate(own, axis=int(name.endswith(in_front))) for name, own in parts.items()}
+        return predictions(joined, request)
+
+    def _aligned(self, entry: _Entry, request: Request) -> Forecast:
+        assert self.record is not None
+        forecast = read_forecast(entry.name) if entry.held is None else entry.held
+        forecast = forecast[[name for name in request.variables if name in forecast]]
+        if not forecast.data_vars:
+            raise RainaheadError(f"{entry.name} holds no {request.quantities[0]}. Leave out variables.")
+        forecast = forecast.isel(time=np.isin(forecast["forecast_period"].values, request.leads))
+        for quantity in request.quantities:
+            forecast = _at_thresholds(forecast, quantity, request.thresholds[quantity], entry.name)
+        _check_like(forecast, self.record, entry.name)
+        on_cells = _on_grid if kind_of(forecast) == "grid" else _at_stations
+        return on_cells(forecast, self.record, entry.name)
+
+
+def open_stored(source: Forecasts) -> dict[str, StoredForecasts]:
+    """Group forecasts, given as files, folders, patterns or datasets, by the model that made them."""
+    given = list(source) if isinstance(source, list | tuple) else [source]
+    paths = [os.fspath(item) for item in given if not isinstance(item, xr.Dataset)]  # type: ignore[arg-type]
+    items = [item for item in given if isinstance(item, xr.Dataset)]
+    models: dict[str, StoredForecasts] = {}
+    kept = 0
+    for item in [*items, *(list_files(paths) if paths or not items else [])]:
+        name, forecast = (item, read_forecast(item)) if isinstance(item, str) else ("A forecast", item)
+        if "forecast_reference_time" not in forecast.coords:
+            raise RainaheadError("forecast takes files, or what `rainahead.forecast` gives.")
+        label, contents = str(forecast.attrs.get("model", "stored")), _contents(forecast)
+        model = models.setdefault(label, StoredForecasts({}, contents))
+        time = forecast["forecast_reference_time"].values.astype("M8[ns]")[()]
+        if contents != model.contents:
+            raise RainaheadError(
+                f"{name} differs from {next(iter(model.entries.values())).name} in its variables, leads, "
+                "thresholds or members. Verify them one kind at a time."
+            )
+        if time in model.entries:
+            raise RainaheadError(
+                f"{name} and {model.entries[time].name} are both by {label} from {format_instant(time)}. "
+                "Give one of them."
+            )
+        kept += forecast.nbytes
+        model.entries[time] = _Entry(
+            name, None if isinstance(item, str) and kept > _MOST_BYTES_KEPT else forecast
+        )
+    return models
+
+
+def sort_out_forecasts(files: list[str], forecasts: list[str]) -> tuple[list[str], list[str]]:
+    """A shell turns `--forecast out/*.nc` into one forecast and many plain arguments. Put those back."""
+    kinds = {(path.parent, path.suffix) for path in map(Path, forecasts) if path.suffix}
+    alike = [path for path in map(Path, files) if (path.parent, path.suffix) in kinds]
+    strays = {path for path in alike if path.exists() and not holds_other_data(path)}
+    return [name for name in files if Path(name) not in strays], [*forecasts, *map(str, sorted(strays))]
+
+
+def stored_request(
+    record: Observations, stored: Sequence[StoredForecasts], wishes: dict[str, Any]
+) -> Request:
+    """What the forecasts hold, as far as the user asks for nothing else."""
+    contents, step = [model.contents for model in stored], step_of(record)
+    leads = set.intersection(*(set(own.leads) for own in contents))
+    held = sorted(lead // step for lead in leads if not lead % step)
+    defaults = {
+        "lead": max(held, default=1) * step,
+        "variables": [name for name in contents[0].variables if not name.startswith("motion")],
+        "members": max(own.members for own in contents) or None,
+    }
+    request = make_request(record, **defaults | wishes)
+    steps = [n for n in held if n <= request.steps and ("every" not in wishes or n in request.lead_steps)]
+    if not steps:
+        raise RainaheadError(
+            f"None of the stored leads is asked for and lies on the data's step of {format_duration(step)}. "
+            "Give the observations that the forecasts were made for, and leave out lead and every."
+        )
+    thresholds = dict(request.thresholds)
+    for own in contents if "thresholds" not in wishes else ():
+        thresholds |= own.thresholds
+    return replace(request, lead_steps=tuple(steps), thresholds=thresholds)
+
+
+def _contents(forecast: Forecast) -> _Contents:
+    axes = {quantity: f"{quantity}_threshold" for quantity in quantities_of(forecast)}
+    return _Contents(
+        variables=tuple(sorted(map(str, forecast.data_vars.keys() - {"inputs"}))),
+        leads=tuple(pd.to_timedelta(forecast["forecast_period"].values)),
+        thresholds={
+            name: tuple(forecast[axis].values.tolist())
+            for name, axis in axes.items()
+            if axis in forecast.dims
+        },
+        members=forecast.sizes.get("realization", 0),
+    )
+
+
+def _at_thresholds(forecast: Forecast, quantity: str, wanted: Sequence[float], name: str) -> Forecast:
+    if (axis := f"{quantity}_threshold") not in forecast.dims:
+        return forecast
+    matches = np.isclose(np.array(wanted)[:, None], forecast[axis].values)
+    if matches.any(axis=1).all():
+        return forecast.isel({axis: matches.argmax(axis=1)})
+    if f"{quantity}_members" in forecast:
+        return forecast.drop_dims(axis)
+    held = ", ".join(f"{threshold:g}" for threshold in forecast[axis].values)
+    raise RainaheadError(f"{name} has probabilities of {quantity} only for {held}. Ask for those thresholds.")
+
+
+def _check_like(forecast: Forecast, record: Observations, name: str) -> None:
+    if kind_of(forecast) != kind_of(record):
+        raise RainaheadError(
+            f"{name} is for a {kind_of(forecast)}, but the data is of a {kind_of(record)}. "
+            "Give the observations that it was made for."
+        )
+    rates = [own for key, own in forecast.data_vars.items() if str(key).startswith("rain")]
+    interval = rates[0].attrs.get("averaging_interval") if rates else None
+    if interval and pd.Timedelta(interval) != interval_of(record):
+        raise RainaheadError(
+            f"{name} holds means over {interval}, but the data over {format_duration(interval_of(record))}. "
+            "Give the observations that it was made for."
+        )
+
+
+def _on_grid(forecast: Forecast, record: Observations, name: str) -> Forecast:
+    """Cells that the forecast does not cover are missing."""
+    for axis in ("y", "x"):
+        own, wanted = forecast[axis].values, record[axis].values
+        spacing = np.abs(np.diff(wanted)).min(initial=np.inf)
+        distances = np.abs(own[:, None] - wanted)
+        is_match = distances < spacing / 10
+        rows, columns = np.nonzero(is_match)
+        if (
+            len(rows) < min(2, len(own), len(wanted))
+            or (np.diff(rows) != 1).any()
+            or (np.diff(columns) != 1).any()
+        ):
+            raise RainaheadError(
+                f"{name} lies on another grid than the data. Give the observations it was made for."
+            )
+        forecast = forecast.isel({axis: slice(rows[0], rows[-1] + 1)}).assign_coords({axis: wanted[columns]})
+        forecast = forecast.reindex({axis: wanted}, copy=False)
+    return forecast
+
+
+def _at_stations(forecast: Forecast, record: Observations, name: str) -> Forecast:
+    own, wanted = forecast["station"].values, record["station"].values
+    if len(own) == len(wanted) == 1:  # a lone station is named after whichever file it came from
+        return forecast.assign_coords(station=wanted)
+    if not set(own) & set(wanted):
+        raise RainaheadError(f"{name} is for other stations, such as {own[0]}. Give their observations.")
+    return forecast.reindex(station=wanted)

@@ -1,0 +1,114 @@
+"""What is to be scored on one record: the models, the request and the cases."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from rainahead.data.footprint import was_fitted_on
+from rainahead.data.needs import Needs
+from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.options import Options
+from rainahead.data.request import Request
+from rainahead.data.times import HOUR, SEASONS, season_index
+from rainahead.data.windows import Cases, list_cases
+from rainahead.models.interface import Model
+
+# By default a record's cases are thinned to about this many forecast values a model.
+_USUAL_VALUES = {"grid": 10**8, "station": 2 * 10**7}
+_FEWEST_THINNED = 24
+_VALUES_IN_BATCH = 2 * 10**7
+_BLOCKS = (8, 64)
+
+
+class Method(Options):
+    """Which cases and cells are scored, and at which scales."""
+
+    cases: PositiveInt | Literal["all"] | None = None
+    margin: NonNegativeInt = 0
+    common_cells: bool = False
+    scales: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field((5, 15), min_length=1, max_length=20)
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    record: Observations
+    models: Mapping[str, Model]
+    request: Request
+    method: Method
+    cases: Cases
+    """In order of time."""
+    is_unbroken: bool
+    """No issue time was passed over, so that storms can be followed."""
+
+    @property
+    def block_length(self) -> pd.Timedelta:
+        """About as long as weather lasts; shorter in a short record, but never shorter than the lead."""
+        span = pd.Timedelta(self.cases.times[-1] - self.cases.times[0]) + self.request.step
+        length = max(min(span / _BLOCKS[0], weather_span(self.record)), span / _BLOCKS[1])
+        return max(math.ceil(length / self.request.step), self.request.steps) * self.request.step
+
+    def blocks(self, times: np.ndarray) -> np.ndarray:
+        """The block of each issue time. A change of season starts a new one."""
+        elapsed = (times - self.cases.times[0]) // self.block_length.to_timedelta64()
+        return elapsed * len(SEASONS) + season_index(times)
+
+    def batches(self) -> Iterator[Cases]:
+        """The cases, a bounded number of values at a time."""
+        request = self.request
+        fields = sum(2 + len(request.thresholds[name]) + request.members for name in request.quantities)
+        inputs = max(
+            model.needs.frames(request.step) * len(model.needs.variables + model.needs.optional_variables)
+            for model in self.models.values()
+        )
+        cells = _cells(self.record) if self.cases.stations is None else 1
+        size = max(_VALUES_IN_BATCH // (cells * (fields * request.steps + inputs)), 1)
+        for start in range(0, len(self.cases), size):
+            yield self.cases[start : start + size]
+
+
+def weather_span(record: Observations) -> pd.Timedelta:
+    """For how long errors hang together."""
+    return 3 * HOUR if kind_of(record) == "grid" and step_of(record) < HOUR else 24 * HOUR
+
+
+def choose_cases(
+    record: Observations, models: Mapping[str, Model], request: Request, method: Method, at: np.ndarray | None
+) -> tuple[Cases, Counter[str]]:
+    """The cases to score, and how many were left out for each reason."""
+    cases = list_cases(record, steps=request.steps)
+    if at is not None:
+        cases = cases[np.isin(cases.times, at)]
+    footprints = [footprint for model in models.values() for footprint in model.provenance.fitted_on]
+    fitted = was_fitted_on(footprints, record, cases, steps=request.steps)
+    ready = np.all([_has_stamps(record, cases.times, model.needs) for model in models.values()], axis=0)
+    counts = Counter(fitted=int(fitted.sum()), dropped=int((~fitted & ~ready).sum()))
+    cases = cases[~fitted & ready]
+    times = np.unique(cases.times)
+    most = method.cases or ("all" if at is not None else _usual_cases(record, request))
+    if most != "all" and len(times) > most:
+        kept = np.isin(cases.times, times[np.linspace(0, len(times) - 1, most).round().astype(int)])
+        cases, counts["thinned"] = cases[kept], int((~kept).sum())
+    return cases, counts
+
+
+def _usual_cases(record: Observations, request: Request) -> int:
+    return max(_USUAL_VALUES[kind_of(record)] // (_cells(record) * request.steps), _FEWEST_THINNED)
+
+
+def _cells(record: Observations) -> int:
+    return math.prod(record["rain"].shape[1:])
+
+
+def _has_stamps(record: Observations, times: np.ndarray, needs: Needs) -> np.ndarray:
+    """What the time axis alone tells about the history, so that an even spread wastes no case."""
+    stamps, step = record["time"].values, step_of(record)
+    before_window = times - needs.frames(step) * step.to_timedelta64()
+    present = np.searchsorted(stamps, times, "right") - np.searchsorted(stamps, before_window, "right")
+    return present >= needs.least_frames(step)

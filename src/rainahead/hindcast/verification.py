@@ -1,0 +1,160 @@
+"""Run trials to their end, and gather what a table or a report needs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Kind, kind_of
+from rainahead.data.progress import progress
+from rainahead.data.times import format_duration
+from rainahead.hindcast.batch import Tally, score_batch
+from rainahead.hindcast.examples import example_of
+from rainahead.hindcast.lineup import BASELINES, CLIMATOLOGY, LEAST_CLIMATE_DAYS, add_reference_brier
+from rainahead.hindcast.storms import add_storms
+from rainahead.hindcast.trial import Trial, weather_span
+from rainahead.models.interface import Model
+from rainahead.scores.bootstrap import LEAST_BLOCKS
+from rainahead.scores.measures import DIAGRAMS, SCORES
+from rainahead.scores.table import Layout, tabulate
+
+FATES = {
+    "scored": "scored",
+    "fitted": "skipped because a model was fitted on them",
+    "dropped": "dropped for all models because one lacked history",
+    "unobserved": "with nothing observed after them",
+    "thinned": "passed over in an even spread (cases=all scores every one)",
+}
+_RESAMPLES = 1000
+
+
+def describe_cases(counts: Counter[str]) -> str:
+    return "; ".join(f"{counts[name]:,} {fate}" for name, fate in FATES.items() if counts[name])
+
+
+@dataclass(frozen=True)
+class Verification:
+    trials: Sequence[Trial]
+    tally: Tally
+    layout: Layout
+    frequencies: dict[tuple[str, float], str]
+    """Per quantity and threshold, what Brier skill is measured against."""
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.trials[0].record)
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return dict(self.trials[0].models)
+
+    @property
+    def blocks(self) -> int:
+        return len({(key.record, key.block) for key in self.tally.sums})
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        seed = self.trials[0].request.seed
+        table = tabulate(self.tally.sums, self.layout, SCORES, resamples=_RESAMPLES, seed=seed)
+        table["frequency"] = ""
+        skill = table.loc[table["score"] == "brier_skill", ["quantity", "threshold"]]
+        table.loc[skill.index, "frequency"] = [self.frequencies[row] for row in skill.itertuples(False, None)]
+        table = table.drop(columns="bin")
+        table.attrs = {"cases": {name: self.tally.counts[name] for name in FATES}, "notes": self.notes}
+        return table
+
+    @cached_property
+    def diagrams(self) -> pd.DataFrame:
+        """The points of the reliability, ROC, rank and spectrum diagrams, where they say something."""
+        table = tabulate(self.tally.sums, self.layout, DIAGRAMS, resamples=0, seed=0)
+        is_certain = table["score"].str.startswith(("reliability", "roc")) & ~table["variable"].str.endswith(
+            ("_probability", "_members")
+        )
+        empty = ["lower", "upper", "reference", *table.filter(regex="^(difference|ratio)")]
+        return table[~is_certain].drop(columns=["scale", *empty]).reset_index(drop=True)
+
+    @cached_property
+    def example(self) -> xr.Dataset:
+        assert self.tally.wettest is not None
+        _, number, time, station = self.tally.wettest
+        return example_of(next(trial for trial in self.trials if trial.number == number), time, station)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Caveats that belong beside the scores."""
+        notes = [
+            f"{label}: {note}"
+            for trial in self.trials
+            for label, model in trial.models.items()
+            for note in model.provenance.notes
+        ]
+        notes += [
+            f"{label} gives no {quantity}."
+            for label in self.models
+            for quantity in self.trials[0].request.quantities
+            if (label, quantity) not in self.tally.variables
+        ]
+        shortest = min(self.trials, key=lambda trial: trial.block_length / weather_span(trial.record))
+        if self.blocks < LEAST_BLOCKS:
+            notes.append(f"No intervals: the cases fill fewer than {LEAST_BLOCKS} blocks of time.")
+        elif shortest.block_length < weather_span(shortest.record):
+            notes.append(
+                f"Intervals rest on blocks of only {format_duration(shortest.block_length)}. They describe "
+                "this weather, and are too narrow for other days."
+            )
+        if self.kind == "station" and CLIMATOLOGY not in self.models:
+            notes.append(
+                f"No climatology baseline: it needs {LEAST_CLIMATE_DAYS} days of rain data from before the "
+                "scored cases, or the training data."
+            )
+        if self.kind == "station" and not all(trial.is_unbroken for trial in self.trials):
+            notes.append("No storm scores: they need every issue time (cases=all).")
+        return list(dict.fromkeys(notes))
+
+
+def run_trials(
+    trials: Sequence[Trial], left_out: Counter[str], *, records: Sequence[str], reference: str | None
+) -> Verification:
+    """`left_out` counts the cases that the trials no longer hold, and `records` names all records."""
+    if trials and reference is not None and reference not in trials[0].models:
+        raise RainaheadError(f"The reference {reference!r} is none of: {', '.join(trials[0].models)}.")
+    tally, done, total = Tally(counts=left_out), 0, sum(len(trial.cases) for trial in trials)
+    with progress("Verifying") as report:
+        for trial in trials:
+            for cases in trial.batches():
+                tally.merge(score_batch(trial, cases))
+                done += len(cases)
+                report(done / total)
+    if not any(sums["cells"] for sums in tally.sums.values()):
+        raise _nothing_to_score(tally.counts, trials)
+    frequencies: dict[tuple[str, float], set[str]] = {}
+    for trial in trials:
+        add_storms(tally.sums, tally.marks, trial)
+        for event, sources in add_reference_brier(tally.sums, trial).items():
+            frequencies.setdefault(event, set()).update(sources)
+    first = trials[0]
+    layout = Layout(
+        variables=tally.variables,
+        thresholds=first.request.thresholds,
+        scales=first.method.scales,
+        records=records,
+        reference=reference or BASELINES[kind_of(first.record)][0],
+    )
+    return Verification(trials, tally, layout, {k: " or ".join(sorted(v)) for k, v in frequencies.items()})
+
+
+def _nothing_to_score(counts: Counter[str], trials: Sequence[Trial]) -> RainaheadError:
+    if counts["scored"]:
+        remedy = "Give a smaller margin." if trials[0].method.margin else "Leave out common_cells."
+        return RainaheadError(f"No cell is left to score. {remedy}")
+    if not counts.total():
+        return RainaheadError(
+            "No case to score: no issue time has data up to the lead after it. "
+            "Give a longer record or a shorter lead."
+        )
+    remedy = "data from another time or place" if counts["fitted"] else "a longer record, with fewer gaps"
+    return RainaheadError(f"No case to score: {describe_cases(counts)}. Give {remedy}.")

@@ -1,0 +1,40 @@
+"""Intervals from resampling whole blocks of time."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+CONFIDENCE = 0.95
+LEAST_BLOCKS = 4
+
+
+def draw_weights(blocks: int, *, resamples: int, seed: int) -> np.ndarray:
+    """How often each block is in each resample, (1 + resamples, blocks). The first is the sample itself.
+
+    Models that share these weights are paired. Too few blocks give no resamples.
+    """
+    resamples *= blocks >= LEAST_BLOCKS
+    drawn = np.random.default_rng(seed).integers(blocks, size=(resamples, blocks))
+    counts = np.bincount((drawn + blocks * np.arange(resamples)[:, None]).ravel(), minlength=drawn.size)
+    return np.vstack([np.ones(blocks), counts.reshape(resamples, blocks)])
+
+
+def resample(blocks: Sequence[Mapping[str, np.ndarray]], weights: np.ndarray) -> dict[str, np.ndarray]:
+    """The total of each statistic in each resample."""
+    shared = [name for name in blocks[0] if all(name in block for block in blocks)]
+    return {name: np.tensordot(weights, np.array([block[name] for block in blocks]), 1) for name in shared}
+
+
+def with_interval(values: np.ndarray) -> np.ndarray:
+    """From (1 + resamples, score) to the value, the lower and the upper percentile of each score.
+
+    A score that is undefined in most resamples has no interval.
+    """
+    if len(values) == 1:
+        return np.pad(values, ((0, 2), (0, 0)), constant_values=np.nan)
+    ordered = np.ascontiguousarray(values[1:].T)
+    ordered.sort()
+    defined = ordered.shape[1] - np.isnan(ordered).sum(axis=1)
+    tails = np.array([[1 - CONFIDENCE], [1 + CONFIDENCE]]) / 2
+    bounds = ordered[np.arange(len(ordered)), np.rint(tails * (defined - 1)).astype(np.intp)]
+    return np.vstack([values[0], np.where(2 * defined > ordered.shape[1], bounds, np.nan)])
