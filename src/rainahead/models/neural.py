@@ -9,13 +9,12 @@ from safetensors.torch import load
 from torch import nn
 
 from rainahead.data.observations import Observations
+from rainahead.data.scaling import spread_runs
 from rainahead.models.settings import Settings
 from rainahead.training.checkpoint import tensors_as_bytes
 from rainahead.training.settings import LoopSettings
 
 WEIGHTS = "weights.safetensors"
-_MOST_BYTES_READ = 2**28
-_FRAMES_PER_READ = 24
 
 
 class NeuralSettings(Settings, LoopSettings):
@@ -35,16 +34,10 @@ def fingerprint_of(records: Sequence[Observations], settings: LoopSettings) -> s
     """For `Task.fingerprint`. Of a large grid on disk it reads evenly spread runs of frames."""
     if settings.checkpoints is None:
         return ""
-    checksum = 0
+    checksum = zlib.crc32(repr([(dict(record.sizes), list(record)) for record in records]).encode())
     for record in records:
-        checksum = zlib.crc32(f"{dict(record.sizes)} {list(record)}".encode(), checksum)
-        parts = [record]
-        if record.nbytes > _MOST_BYTES_READ:
-            stride = _FRAMES_PER_READ * -(-record.nbytes // _MOST_BYTES_READ)
-            starts = range(0, record.sizes["time"], stride)
-            parts = [record.isel(time=slice(start, start + _FRAMES_PER_READ)) for start in starts]
         checksum = zlib.crc32(record["time"].values.tobytes(), checksum)
-        for part in parts:
-            for variable in part.data_vars.values():
-                checksum = zlib.crc32(np.ascontiguousarray(variable.values).data, checksum)
+    for run in spread_runs(records):
+        for variable in run.data_vars.values():
+            checksum = zlib.crc32(np.ascontiguousarray(variable.values).data, checksum)
     return f"{checksum:08x}"

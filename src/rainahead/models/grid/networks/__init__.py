@@ -1,0 +1,1 @@
+"""What convlstm, convgru, transformer and gan share."""

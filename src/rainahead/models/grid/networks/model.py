@@ -1,0 +1,181 @@
+"""A grid network as a Model: fitting, predicting and storing."""
+
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor, nn
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.forecast import predictions
+from rainahead.data.needs import Needs
+from rainahead.data.observations import Observations, step_of
+from rainahead.data.quantities import from_rates
+from rainahead.data.request import Request, default_lead
+from rainahead.data.scaling import Scale
+from rainahead.data.times import HOUR
+from rainahead.data.windows import Windows
+from rainahead.models.grid.networks.inputs import choose_inputs
+from rainahead.models.grid.networks.intensity import Correction
+from rainahead.models.grid.networks.network import Network, Shape, encode
+from rainahead.models.grid.networks.settings import NetworkSettings, RegressionSettings
+from rainahead.models.grid.networks.tiles import run_network
+from rainahead.models.grid.sampling import Sample, Sampler
+from rainahead.models.interface import Model, Provenance
+from rainahead.models.neural import fingerprint_of, load_weights, save_weights
+from rainahead.training.devices import choose_device, device_of, seeded, to_device
+from rainahead.training.loop import Task, run_training
+from rainahead.training.losses import LOSSES
+
+Batch = tuple[Tensor, Tensor]
+_VALIDATION_CELLS = 2**19
+
+
+class NetworkModel(Model):
+    settings_type: ClassVar[type[NetworkSettings]] = RegressionSettings
+    calibration_cells: ClassVar[int] = 2**21
+
+    def __init__(self, needs: Needs, scaling: Mapping[str, Scale], shape: Shape, *, seed: int = 0) -> None:
+        self.needs, self.scaling = needs, scaling
+        self.corrections: list[Correction] = []
+        with seeded(seed):
+            self.network = self.build(shape)
+
+    @staticmethod
+    @abstractmethod
+    def build(shape: Shape) -> Network: ...
+
+    @classmethod
+    def fit(cls, train: Sequence[Observations], validation: Sequence[Observations], settings: Any) -> Self:
+        started = time.monotonic()
+        choose_device(settings.device)  # refuse before any data is read
+        lead = settings.lead or default_lead(train[0])
+        needs, scaling = choose_inputs(train, validation, settings, lead=lead, model=cls.name)
+        step = step_of(train[0])
+        shape = Shape(
+            inputs=len(scaling) + 1,
+            history=needs.frames(step),
+            steps=math.ceil(lead / step),
+            patch=settings.patch or (2 if step >= HOUR else 4),
+            **settings.model_dump(include={"channels", "layers", "kernel", "skip"}),
+        )
+        model = cls(needs, scaling, shape, seed=settings.seed)
+        model._learn(train, validation, settings, started)
+        return model
+
+    def trainee(self, settings: Any) -> nn.Module:
+        """All that is trained: the network and whatever only its training needs."""
+        return self.network
+
+    def losses(self, trainee: Any, batch: Batch, settings: Any) -> dict[str, Tensor]:
+        predicted = trainee(batch[0])
+        return {name: LOSSES[name](predicted, batch[1]) for name in settings.losses}
+
+    def loss_weights(self, settings: Any) -> dict[str, float]:
+        return dict(zip(settings.losses, settings.loss_weights or (), strict=False))
+
+    def expected_rain(self, history: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Before any correction: (case, step, y, x) in mm/h."""
+        return run_network(self.network, history, self.scaling)[0]
+
+    def predict(self, windows: Windows, request: Request) -> xr.Dataset:
+        raw = self.expected_rain(windows.values)[:, : request.steps]
+        best = self.corrected(raw, "best")
+        arrays = {quantity: from_rates(quantity, best, request) for quantity in request.quantities}
+        # The peak of expected rates is not the expected peak, so there is no peak_mean.
+        means = [quantity for quantity in ("rain", "total") if f"{quantity}_mean" in request.variables]
+        if means and self.corrections:
+            mean = self.corrected(raw, "mean")
+            arrays |= {f"{quantity}_mean": from_rates(quantity, mean, request) for quantity in means}
+        return predictions(arrays, request)
+
+    def corrected(self, raw: np.ndarray, curve: str) -> np.ndarray:
+        if not self.corrections:
+            return raw
+        corrected = np.empty_like(raw)
+        for step in range(raw.shape[1]):
+            corrected[:, step] = getattr(self.corrections[step], curve)(raw[:, step])
+        return corrected
+
+    def write_state(self, folder: Path) -> dict[str, Any]:
+        save_weights(self.network, folder)
+        return {
+            "shape": self.network.shape.model_dump(),
+            "scaling": [{"variable": name, **scale.model_dump()} for name, scale in self.scaling.items()],
+            "corrections": [correction.model_dump() for correction in self.corrections],
+        }
+
+    @classmethod
+    def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
+        scaling = {row.pop("variable"): Scale(**row) for row in map(dict, state["scaling"])}
+        model = cls(needs, scaling, Shape(**state["shape"]))
+        model.corrections = [Correction(**numbers) for numbers in state["corrections"]]
+        load_weights(model.network, folder)
+        return model
+
+    def _learn(
+        self, train: Sequence[Observations], validation: Sequence[Observations], settings: Any, started: float
+    ) -> None:
+        sampler = self._sampler(train, settings, rain_share=settings.rain_share, seed=settings.seed)
+        if not sampler.blocks:
+            raise RainaheadError("No training case has its whole lead after it. Give a longer record.")
+        held_out = self._held_out(validation, settings)
+        looked_at = [self._encoded(sample) for sample in held_out[:: _stride(held_out, _VALIDATION_CELLS)]]
+        weights = self.loss_weights(settings)
+        task = Task(
+            batches=lambda number: self._encoded(sampler.batch(number)),
+            losses=lambda trainee, batch: self.losses(trainee, batch, settings),
+            validate=(lambda trainee: self._score(trainee, looked_at, settings)) if looked_at else None,
+            weights=weights,
+            steps_per_epoch=sampler.batches_per_epoch,
+            fingerprint=self.name + fingerprint_of([*train, *validation], settings),
+        )
+        with seeded(settings.seed):
+            trainee = self.trainee(settings)
+        curves = run_training(
+            trainee, task, settings, name=self.name, seconds_spent=time.monotonic() - started
+        )
+        self.provenance = Provenance(curves=curves)
+        if settings.calibrate and held_out:
+            self._calibrate(held_out[:: _stride(held_out, self.calibration_cells)])
+
+    def _sampler(self, records: Sequence[Observations], settings: Any, **options: Any) -> Sampler:
+        crop = settings.crop or (48 if step_of(records[0]) >= HOUR else 96)
+        return Sampler(
+            records, self.needs, steps=self.network.shape.steps, batch=settings.batch, crop=crop, **options
+        )
+
+    def _held_out(self, validation: Sequence[Observations], settings: Any) -> list[Sample]:
+        if not validation:
+            return []
+        samples = self._sampler(validation, settings).spread(NetworkModel.calibration_cells)
+        return [sample for sample in samples if np.isfinite(sample[1]).any()]
+
+    def _encoded(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        return encode(sample[0], self.scaling), self.scaling["rain"].apply(sample[1])
+
+    def _score(self, trainee: nn.Module, batches: list[Any], settings: Any) -> float:
+        weights, scores = self.loss_weights(settings), []
+        for batch in batches:
+            losses = self.losses(trainee, to_device(batch, device_of(trainee)), settings)
+            scores += [loss * weights.get(name, 1.0) for name, loss in losses.items()]
+        return float(torch.stack(scores).sum()) / len(batches)
+
+    def _calibrate(self, samples: list[Sample]) -> None:
+        def by_step(fields: list[np.ndarray]) -> np.ndarray:
+            return np.concatenate(
+                [field.swapaxes(0, 1).reshape(field.shape[1], -1) for field in fields], axis=1
+            )
+
+        predicted = by_step([self.expected_rain(history) for history, _ in samples])
+        self.corrections = list(map(Correction.fit, predicted, by_step([targets for _, targets in samples])))
+
+
+def _stride(samples: list[Sample], cells: int) -> int:
+    return max(1, round(sum(targets[:, 0].size for _, targets in samples) / cells))

@@ -1,0 +1,57 @@
+"""The settings of the grid networks."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+
+from rainahead.models.neural import NeuralSettings
+from rainahead.training.settings import Share
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, int | float) else value
+
+
+LossName = Annotated[Literal["mse", "weighted", "spatial"], BeforeValidator(lambda name: str(name).lower())]
+
+
+class NetworkSettings(NeuralSettings):
+    learning_rate: PositiveFloat = 4e-3
+    averaging: Share = 0.99
+
+    channels: int = Field(default=32, ge=1, le=1024)
+    layers: int = Field(default=2, ge=1, le=32)
+    kernel: int = Field(default=3, ge=1, le=15)
+    patch: int | None = Field(default=None, ge=1, le=16)
+    """Cells a side that the network treats as one. By default 2 for hourly data and 4 for faster."""
+    skip: bool = True
+    """Predict the change from the latest frame rather than the rain itself."""
+    calibrate: bool = True
+
+    batch: int = Field(default=8, ge=1, le=4096)
+    crop: int | None = Field(default=None, ge=8)
+    """Cells a side of a training window. By default 48 for hourly data and 96 for faster."""
+    rain_share: Share = 0.7
+    """The share of training windows drawn in proportion to their rain."""
+
+    @field_validator("kernel")
+    @classmethod
+    def _is_odd(cls, kernel: int) -> int:
+        if kernel % 2 == 0:
+            raise ValueError("it must be odd")
+        return kernel
+
+
+class RegressionSettings(NetworkSettings):
+    losses: Annotated[tuple[LossName, ...], BeforeValidator(_listed), Field(min_length=1)] = ("mse",)
+    loss_weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_weight_for_each_loss(self) -> Self:
+        if self.loss_weights is not None and len(self.loss_weights) != len(self.losses):
+            raise ValueError(
+                f"loss_weights needs one number for each of the losses: {', '.join(self.losses)}"
+            )
+        return self
