@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,8 +61,8 @@ def verify(
     report.html. The counts of cases and any caveats are in the table's `attrs`.
     """
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
-    if output is not None and (folder := Path(output).expanduser()).exists() and not folder.is_dir():
-        raise RainaheadError(f"{folder} is a file, and the report needs a folder. Choose another output.")
+    if output is not None:
+        check_folder(output)
     options = ReadOptions.parse(**reading)
     records = read_records(observations, options)
     is_station = kind_of(records[0]) == "station"
@@ -108,33 +109,33 @@ def compare(
     """`verify` for records that are read already. `wishes` are those of `make_request`."""
     method, stored = method or Method(), stored or {}
     _check(records, method)
-    times = None if at is None else np.array([parse_instant(t, name="at") for t in _listed(at)], "M8[ns]")
-    trials, left_out, possible = [], Counter[str](), []
+    times = _issue_times(at, stored)
+    trials, left_out, beyond_data = [], Counter[str](), times
     for number, record in enumerate(records):
         here = {label: forecasts.on(record) for label, forecasts in stored.items()}
         lineup = line_up(models, record, here)
         request = _request(record, lineup, list(here.values()), wishes)
-        own_times = times
-        for forecasts in here.values():
-            own_times = (
-                forecasts.issue_times
-                if own_times is None
-                else np.intersect1d(own_times, forecasts.issue_times)
-            )
-        cases, counts = choose_cases(record, lineup, request, method, own_times)
+        cases, counts = choose_cases(record, lineup, request, method, times)
         left_out += counts
-        if times is not None:
-            possible.append(list_cases(record, steps=request.steps).times)
+        if beyond_data is not None:
+            beyond_data = np.setdiff1d(beyond_data, list_cases(record, steps=request.steps).times)
         if len(cases):
-            is_unbroken = not counts["thinned"] and (own_times is None or _is_run(own_times, record))
+            is_unbroken = not counts["thinned"] and (times is None or _is_run(times, record))
             trials.append(Trial(number, record, lineup, request, method, cases, is_unbroken))
-    if times is not None and (absent := np.setdiff1d(times, np.concatenate(possible))).size:
-        raise RainaheadError(
-            f"{format_instant(absent[0])} cannot be an issue time: the data must have that stamp, and the "
-            "one a lead later. Choose other times with at."
-        )
+    if beyond_data is not None and beyond_data.size:
+        if at is not None or not trials:
+            raise RainaheadError(
+                f"{format_instant(beyond_data[0])} cannot be an issue time: the data must have that stamp, "
+                "and the one a lead later. Give data that does, or choose other times."
+            )
+        left_out["unobserved"] += beyond_data.size
     names = [str(number) for number in range(len(records))]
     return run_trials(_with_climatology(trials, training), left_out, records=names, reference=reference)
+
+
+def check_folder(output: PathLike) -> None:
+    if (folder := Path(output).expanduser()).exists() and not folder.is_dir():
+        raise RainaheadError(f"{folder} is a file, and the report needs a folder. Choose another output.")
 
 
 def _check(records: Sequence[Observations], method: Method) -> None:
@@ -180,9 +181,20 @@ def _with_climatology(trials: list[Trial], training: Sequence[Observations]) -> 
     return extended
 
 
-def _listed(at: Any) -> list[Instant]:
-    return [text.strip() for text in at.split(",")] if isinstance(at, str) else list(np.atleast_1d(at))
+def _issue_times(at: Any, stored: Mapping[str, StoredForecasts]) -> np.ndarray | None:
+    """Those in `at` for which every stored model has a forecast. None leaves the choice open."""
+    sets = [forecasts.issue_times for forecasts in stored.values()]
+    if at is not None:
+        listed = at.split(",") if isinstance(at, str) else at if np.ndim(at) else [at]
+        sets.append(np.array([parse_instant(time, name="at") for time in listed], "M8[ns]"))
+    if not sets:
+        return None
+    if not (shared := reduce(np.intersect1d, sets, sets[0])).size:
+        raise RainaheadError(
+            "No issue time is shared by at and all stored models. Give the same times to all."
+        )
+    return shared
 
 
 def _is_run(times: np.ndarray, record: Observations) -> bool:
-    return len(times) > 1 and bool((np.diff(np.unique(times)) == step_of(record)).all())
+    return len(times) > 1 and bool((np.diff(times) == step_of(record)).all())

@@ -63,8 +63,10 @@ def lead_pictures(rows: pd.DataFrame, colours: Colours) -> Iterator[Picture]:
     rows, unit = rows.fillna({"threshold": 0, "scale": 0}), UNITS[rows["quantity"].iloc[0]]
     thresholds = sorted(set(rows["threshold"]) - {0})
     shown = [("csi", threshold) for threshold in thresholds[:_MOST_CSI_PANELS]]
-    shown += [("rmse", 0), ("correlation", 0), ("brier_skill", thresholds[0]), ("fss", thresholds[0])]
-    for score, threshold in [*shown, ("crps", 0), ("spread_error_ratio", 0)]:
+    shown += [("rmse", 0), ("correlation", 0), ("brier_skill", thresholds[0])]
+    if (rows["score"] == "crps").any():
+        shown += [("crps", 0), ("spread_error_ratio", 0), ("fss", thresholds[0])]
+    for score, threshold in shown:
         own = rows[(rows["score"] == score) & (rows["threshold"] == threshold)]
         if own["value"].notna().any():
             scale = own["scale"].max()

@@ -41,7 +41,7 @@ class _Quantity:
 def write_report(
     results: Mapping[str, Verification], folder: PathLike, *, credits: Sequence[str] = ()
 ) -> None:
-    """`results` are by title, each a part of the page. With several, the title is the tables' first column."""
+    """`results` are by title, each a part of the page. With several, the tables gain a column `data`."""
     with whole_files(folder) as staging:
         for name in ("scores", "diagrams"):
             tables = {title: getattr(result, name) for title, result in results.items()}
@@ -114,9 +114,10 @@ def _describe(trial: Trial) -> str:
         )
     else:
         place = f"{sizes['y']} x {sizes['x']} cells"
+    first, last = map(format_instant, times[[0, -1]])
     return (
         f"{place}, every {format_duration(step_of(trial.record))}; leads to "
-        f"{format_duration(trial.request.leads[-1])}, issued from {format_instant(times[0])} to {format_instant(times[-1])}"
+        f"{format_duration(trial.request.leads[-1])}, issued from {first} to {last}"
     )
 
 

@@ -79,7 +79,7 @@ def groups_of(rows: pd.DataFrame, models: list[str], *, only: tuple[str, ...] = 
             counts[row.threshold, row.score] = row.value
         elif row.score in (only or TITLES):
             cells.setdefault(row.threshold, {}).setdefault((row.score, row.scale), {})[row.model] = _cell(row)
-        if row.frequency and not only:
+        if row.frequency:
             frequencies[row.threshold] = f"; Brier skill against the {row.frequency}"
     unit, order, groups = UNITS[rows["quantity"].iloc[0]], list(TITLES), []
     for threshold, by_score in sorted(cells.items()):

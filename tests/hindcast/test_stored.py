@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+from generated import drifting_grid, stormy_stations
+
+import rainahead
+from rainahead import RainaheadError
+from rainahead.hindcast import stored
+from rainahead.report.tables import rows_where
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return drifting_grid(16, (20, 24))
+
+
+def forecasts_of(record, rows, **options):
+    made = [rainahead.forecast(record, "persistence", at=record["time"].values[n], **options) for n in rows]
+    return [forecast.assign_attrs(model="mine") for forecast in made]
+
+
+def assert_scores_like_persistence(scores, label):
+    mine, live = (rows_where(scores, model=model, lead=None)["value"] for model in (label, "persistence"))
+    assert mine.notna().sum() > 20
+    np.testing.assert_allclose(mine, live, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("layout", ["cf", "pysteps"])
+def test_stored_files_score_like_the_model_that_made_them(grid, tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(stored, "_MOST_BYTES_KEPT", 10_000)
+    for number, forecast in enumerate(forecasts_of(grid, (4, 8, 12), lead="15min")):
+        rainahead.write(forecast, tmp_path / f"{number}.nc", layout=layout)
+    scores = rainahead.verify(grid, forecast=tmp_path)
+    assert scores.attrs["cases"]["scored"] == 3
+    assert_scores_like_persistence(scores, scores["model"].iloc[0])
+
+
+def test_the_command_takes_forecasts_as_a_shell_expands_them(grid, tmp_path, run):
+    grid.to_netcdf(tmp_path / "radar.nc")
+    paths = [tmp_path / f"{number}.nc" for number in range(3)]
+    for path, forecast in zip(paths, forecasts_of(grid, (4, 8, 12), lead="10min"), strict=True):
+        rainahead.write(forecast, path)
+    code, out, err = run("verify", tmp_path / "radar.nc", "--forecast", *paths)
+    assert (code, "3 scored" in err, "mine" in out) == (0, True, True)
+
+
+def test_stations_are_matched_by_name():
+    record = stormy_stations(days=4, stations=3)
+    backwards = [made.isel(station=[2, 1, 0]) for made in forecasts_of(record, range(5, 150, 12))]
+    assert_scores_like_persistence(rainahead.verify(record, forecast=backwards), "mine")
+
+
+def test_members_alone_stand_in_for_everything(grid):
+    (made,) = forecasts_of(grid, [5], lead="5min")
+    members = (made["rain"].expand_dims(realization=2) * np.float32([0, 2])[:, None, None, None]).to_dataset(
+        name="rain_members"
+    )
+    scores = rows_where(rainahead.verify(grid, forecast=members.assign_attrs(model="two")))
+    two, persistence = (scores[scores["model"] == m].groupby("score").first() for m in ("two", "persistence"))
+    assert set(two["variable"]) == {"rain_members", "observed"}
+    assert two["value"]["rmse"] == pytest.approx(persistence["value"]["rmse"])
+    assert persistence["value"]["crps"] == pytest.approx(persistence["value"]["mae"])
+
+
+def test_cells_beyond_a_smaller_forecast_are_missing(grid):
+    (made,) = forecasts_of(grid, [5], lead="5min")
+    scores = rainahead.verify(grid, forecast=made.isel(x=slice(6, None)))
+    assert rows_where(scores, model="mine", score="missing_share")["value"].item() == 0.25
+
+
+def test_forecasts_that_do_not_fit_are_refused(grid):
+    first, second = forecasts_of(grid, (4, 8), lead="10min")
+    late = first.assign_coords(forecast_reference_time=pd.Timestamp("2030-01-01"))
+    for forecast, message in [
+        (first.assign_coords(x=first["x"] + 500), "another grid"),
+        (first.isel(x=slice(None, None, 2)), "another grid"),
+        ([first, first], "both by mine"),
+        ([first, second.isel(time=[0])], "differs"),
+        (late, "2030-01-01"),
+    ]:
+        with pytest.raises(RainaheadError, match=message):
+            rainahead.verify(grid, forecast=forecast)

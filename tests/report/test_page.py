@@ -1,0 +1,54 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated import drifting_grid, grid_of, stormy_stations
+
+import rainahead
+from rainahead.models.interface import Provenance
+from rainahead.models.persistence import Persistence
+
+
+class Trained(Persistence):
+    provenance = Provenance(
+        notes=("Optimistic: <b>random</b> blocks.",),
+        curves=(
+            {"step": 1, "training": 0.9, "validation": None},
+            {"step": 2, "training": 0.5, "validation": 0.6},
+        ),
+    )
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(tmp_path):
+    label = '=1+1;<script>$\\x$"'
+    scores = rainahead.verify(drifting_grid(16, (16, 20)), {label: Trained()}, lead="10min", output=tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "Optimistic: &lt;b&gt;random" in page
+    assert {source[:11] for source in re.findall(r'src="([^"]*)"', page)} == {"data:image/"}
+    for title in ("Skill against lead", "Performance diagram", "Power spectrum", "Training of", "13 scored"):
+        assert title in page
+    saved = pd.read_csv(tmp_path / "scores.csv")
+    assert saved["model"][0] == f"'{label}"
+    np.testing.assert_allclose(saved["value"], scores["value"])
+
+
+def test_a_station_report_has_series_scatter_and_storms(tmp_path):
+    record = stormy_stations(days=6).assign_coords(station=["<i>$x^$"])
+    rainahead.verify(record, "persistence", variables="total", output=tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for text in ("&lt;i&gt;$x^$: total at +1h", "persistence: total at +1h", "Storms detected"):
+        assert text in page
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+@pytest.mark.parametrize("shape", [(3, 1, 9), (8, 6, 6)])
+def test_a_dry_tiny_grid_gets_a_report(tmp_path, run, shape):
+    grid_of(np.zeros(shape, np.float32)).to_netcdf(tmp_path / "dry.nc")
+    code, out, _ = run(
+        "verify", tmp_path / "dry.nc", "--model", "persistence", "--lead", "5min", "-o", tmp_path
+    )
+    assert code == 0
+    assert re.search(r"CSI >= 0.5 +n/a +n/a", out)
+    assert (tmp_path / "report.html").is_file()
