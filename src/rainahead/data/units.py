@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import pandas as pd
@@ -81,6 +82,7 @@ class RainUnits:
         return self.scale * (HOUR / interval if self.kind == "amount" else 1)
 
 
+@lru_cache(maxsize=256)
 def rain_units(text: str) -> RainUnits | None:
     """What units like mm, 0.1mm, mm/h, mm/5min, kg m-2 s-1 or dBZ mean; None if they are not rain's."""
     factor, unit = _factor_and_unit(text)

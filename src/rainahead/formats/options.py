@@ -1,8 +1,8 @@
 """The options of `read`. Each field is also an option of every command that reads files."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from rainahead.formats.grid.options import GridOptions
 from rainahead.formats.station.options import StationOptions
@@ -15,5 +15,30 @@ class ReadOptions(GridOptions, StationOptions):
     units: str | None = Field(
         None, description="Units of the rain where a file does not say: mm, mm/h, 0.1mm ..."
     )
+    interval: Any = Field(None, description="The span that each rain value covers, if not the step.")
+    stamps: Literal["start", "middle", "end"] | None = Field(
+        None, description="What a stamp marks of its interval where a file does not say: start, middle, end."
+    )
     start: Any = Field(None, description="Read nothing before this UTC time.")
     end: Any = Field(None, description="Read nothing after this UTC time.")
+
+    @field_validator("start", "end", "interval")
+    @classmethod
+    def _parse_time(cls, value: Any, info: Any) -> Any:
+        from rainahead.data.times import parse_duration, parse_instant
+
+        if value is None:
+            return None
+        parse = parse_duration if info.field_name == "interval" else parse_instant
+        return parse(value, name=info.field_name)
+
+    @field_validator("stamps", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_period(self) -> Self:
+        if self.start is not None and self.end is not None and self.start > self.end:
+            raise ValueError("The start lies after the end")
+        return self

@@ -1,51 +1,165 @@
 """From whatever a user has to Observations."""
 
-import glob
+import logging
 import os
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import Observations, make_observations
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Observations
+from rainahead.formats.gathering import Gatherer
+from rainahead.formats.grid.assembly import assemble, by_grid
+from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.naming import name_variables
+from rainahead.formats.grid.timing import interval_of_layer, stamps_of
+from rainahead.formats.input_file import InputFile, NoRainError
+from rainahead.formats.listing import list_files
+from rainahead.formats.objects import as_dataset, object_layers, passes_through
 from rainahead.formats.options import ReadOptions
+from rainahead.formats.period import EmptyPeriodError, Period
+from rainahead.formats.probing import Found
+
+log = logging.getLogger(__name__)
 
 One: TypeAlias = str | os.PathLike[str] | xr.Dataset | xr.DataArray | pd.DataFrame
 Source: TypeAlias = One | Sequence[One]
+_Object: TypeAlias = xr.Dataset | pd.DataFrame
 
 
 def read_record(
     source: Source, options: ReadOptions, *, until: pd.Timestamp | None = None, frames: int | None = None
 ) -> Observations:
-    return read_records(source, options)[0].sel(time=slice(None, until))
+    """One record, with nothing after `until`. With `frames`, a grid's older stamps may be left out."""
+    ends = [end for end in (options.end, until) if end is not None]
+    period = Period(options.start, min(ends, default=None), frames)
+    paths, objects = _paths_and_objects(source)
+    if not paths and len(objects) == 1 and isinstance(only := objects[0], xr.Dataset):
+        if passes_through(only, options):
+            return period.cut(only)
+    layers, files, notes = _find(paths, options, period, alone=not objects)
+    stations: list[InputFile | _Object] = list(files)
+    for item in objects:
+        own = object_layers(item, options) if isinstance(item, xr.Dataset) else []
+        layers += own
+        stations += [] if own else [item]
+    if layers and stations:
+        odd = stations[0].label if isinstance(stations[0], InputFile) else "an object given with it"
+        raise RainaheadError(f"{layers[0].label} holds a grid, and {odd} does not. Give one kind at a time.")
+    if layers:
+        return assemble(layers, options, period, notes)
+    return period.cut(_stations(stations, options, as_one=True)[0])
 
 
 def read_records(source: Source, options: ReadOptions) -> list[Observations]:
-    records = []
-    stations: list[Any] = []
-    for item in source if isinstance(source, list | tuple) else [source]:
-        if isinstance(item, xr.DataArray):
-            item = item.to_dataset(name=item.name or "rain")
-        if isinstance(item, xr.Dataset) and ("step" in item.attrs or "y" in item.dims):
-            records.append(item if "step" in item.attrs else make_observations(item))
-        elif isinstance(item, xr.Dataset | pd.DataFrame):
-            stations.append(item)
-        else:
-            for path in map(Path, sorted(glob.glob(os.fspath(item)))):  # type: ignore[arg-type]  # noqa: PTH207
-                if path.is_dir() and path.suffix != ".zarr":
-                    records += read_records(sorted(path.iterdir()), options)
-                elif (
-                    path.suffix in (".nc", ".zarr")
-                    and "y" in (opened := xr.open_dataset(path, cache=False)).dims
-                ):
-                    rain = opened["rain"].astype("float32")
-                    records.append(make_observations(opened.assign(rain=rain)))
-                else:
-                    stations.append(path)
-    if stations:
-        from rainahead.formats.station.reading import read_stations
-
-        records.append(read_stations(stations, options))
+    """A record for each grid, interval and set of stations in the files, and for each object."""
+    period = Period(options.start, options.end)
+    paths, objects = _paths_and_objects(source)
+    layers, files, notes = _find(paths, options, period, alone=not objects)
+    records: list[Observations] = []
+    failures: list[RainaheadError] = []
+    for group in by_grid(layers):
+        try:
+            for part in _by_interval(group, options, period):
+                records.append(assemble(part, options, period, notes))
+        except (NoRainError, EmptyPeriodError) as error:
+            failures.append(error)
+    for item in [*(_stations(files, options, as_one=False) if files else ()), *objects]:
+        try:
+            is_given = any(item is given for given in objects)
+            records.append(read_record(item, options) if is_given else period.cut(item))
+        except EmptyPeriodError as error:
+            failures.append(error)
+    if not records:
+        raise failures[0]
+    for failure in failures:
+        log.warning("Some data is left out. %s", failure)
     return records
+
+
+def files_of(source: Source) -> list[str]:
+    paths, _ = _paths_and_objects(source)
+    return list_files(paths) if paths else []
+
+
+def _paths_and_objects(source: Source) -> tuple[list[str], list[_Object]]:
+    is_one = isinstance(source, str | bytes | xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series)
+    paths: list[str] = []
+    objects: list[_Object] = []
+    for item in source if isinstance(source, Iterable) and not is_one else [source]:
+        if isinstance(item, str | os.PathLike):
+            paths.append(os.fspath(item))
+        elif isinstance(item, xr.Dataset | xr.DataArray):
+            objects.append(as_dataset(item))
+        elif isinstance(item, pd.DataFrame | pd.Series):
+            objects.append(pd.DataFrame(item))
+        else:
+            raise RainaheadError(
+                f"Cannot read a {type(source).__name__} that is or holds a {type(item).__name__}. "
+                "Give paths, or xarray or pandas objects."
+            )
+    if not paths and not objects:
+        raise RainaheadError("No data was given. Give paths, or xarray or pandas objects.")
+    return paths, objects
+
+
+def _find(
+    paths: list[str], options: ReadOptions, period: Period, *, alone: bool
+) -> tuple[list[Layer], list[InputFile], list[str]]:
+    """The grids, the files that may hold stations, and notes on what was passed over."""
+    found = Gatherer(options, period).gather(list_files(paths)) if paths else Found()
+    others, reasons = found.others, found.passed_over
+    if found.layers and others:
+        others, strays = _sift(others, found.layers, set(paths))
+        reasons += [f"{stray.label}: it is no grid, unlike the files beside it." for stray in strays]
+    if alone and not (found.layers or others):
+        raise RainaheadError(reasons[0] if reasons else f"{paths[0]} holds no data for the period.")
+    notes = [f"Passed over {reason}" for reason in reasons[:3]]
+    notes += [f"Passed over {len(reasons) - 3} more files."] * (len(reasons) > 3)
+    for note in notes:
+        log.warning("%s", note)
+    return found.layers, others, notes
+
+
+def _sift(
+    others: list[InputFile], layers: list[Layer], named: set[str]
+) -> tuple[list[InputFile], list[InputFile]]:
+    """Of the files beside grids, those that were asked for by name, and the strays."""
+    shapes = {_without_digits(layer.label) for layer in layers}
+    if damaged := next((file for file in others if _without_digits(file.label) in shapes), None):
+        raise RainaheadError(
+            f"{damaged.label} is named like the grids beside it, but holds none. Download it again, or remove it."
+        )
+    return [file for file in others if file.name in named], [
+        file for file in others if file.name not in named
+    ]
+
+
+def _without_digits(label: str) -> str:
+    return "".join(letter for letter in label if not letter.isdigit())
+
+
+def _by_interval(layers: list[Layer], options: ReadOptions, period: Period) -> list[list[Layer]]:
+    """Rain of each interval, with the other variables of its files and of files without rain."""
+    named = name_variables(layers, options, [])
+    intervals = {layer.label: interval_of_layer(layer, options, period) for layer in named.get("rain", ())}
+    if len(set(intervals.values()) - {None}) < 2:
+        return [layers]
+    parts = defaultdict(list)
+    for layer in layers:
+        if layer.label in intervals:
+            parts[intervals[layer.label]].append(layer)
+    shared = [layer for layer in layers if layer.label not in intervals]
+    inside = [part for part in parts.values() if period.holds(stamps_of(part)).any()]
+    return [part + shared for part in inside] or [layers]
+
+
+def _stations(
+    sources: Sequence[InputFile | _Object], options: ReadOptions, *, as_one: bool
+) -> list[Observations]:
+    from rainahead.formats.station_files import station_records
+
+    return station_records(sources, options, as_one=as_one)

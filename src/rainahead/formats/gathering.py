@@ -1,0 +1,117 @@
+"""Probes the files that a period needs, and as few others as their names allow."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from itertools import groupby
+from operator import iadd, itemgetter
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.progress import progress
+from rainahead.formats.grid.timing import stamps_of
+from rainahead.formats.input_file import InputFile
+from rainahead.formats.listing import may_hold_data
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.period import Period
+from rainahead.formats.probing import Found, probe
+from rainahead.formats.stamps import Family, families, key_time
+
+ProbeAll = Callable[[Iterable[str]], Found]
+_MANY_FILES = 200
+
+
+class Gatherer:
+    def __init__(self, options: ReadOptions, period: Period) -> None:
+        self.options, self.period = options, period
+        self.importer = None
+        if options.importer:
+            from rainahead.formats.grid.importer import Importer
+
+            self.importer = Importer(options)
+
+    def gather(self, names: list[str], archive: InputFile | None = None) -> Found:
+        def probe_all(some: Iterable[str]) -> Found:
+            found = Found()
+            for name in some:
+                found += self._probe(InputFile(name, archive))
+            return found
+
+        if len(names) == 1 or self.period == Period():
+            return probe_all(_shown(sorted(names)) if archive is None else sorted(names))
+        stamped, unstamped = families(names, self.options.time_pattern)
+        found = probe_all(unstamped)
+        for family in sorted(stamped, key=itemgetter(0)):
+            found += self._from_family(family, probe_all)
+        return found
+
+    def _probe(self, file: InputFile) -> Found:
+        if (found := probe(file, self.options, self.importer)) is not None:
+            return found
+        members = [
+            name
+            for name in file.members()
+            if file.is_one_file or all(map(may_hold_data, PurePosixPath(name).parts))
+        ]
+        if not members:
+            raise RainaheadError(f"{file.label}: the archive holds no data file. Download it again.")
+        return self.gather(members, file)
+
+    def _from_family(self, family: Family, probe_all: ProbeAll) -> Found:
+        """Names give only the order. They may be in local time or mark a start, so contents say where to stop."""
+        period = self.period.widened()
+        split = len(family)
+        if period.end is not None:
+            split = bisect_right(family, period.end, key=lambda entry: key_time(entry[0]) or pd.Timestamp.min)
+        found = self._earlier(_same_stamp(reversed(family[:split])), probe_all)
+        later = self._later(_same_stamp(family[split:]), probe_all, is_all=not split)
+        found += Found(later.layers) if found.layers else later
+        return found
+
+    def _earlier(self, groups: Iterator[list[str]], probe_all: ProbeAll) -> Found:
+        wide, start = self.period.widened(), self.period.start
+        parts, seen, reached_start = [], set(), False
+        for names in groups:
+            try:
+                parts.append(own := probe_all(names))
+            except RainaheadError:
+                if reached_start:
+                    break
+                raise
+            if not own.layers or not (times := stamps_of(own.layers)).size:
+                continue
+            seen.update(times[wide.holds(times)].tolist())
+            # One stamp more than is asked for: a running total needs it, and a start stamp moves on.
+            if len(seen) > (wide.frames or np.inf) or (wide.start is not None and times[0] < wide.start):
+                break
+            reached_start = start is not None and times[0] <= start
+        return reduce(iadd, reversed(parts), Found())
+
+    def _later(self, groups: Iterator[list[str]], probe_all: ProbeAll, *, is_all: bool) -> Found:
+        found, before_end = Found(), Period(end=self.period.widened().end)
+        for names in groups:
+            try:
+                found += (own := probe_all(names))
+            except RainaheadError as error:  # what lies after the end must not matter, even if half written
+                found.passed_over += [str(error)] * is_all
+                break
+            if own.layers and not before_end.holds(stamps_of(own.layers)).any():
+                break
+        return found
+
+
+def _same_stamp(entries: Iterable[tuple[str, str]]) -> Iterator[list[str]]:
+    return (sorted(path for _, path in group) for _, group in groupby(entries, key=itemgetter(0)))
+
+
+def _shown(names: list[str]) -> Iterator[str]:
+    if len(names) < _MANY_FILES:
+        yield from names
+        return
+    with progress("Reading headers") as report:
+        for done, name in enumerate(names):
+            report(done / len(names))
+            yield name

@@ -1,0 +1,180 @@
+"""From the layers of many files to a record."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import DIMENSIONS, UNITS, Observations, make_observations
+from rainahead.data.times import HOUR
+from rainahead.formats.grid.axes import Grid, cut_to_box
+from rainahead.formats.grid.conversion import Humidity, other_converter, rain_converter
+from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.naming import name_variables
+from rainahead.formats.grid.running_totals import ALSO_RUNNING, Increments, are_running
+from rainahead.formats.grid.series import Series, Take, lazy_variable
+from rainahead.formats.grid.timing import common_interval, stamps_of, to_ends, within
+from rainahead.formats.input_file import blaming
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.period import Period
+
+Named = dict[str, list[Layer]]
+
+
+def assemble(
+    layers: Sequence[Layer], options: ReadOptions, period: Period, notes: Sequence[str]
+) -> Observations:
+    """One record. Its stamps are the rain's, or without rain those of all variables."""
+    notes = list(notes)
+    named = name_variables(_near(layers, period), options, notes)
+    if "rain" in named:
+        interval = common_interval(named["rain"], options, period)
+        named = to_ends(named, options, interval)
+    else:
+        interval = None
+    may_run = options.running_totals or any(one.running_totals is not False for one in named.get("rain", ()))
+    # The first hour of a running total needs the stamp before it.
+    named = within(named, period, period.widened(earlier=24 * HOUR) if may_run else period.widened())
+    leading = named.get("rain") or [layer for group in named.values() for layer in group]
+    grid, named = _on_one_grid(named, leading[0], options, notes)
+    times = stamps_of(leading)
+    running = bool(may_run) and "rain" in named and _are_running(named["rain"], options)
+    frame = _frame(times, grid, leading[0], None if running else interval, running=running)
+    takes = _takes(named, times, frame, options, notes, running=running)
+
+    shape = (len(times), *grid.shape)
+    variables = {name: lazy_variable(take, shape, _attrs(name, named, grid)) for name, take in takes.items()}
+    record = frame.assign(variables) if "rain" in takes else frame.drop_vars("rain").assign(variables)
+    told = [line for layer in leading for line in str(layer.attrs.get("notes", "")).splitlines()]
+    record.attrs = leading[0].attrs | frame.attrs
+    if told or notes:
+        record.attrs["notes"] = "\n".join(dict.fromkeys([*told, *notes]))
+    record.encoding["read_from"] = _origins(named, leading)
+    record = period.cut(record)
+    return record.load() if all(layer.in_memory for layer in layers) else record
+
+
+def by_grid(layers: Sequence[Layer]) -> list[list[Layer]]:
+    groups: list[list[Layer]] = []
+    for layer in layers:
+        if group := next((group for group in groups if group[0].grid.matches(layer.grid)), None):
+            group.append(layer)
+        else:
+            groups.append([layer])
+    return groups
+
+
+def _near(layers: Sequence[Layer], period: Period) -> Sequence[Layer]:
+    """Files from far outside the period have no say in what is read."""
+    if period.start is None and period.end is None:
+        return layers
+    wide = period.widened(earlier=24 * HOUR)
+    near = [layer for layer in layers if not layer.times.size or wide.holds(layer.times).any()]
+    if not any(layer.times.size for layer in near) and any(layer.times.size for layer in layers):
+        raise period.is_empty(stamps_of(layers))
+    return near
+
+
+def _on_one_grid(named: Named, first: Layer, options: ReadOptions, notes: list[str]) -> tuple[Grid, Named]:
+    kept: Named = defaultdict(list)
+    cuts: dict[int, Grid] = {}
+    for name, layers in named.items():
+        for layer in layers:
+            if options.bbox and id(layer.grid) not in cuts:
+                with blaming(layer.label):
+                    cuts[id(layer.grid)] = cut_to_box(layer.grid, options.bbox)
+            grid = cuts.get(id(layer.grid), layer.grid)
+            if not kept or grid.matches(next(iter(kept.values()))[0].grid):
+                kept[name].append(layer if grid is layer.grid else replace(layer, grid=grid))
+            elif name in UNITS:
+                raise RainaheadError(
+                    f"The grids differ: {first.label} has {first.grid}, and {layer.label} has {layer.grid}. "
+                    "Give files of one grid."
+                )
+            else:
+                notes.append(f"Left out {layer.name}, which lies on another grid.")
+    return next(iter(kept.values()))[0].grid, kept
+
+
+def _are_running(rain: list[Layer], options: ReadOptions) -> bool:
+    if options.running_totals is not None:
+        return options.running_totals
+    said = {layer.running_totals for layer in rain}
+    if unsure := [layer for layer in rain if layer.running_totals is None]:
+        converters = [rain_converter(layer, options, HOUR) for layer in unsure]
+        said.add(are_running(Series(unsure, converters, stamps_of(unsure)), unsure[0].grid, unsure[0].label))
+    if {True, False} <= said:
+        raise RainaheadError(
+            f"Of {rain[0].label} to {rain[-1].label}, some hold running totals and some do not. Read them apart."
+        )
+    return True in said
+
+
+def _frame(
+    times: np.ndarray, grid: Grid, first: Layer, interval: pd.Timedelta | None, *, running: bool
+) -> xr.Dataset:
+    """The checked record, with a stand-in for the rain: converting amounts needs the step first."""
+    step = first.step or (HOUR if running and len(times) == 1 else None)
+    if len(times) == 2 and interval is not None and times[1] - times[0] < 0.85 * (step or interval):
+        step = pd.Timedelta(times[1] - times[0])
+    nothing = np.broadcast_to(np.float32(0), (len(times), *grid.shape))
+    dataset = xr.Dataset({"rain": (DIMENSIONS["grid"], nothing)}, {"time": times, **grid.coords()})
+    with blaming(f"{first.label} and the data with it"):
+        return make_observations(dataset, step=step, interval=interval)
+
+
+def _takes(
+    named: Named,
+    times: np.ndarray,
+    frame: xr.Dataset,
+    options: ReadOptions,
+    notes: list[str],
+    *,
+    running: bool,
+) -> dict[str, Take]:
+    interval = pd.Timedelta(frame.attrs["interval"]) if "interval" in frame.attrs else None
+    takes: dict[str, Take] = {}
+    for name, layers in named.items():
+        converters: list[Any] = [
+            rain_converter(layer, options, interval) if name == "rain" else other_converter(layer, name)
+            for layer in layers
+        ]
+        if None in converters:
+            odd = layers[converters.index(None)]
+            notes.append(f"Left out {odd.name}, whose units ({odd.units or 'none'}) are unknown for {name}.")
+            continue
+        takes[name] = series = Series(layers, converters, times)
+        series.check_first_duplicate()
+        if running and (name == "rain" or name in ALSO_RUNNING):
+            takes[name] = increments = Increments.of(series, interval, never_negative=name == "rain")
+            if name == "rain":
+                notes.append("Totals that run on from 00 UTC were turned into what each step added.")
+                if increments.unknown.all():
+                    raise RainaheadError(
+                        f"{layers[0].label} holds totals that run on from 00 UTC, and no stamp has the one "
+                        "before it. Download consecutive hours."
+                    )
+    if "humidity" not in takes and {"temperature", "dew_point"} <= set(takes):
+        takes["humidity"] = Humidity(takes["temperature"], takes["dew_point"])
+    if not takes:
+        raise RainaheadError(f"{layers[0].label} holds nothing to read. {notes[-1]}")
+    return takes
+
+
+def _attrs(name: str, named: Named, grid: Grid) -> dict[str, Any]:
+    units = "K" if name == "dew_point" else UNITS.get(name) or named[name][0].units
+    return ({"units": units} if units else {}) | ({"grid_mapping": "crs"} if grid.crs else {})
+
+
+def _origins(named: Named, leading: list[Layer]) -> dict[str, Any]:
+    """For `inspect`."""
+    return {
+        "files": list(dict.fromkeys(layer.label for layers in named.values() for layer in layers)),
+        "formats": list(dict.fromkeys(layer.format for layer in leading)),
+        "variables": {name: (layers[0].name, layers[0].units) for name, layers in named.items()},
+    }

@@ -1,0 +1,183 @@
+"""The grids in a CF dataset, whether it came from NetCDF, Zarr or an xarray object."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.times import HOUR, parse_duration
+from rainahead.formats.grid.cf_place import find_grid, is_position, map_dimensions
+from rainahead.formats.grid.cf_time import Timing, find_timing, refuse_monthly_means
+from rainahead.formats.grid.layer import Layer, Packing, one_time
+from rainahead.formats.grid.stored import Container, Stored
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.prepared import VERSION_KEY
+from rainahead.formats.stamps import time_in_name
+
+CREDITS = ("title", "source", "institution", "license", "licence", "references")
+_NETCDF_FILL = {"i2": -32767, "i4": -2147483647, "f4": 9.969209968386869e36, "f8": 9.969209968386869e36}
+
+
+def cf_layers(container: Container, options: ReadOptions) -> list[Layer]:
+    """Every variable that is a map. None is, where the dataset holds stations."""
+    described = [container.attrs, *(variable.attrs for variable in container.variables.values())]
+    no_data = {word for attrs in described for word in str(attrs.get("coordinates", "")).split()}
+    maps = {
+        name: (variable, dims)
+        for name, variable in container.variables.items()
+        if len(variable.dims) > 1 and variable.dtype.kind in "fiub" and not is_position(name)
+        if name not in no_data and (dims := map_dimensions(container, variable))
+    }
+    most = max((len(variable.dims) for variable, _ in maps.values()), default=0)
+    grids: dict[tuple[str, str], Any] = {}
+    timings: dict[tuple[str, ...], Timing] = {}
+    layers: list[Layer] = []
+    for name, (variable, dims) in maps.items():
+        others = tuple(dim for dim in variable.dims if dim not in dims)
+        if dims not in grids:
+            grids[dims] = find_grid(container, variable, dims)
+        grid, note = grids[dims]
+        layer = _describe(container, name, grid, note)
+        if not others and most > 2:
+            layers.append(replace(layer, refusal="does not change with time"))
+            continue
+        if others not in timings:
+            timings[others] = find_timing(container, others) or _timing_from_name(container, options)
+        refuse_monthly_means(variable, container, timings[others])
+        layers += _along_time(container, layer, dims, timings[others])
+    return layers
+
+
+def _timing_from_name(container: Container, options: ReadOptions) -> Timing:
+    if container.format == "xarray":
+        raise RainaheadError("it has no time coordinate. Give it one that holds dates.")
+    return Timing((), one_time(time_in_name(container.label, options.time_pattern)).reshape(()))
+
+
+def _describe(container: Container, name: str, grid: Any, note: str | None) -> Layer:
+    variable, is_prepared = container.variables[name], VERSION_KEY in container.attrs
+    attrs = {key: container.attrs[key] for key in CREDITS if isinstance(container.attrs.get(key), str)}
+    if notes := note or (is_prepared and container.attrs.get("notes")):
+        attrs["notes"] = notes
+    units = variable.text("units") or variable.text("Units") or variable.text("unit") or None
+    if container.format == "xarray" and name == "rain" and not units:
+        units = "mm h-1"  # in Python, that is what this name means
+    # Only in ERA5 does a total say nothing of its span: an hour, or in ERA5-Land the day so far.
+    is_era5 = name.lower() in ("tp", "total_precipitation") and not is_prepared
+    is_era5 &= units == "m" or "GRIB_paramId" in variable.attrs
+    step, interval = (_duration(container.attrs.get(key)) for key in ("step", "interval"))
+    return Layer(
+        container.label,
+        container.format,
+        name,
+        np.array([], "datetime64[ns]"),
+        grid,
+        partial(_read, variable, (), ()),
+        _packing(variable),
+        units,
+        variable.text("standard_name") or None,
+        interval=HOUR if is_era5 else interval if step else None,
+        step=step if interval else None,
+        stamps="end" if is_era5 or is_prepared else None,
+        running_totals=None if is_era5 else False,
+        in_memory=container.in_memory,
+        attrs=attrs,
+    )
+
+
+def _duration(text: Any) -> pd.Timedelta | None:
+    try:
+        return parse_duration(text) if isinstance(text, str) else None
+    except RainaheadError:  # another program's attribute of the same name
+        return None
+
+
+def _along_time(container: Container, layer: Layer, dims: tuple[str, str], timing: Timing) -> Iterator[Layer]:
+    """One layer for each forecast step and each ERA5 version, which the file keeps side by side."""
+    variable = container.variables[layer.name]
+    sizes = dict(zip(variable.dims, variable.shape, strict=True))
+    along = timing.dims[0] if timing.dims else None
+    extra = [dim for dim in variable.dims if dim not in (*dims, along)]
+    if several := [dim for dim in extra if sizes[dim] != 1 and dim not in (*timing.dims, "expver")]:
+        yield replace(layer, refusal=f"has {sizes[several[0]]} values along {several[0]}")
+        return
+    if timing.interval is not None or timing.stamps:
+        layer = replace(layer, interval=timing.interval or layer.interval, stamps=timing.stamps)
+    order = tuple(variable.dims.index(dim) for dim in (along, *dims) if dim)
+    for position in itertools.product(*(range(sizes[dim]) for dim in extra)):
+        at = dict(zip(extra, position, strict=True))
+        read = partial(_read, variable, order, tuple(at.get(dim, 0) for dim in variable.dims))
+        times = np.atleast_1d(timing.times[tuple(at.get(dim, slice(None)) for dim in timing.dims)]).copy()
+        if len(timing.dims) > 1:
+            _drop_padding(times, read)
+        preliminary = np.broadcast_to(_is_preliminary(container, at), times.shape)
+        for flag in sorted(set(preliminary.tolist())):
+            own = np.where(preliminary == flag, times, np.datetime64("NaT"))
+            yield replace(layer, times=own, read=read, preliminary=flag)
+
+
+def _drop_padding(times: np.ndarray, read: Any) -> None:
+    """cfgrib fills the first and the last run of time x step with empty frames."""
+    for frame in (0, len(times) - 1):
+        if np.isnan(read(slice(frame, frame + 1), slice(None), slice(None))).all():
+            times[frame] = np.datetime64("NaT")
+
+
+def _is_preliminary(container: Container, at: dict[str, int]) -> np.ndarray:
+    version = container.variables.get("expver")
+    if version is None or len(version.dims) > 1:
+        return np.array(False)
+    values = version.values()[at["expver"]] if "expver" in at else version.values()
+    return np.char.endswith(np.asarray(values).astype(str), "5")
+
+
+def _read(variable: Stored, order: tuple[int, ...], fixed: tuple[int, ...], *wanted: slice) -> np.ndarray:
+    key: list[Any] = list(fixed)
+    for axis, part in zip(order, wanted[-len(order) :], strict=True):
+        key[axis] = part
+    stored = np.asarray(variable.take(tuple(key))).transpose(np.argsort(np.argsort(order)))
+    if _is_unsigned(variable):
+        stored = stored.view(f"u{stored.dtype.itemsize}")
+    return stored if len(order) == 3 else stored[None]
+
+
+def _is_unsigned(variable: Stored) -> bool:
+    return variable.dtype.kind == "i" and variable.text("_Unsigned").lower() == "true"
+
+
+def _packing(variable: Stored) -> Packing:
+    attrs, dtype = variable.attrs, variable.dtype
+    codes = [code for key in ("_FillValue", "missing_value") for code in _numbers(attrs.get(key, ()))]
+    valid = _numbers(
+        attrs.get("valid_range", (attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)))
+    )
+    if _is_unsigned(variable):
+        dtype = np.dtype(f"u{dtype.itemsize}")
+        codes, valid = [code % 256**dtype.itemsize for code in codes], []
+    is_whole = dtype.kind in "iu"
+    if not codes:  # what a writer leaves where it declared nothing
+        codes = [np.iinfo(dtype).max] if is_whole else []
+        codes += [_NETCDF_FILL[dtype.str[1:]]] if dtype.str[1:] in _NETCDF_FILL else []
+    scale, offset = (
+        _numbers(attrs.get(key, usual))[0] for key, usual in (("scale_factor", 1), ("add_offset", 0))
+    )
+    # Files disagree on whether a valid range is packed, so it counts only where its type shows that it is.
+    kinds = {np.asarray(attrs[key]).dtype.kind for key in attrs if key.startswith("valid_")}
+    has_range = len(valid) == 2 and is_whole and kinds and kinds <= set("iu")
+    return Packing(
+        scale,
+        offset,
+        tuple({int(code) if is_whole else code for code in codes if math.isfinite(code)}),
+        valid=(valid[0], valid[1]) if has_range else None,
+        whole_numbers=is_whole,
+    )
+
+
+def _numbers(value: Any) -> list[float]:
+    return np.ravel(value).astype(np.float64).tolist()

@@ -1,0 +1,143 @@
+"""The stamps of a CF dataset, and the span that each covers."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.formats import limits
+from rainahead.formats.grid.stored import Container, Stored
+
+_NAMES = ("valid_time", "end_time", "time")
+# IMERG calls its calendar julian, which counts days like ours from 1901 to 2099.
+_REAL_CALENDARS = ("", "standard", "gregorian", "proleptic_gregorian", "julian")
+MONTHLY = "it holds monthly means, which are no input for a nowcast. Download hourly or faster data."
+
+
+@dataclass(frozen=True)
+class Timing:
+    dims: tuple[str, ...]
+    times: np.ndarray
+    interval: pd.Timedelta | None = None
+    stamps: str | None = None
+
+
+def find_timing(container: Container, dims: tuple[str, ...]) -> Timing | None:
+    """The times of a variable that has these dimensions beside its y and x; None if the file has none."""
+    found = {
+        name: variable
+        for name, variable in container.variables.items()
+        if set(variable.dims) <= set(dims) and _is_time(variable)
+    }
+    if not found:
+        if "date" in dims:
+            raise RainaheadError(MONTHLY)
+        if axis := next((name for name in dims if "time" in name.lower()), None):
+            raise RainaheadError(f"{axis} holds no dates. Give it units like 'minutes since 2020-01-01'.")
+        return None
+    name = min(found, key=lambda name: _rank(name, found[name]))
+    variable = found[name]
+    if not 0 < np.prod(variable.shape) <= limits.STAMPS:
+        count = f"{np.prod(variable.shape):,} stamps"
+        raise RainaheadError(f"it holds {count}, and a file may hold 1 to {limits.STAMPS:,}. Give another.")
+    return _with_span(container, name, Timing(variable.dims, _decode(variable)), found)
+
+
+def refuse_monthly_means(variable: Stored, container: Container, timing: Timing) -> None:
+    kind = variable.text("GRIB_stepType")
+    months = timing.times.astype("datetime64[M]")
+    on_first_days = (timing.times.astype("datetime64[D]") == months).all()
+    distinct = np.unique(months).size
+    if (
+        kind in ("avgad", "avgua", "avgid", "avgas")
+        or re.search(r"TimeInterval=MONTH|monthly-means|\bmoda\b", _origin(container))
+        or (not kind and distinct > 1 and (on_first_days or 2 < distinct == months.size))
+        or (timing.interval is not None and timing.interval >= pd.Timedelta(days=28))
+    ):
+        raise RainaheadError(MONTHLY)
+
+
+def _origin(container: Container) -> str:
+    return f"{container.attrs.get('FileHeader', '')} {container.attrs.get('history', '')}"
+
+
+def _is_time(variable: Stored) -> bool:
+    if variable.dtype.kind == "O" and len(variable.shape) == 1 and variable.shape[0]:
+        return hasattr(np.ravel(variable.take(slice(1)))[0], "year")
+    return variable.dtype.kind == "M" or " since " in variable.text("units").lower()
+
+
+def _rank(name: str, variable: Stored) -> tuple[int, int]:
+    named = _NAMES.index(name.lower()) if name.lower() in _NAMES else len(_NAMES)
+    return -len(variable.dims), named + (variable.text("standard_name") != "time") * (named == len(_NAMES))
+
+
+def _with_span(container: Container, name: str, timing: Timing, others: dict[str, Stored]) -> Timing:
+    variable, times = others[name], timing.times
+    bounds = container.variables.get(variable.text("bounds"))
+    if bounds is not None and bounds.shape == (*variable.shape, 2):
+        edges = _decode(bounds, like=variable)
+        if interval := _one_span(np.abs(edges[..., 1] - edges[..., 0])):
+            return Timing(timing.dims, edges.max(axis=-1), interval, "end")
+    if name != "start_time" and (starts := others.get("start_time")) and starts.dims == variable.dims:
+        if interval := _one_span(times - _decode(starts)):
+            return Timing(timing.dims, times, interval, "end")
+    if "IMERG" in (origin := _origin(container)) and "TimeInterval=HALF_HOUR" in origin:
+        return Timing(timing.dims, times, pd.Timedelta(minutes=30), "start")
+    described = f"{name} {variable.text('long_name')}".lower()
+    if re.search(r"\b(start|begin(ning)?)([ _]time\b| of )", described) and "since" not in described:
+        return Timing(timing.dims, times, None, "start")
+    return timing
+
+
+def _one_span(spans: np.ndarray) -> pd.Timedelta | None:
+    # A span may be written as 29:59.
+    seconds = np.ravel(spans / np.timedelta64(1, "s"))
+    seconds = np.where(seconds > 55, np.round(seconds / 60) * 60, seconds)
+    if seconds.min() >= 28 * 86400:
+        raise RainaheadError(MONTHLY)
+    if seconds.min() != seconds.max():
+        raise RainaheadError("its values cover spans of different lengths. Give data of one interval.")
+    return pd.Timedelta(seconds=seconds[0]) if seconds[0] >= 1 else None
+
+
+def _decode(variable: Stored, like: Stored | None = None) -> np.ndarray:
+    values = variable.values()
+    described = variable if variable.text("units") or like is None else like
+    calendar = described.text("calendar").lower()
+    if values.dtype.kind == "O":
+        calendar = getattr(values.flat[0], "calendar", "")
+    if calendar not in _REAL_CALENDARS:
+        raise RainaheadError(f"its calendar {calendar!r} has no real dates. Give observations.")
+    try:
+        if values.dtype.kind == "O":
+            stamps = pd.to_datetime([stamp.isoformat() for stamp in values.flat], format="ISO8601", utc=True)
+            times = stamps.tz_localize(None).as_unit("ns").values.reshape(values.shape)
+        elif values.dtype.kind == "M":
+            times = pd.DatetimeIndex(values.ravel()).as_unit("ns").values.reshape(values.shape)
+        else:
+            times = _count_from_origin(values, described.text("units"), calendar)
+        if np.isnat(times).any():
+            raise ValueError("a stamp is missing")
+    except (ValueError, OverflowError) as error:
+        raise RainaheadError(f"its times are no dates ({error}). Download or make the file again.") from error
+    return times
+
+
+def _count_from_origin(counts: np.ndarray, units: str, calendar: str) -> np.ndarray:
+    import cftime
+
+    if units.lower().startswith("month"):
+        raise RainaheadError(MONTHLY)
+    if units.lower().startswith("nano"):
+        counts, units = counts // 1000, f"micro{units[4:]}"
+    first = int(counts.flat[0])
+    calendar = calendar if calendar == "proleptic_gregorian" else "standard"
+    origin, later = cftime.num2date([first, first + 1], units, calendar)
+    seconds = (counts.astype(np.float64) - first) * (later - origin).total_seconds()
+    if not (np.abs(seconds) < 4e9).all() or not 1800 < origin.year < 2130:
+        raise ValueError("they lie outside 1800 to 2130")
+    start = np.datetime64(origin.isoformat(), "ns")
+    return start + np.round(seconds).astype("timedelta64[s]")

@@ -1,0 +1,109 @@
+"""National formats, through the importers of pysteps. They give no time, so it comes from the name."""
+
+import contextlib
+import inspect
+import io
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError, import_extra
+from rainahead.formats.grid.axes import Grid, grid_from_corner
+from rainahead.formats.grid.layer import Layer, one_time
+from rainahead.formats.grid.projections import parse_projection
+from rainahead.formats.input_file import InputFile, blaming
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.stamps import time_in_name
+
+
+class Importer:
+    """An importer decodes a whole file, so only the first is opened; the others are checked as they load."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+        self.load = partial(_load, str(options.importer), options.importer_options or {})
+        self.first: Layer | None = None
+        _find(str(options.importer), options.importer_options or {})
+
+    def layers(self, file: InputFile) -> list[Layer]:
+        times = one_time(time_in_name(file.name, self.options.time_pattern))
+        if self.first is None:
+            self.first = self._describe(file, times)
+        first = self.first
+        read = partial(_read, self.load, file, first.grid, first.units)
+        return [replace(first, label=file.label, times=times, read=read)]
+
+    def _describe(self, file: InputFile, times: np.ndarray) -> Layer:
+        values, metadata = self.load(file)
+        units, minutes = _units(metadata), metadata.get("accutime")
+        zr = (metadata.get("zr_a"), metadata.get("zr_b"))
+        return Layer(
+            file.label,
+            f"pysteps' {self.options.importer}",
+            "rain",
+            times,
+            _grid(values.shape, metadata),
+            self.load,  # type: ignore[arg-type]
+            units=units,
+            interval=pd.Timedelta(minutes=float(minutes)) if units == "mm" and minutes else None,
+            zr=zr if all(zr) else None,
+        )
+
+
+def _find(name: str, settings: dict[str, Any]) -> Callable[..., Any]:
+    with contextlib.redirect_stdout(io.StringIO()):  # it announces its configuration
+        methods = import_extra("pysteps.io", extra="pysteps", purpose="--importer")
+    try:
+        importer = methods.get_method(name.lower().removeprefix("import_"), "importer")
+        inspect.signature(importer).bind("file", **settings)
+    except ValueError:
+        known = ", ".join(sorted(methods.interface._importer_methods))
+        raise RainaheadError(f"pysteps has no importer {name!r}. It has: {known}.") from None
+    except TypeError as error:
+        raise RainaheadError(f"Importer {name}: {error}. Give it as --importer-options name=value.") from None
+    return importer
+
+
+def _load(name: str, settings: dict[str, Any], file: InputFile) -> tuple[np.ndarray, dict[str, Any]]:
+    importer = _find(name, settings)
+    with blaming(file.label):
+        path = str(file.path)
+        try:
+            values, _, metadata = importer(path, **settings)
+        except Exception as error:  # each importer has its own
+            raise RainaheadError(
+                f"importer {name} cannot read it ({error}). Check the file, --importer and its options."
+            ) from error
+    file.release()
+    return np.ma.filled(values, np.nan), metadata
+
+
+def _units(metadata: dict[str, Any]) -> str | None:
+    if metadata.get("transform") not in (None, "dB" if metadata.get("unit") == "dBZ" else None):
+        raise RainaheadError(f"the importer gives values as {metadata['transform']}. Ask it for plain ones.")
+    return metadata.get("unit")
+
+
+def _grid(shape: tuple[int, ...], metadata: dict[str, Any]) -> Grid:
+    rows, columns = shape
+    unit = str(metadata.get("cartesian_unit") or "m")
+    place: dict[str, Any] = {"in_degrees": unit.startswith("deg")}
+    if text := metadata.get("projection"):
+        place = parse_projection(str(text)).place
+    metres = 1000 if unit == "km" and not place["in_degrees"] else 1
+    west, east, south, north = (metres * float(metadata[edge]) for edge in ("x1", "x2", "y1", "y2"))
+    first, last = (south, north) if metadata.get("yorigin") == "lower" else (north, south)
+    return grid_from_corner(
+        shape, left=west, top=first, width=(east - west) / columns, height=(last - first) / rows, **place
+    )
+
+
+def _read(load: Any, file: InputFile, grid: Grid, units: str | None, *wanted: slice) -> np.ndarray:
+    values, metadata = load(file)
+    if not (_grid(values.shape, metadata).matches(grid) and _units(metadata) == units):
+        raise RainaheadError("its grid or units differ from those of the other files. Read them apart.")
+    return values[None][wanted]

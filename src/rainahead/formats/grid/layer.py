@@ -1,0 +1,87 @@
+"""What every grid format is read into: one variable of one file, as a header and a way to its values."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rainahead.formats.grid.axes import Grid
+
+Read = Callable[[slice, slice, slice], np.ndarray]
+"""Frames, rows and columns in the file's order give (frame, row, column) as stored. It must pickle."""
+
+# Arithmetic on blocks this large stays in the processor's cache.
+_BLOCK_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Packing:
+    """value = offset + scale * stored, but for the codes."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    missing: tuple[float, ...] = ()
+    no_echo: tuple[float, ...] = ()
+    """Codes for "looked, and saw no rain". They become -inf, which is dry as a rate and in dBZ."""
+    valid: tuple[float, float] | None = None
+    whole_numbers: bool = False
+
+    def unpack(self, stored: np.ndarray, values: np.ndarray) -> None:
+        """Write into `values`, which are float32."""
+        if self.offset:
+            values[...] = stored * np.float64(self.scale) + self.offset
+            if self.whole_numbers:  # the code nearest to zero means zero: dry must stay dry
+                np.putmask(values, np.abs(values) < abs(self.scale) * 0.499, 0)
+        else:
+            np.multiply(stored, np.float32(self.scale), out=values, casting="unsafe")
+        for code in self.no_echo:
+            np.putmask(values, stored == code, -np.inf)
+        for code in self.missing:
+            np.putmask(values, stored == code, np.nan)
+        if self.valid:
+            np.putmask(values, (stored < self.valid[0]) | (stored > self.valid[1]), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    label: str
+    """The file, as messages name it."""
+    format: str
+    name: str
+    times: np.ndarray
+    """One per frame in the file; NaT where a frame is not to be used."""
+    grid: Grid
+    read: Read
+    packing: Packing = Packing()
+    units: str | None = None
+    standard_name: str | None = None
+    interval: pd.Timedelta | None = None
+    """The span of each value, where the file states it."""
+    step: pd.Timedelta | None = None
+    stamps: str | None = None
+    """Start, middle or end, where the file states it."""
+    running_totals: bool | None = False
+    """None where only the values can tell."""
+    preliminary: bool = False
+    in_memory: bool = False
+    zr: tuple[float, float] | None = None
+    attrs: dict[str, Any] = field(default_factory=dict)
+    """Credits and notes, for the record."""
+    refusal: str | None = None
+    """Why the variable cannot be used, if so."""
+
+
+def blocks(stored: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Matching small parts of two arrays of (frame, row, column)."""
+    frames, rows, columns = stored.shape
+    frames_at_once, rows_at_once = max(1, _BLOCK_CELLS // (rows * columns)), max(1, _BLOCK_CELLS // columns)
+    for frame in range(0, frames, frames_at_once):
+        for row in range(0, rows, rows_at_once):
+            part = np.s_[frame : frame + frames_at_once, row : row + rows_at_once]
+            yield stored[part], values[part]
+
+
+def one_time(stamp: Any) -> np.ndarray:
+    return np.array([pd.Timestamp(stamp).as_unit("ns").to_datetime64()])

@@ -1,0 +1,64 @@
+"""Projections as PROJ text or WKT, turned into CF attributes in metres."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from rainahead.data.errors import RainaheadError
+
+# KNMI gives the Earth's axes in kilometres, which makes that the unit of the map.
+_RADIUS_IN_KM = re.compile(r"(\+(?:a|b|R)=)(6\d{3}(?:\.\d*)?)(?![\d.e])")
+
+
+@dataclass(frozen=True)
+class Projection:
+    attrs: dict[str, Any] | None
+    """None where the axes are degrees."""
+    metres_per_unit: float = 1.0
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """The arguments for `make_grid`."""
+        return {"in_degrees": self.attrs is None, "crs": self.attrs}
+
+
+@lru_cache(maxsize=32)
+def parse_projection(text: str) -> Projection:
+    import pyproj
+
+    in_metres, scaled = _RADIUS_IN_KM.subn(lambda axis: f"{axis[1]}{float(axis[2]) * 1000:.4f}", text)
+    try:
+        crs = pyproj.CRS.from_user_input(in_metres)
+        if crs.is_geographic and not crs.is_derived:
+            return Projection(None)
+        if not crs.is_projected:
+            raise RainaheadError("its projection is no flat map. Regrid it to metres or degrees first.")
+        metres = crs.axis_info[0].unit_conversion_factor
+        with warnings.catch_warnings(action="ignore"):
+            if metres != 1:
+                others = {name: value for name, value in crs.to_dict().items() if name != "to_meter"}
+                crs = pyproj.CRS.from_dict(others | {"units": "m"})
+            return Projection(plain_attrs(crs.to_cf()), 1000.0 if scaled else metres)
+    except pyproj.exceptions.CRSError as error:
+        raise RainaheadError(f"its projection {text[:120]!r} is not understood. Correct it.") from error
+
+
+@lru_cache(maxsize=32)
+def project(text: str, longitude: float, latitude: float) -> tuple[float, float]:
+    """A point's x and y, in metres or degrees."""
+    import pyproj
+
+    attrs = parse_projection(text).attrs
+    return pyproj.Proj(attrs["crs_wkt"])(longitude, latitude) if attrs else (longitude, latitude)
+
+
+def plain_attrs(attrs: dict[str, Any]) -> dict[str, Any]:
+    """Python numbers and lists, which compare simply and which every writer can store."""
+    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in attrs.items()}
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in plain.items()
+        if isinstance(value, str | int | float | list | tuple) and not name.startswith("_")
+    }

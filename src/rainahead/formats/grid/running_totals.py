@@ -1,0 +1,95 @@
+"""ERA5-Land's totals run on from 00 UTC, and its NetCDF files do not say so."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.formats.grid.axes import Grid
+from rainahead.formats.grid.series import Series
+
+# ERA5-Land's other variables that add up through the day.
+ALSO_RUNNING = frozenset(
+    "e es evabs evaow evatc evavt pev ro sro ssro sf smlt slhf sshf ssr ssrd str strd".split()  # noqa: SIM905
+)
+# In mm. Packing moves a total by less than the first.
+_FALL, _WET = 0.02, 0.05
+_FRAMES_AT_ONCE, _CELLS_A_FRAME = 25, 250_000
+
+
+def day_start(times: np.ndarray) -> np.ndarray:
+    """Where each stamp's total began. The one at 00 UTC holds the whole day before."""
+    return (times - np.timedelta64(1, "s")).astype("datetime64[D]")
+
+
+def are_running(millimetres: Series, grid: Grid, label: str) -> bool:
+    """A running total never falls within a day, and hourly rain soon does. Failing that, the grid tells."""
+    wet_cells = wet_frames = 0
+    times = millimetres.times
+    same_day = day_start(times[1:]) == day_start(times[:-1])
+    rows, columns = map(np.arange, grid.shape)
+    rows = rows[:: max(1, rows.size * columns.size // _CELLS_A_FRAME)]
+    for last in range(len(times) - 1, 0, 1 - _FRAMES_AT_ONCE):
+        positions = np.arange(max(0, last + 1 - _FRAMES_AT_ONCE), last + 1)
+        if not (pairs := same_day[positions[:-1]]).any():
+            continue
+        totals = millimetres(positions, rows, columns)
+        before, after = totals[:-1][pairs], totals[1:][pairs]
+        if (before - after > _FALL).any():
+            return False
+        wet = ((before > _WET) & ~np.isnan(after)).sum(axis=(1, 2))
+        wet_cells, wet_frames = wet_cells + wet.sum(), wet_frames + np.count_nonzero(wet)
+        if wet_frames >= 12 or (wet_frames >= 4 and wet_cells >= 400):
+            return True
+    land, hourly = (_lies_on(grid, spacing) for spacing in (0.1, 0.25))
+    if land != hourly:
+        return land
+    positions = np.arange(len(times))
+    if any(
+        (millimetres(part, rows, columns) > _FALL).any()
+        for part in np.array_split(positions, len(times) // 25 + 1)
+    ):
+        raise RainaheadError(
+            f"{label}: too little rain falls in it to tell ERA5's hourly totals from ERA5-Land's, which run on "
+            "from 00 UTC. Give --running-totals for ERA5-Land, or --no-running-totals."
+        )
+    return False
+
+
+def _lies_on(grid: Grid, spacing: float) -> bool:
+    if grid.spacing:
+        return abs(grid.spacing - spacing) < 1e-3
+    cells = np.array([grid.y[0], grid.x[0]]) / spacing
+    return bool(np.abs(cells - cells.round()).max() < 0.01)
+
+
+@dataclass(frozen=True)
+class Increments:
+    """What each step added to a running total. It is unknown where the stamp before is absent."""
+
+    totals: Series
+    is_first: np.ndarray
+    follows: np.ndarray
+    never_negative: bool
+
+    @classmethod
+    def of(cls, totals: Series, step: pd.Timedelta, *, never_negative: bool) -> "Increments":
+        times = totals.times
+        began, day = times - step.to_timedelta64(), day_start(times)
+        follows = np.r_[False, times[:-1] == began[1:]] & (began > day)
+        return cls(totals, began == day, follows, never_negative)
+
+    @property
+    def unknown(self) -> np.ndarray:
+        return ~(self.is_first | self.follows)
+
+    def __call__(self, positions: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        follows = self.follows[positions]
+        needed = np.union1d(positions, positions[follows] - 1)
+        totals = self.totals(needed, rows, columns)
+        at = np.searchsorted(needed, positions)
+        values = totals[at]
+        values[follows] -= totals[at[follows] - 1]
+        values[self.unknown[positions]] = np.nan
+        return np.maximum(values, 0, out=values) if self.never_negative else values

@@ -1,0 +1,82 @@
+"""The stamps and intervals of layers from many files."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import _commonest_spacing as commonest_spacing
+from rainahead.data.times import format_duration
+from rainahead.data.units import rain_units
+from rainahead.formats.grid.layer import Layer
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.period import Period
+
+_SHARE_TO_THE_END = {"start": 1.0, "middle": 0.5}
+
+
+def stamps_of(layers: Sequence[Layer]) -> np.ndarray:
+    times = np.concatenate([layer.times for layer in layers])
+    return np.unique(times[~np.isnat(times)])
+
+
+def interval_of_layer(layer: Layer, options: ReadOptions, period: Period) -> pd.Timedelta | None:
+    """What the user, the file or its units say; else the file's own step, if it has enough stamps."""
+    if stated := options.interval or layer.interval:
+        return stated
+    if (units := rain_units(options.units or layer.units or "")) and units.period:
+        return units.period
+    if len(layer.times) < 3:
+        return None
+    times = stamps_of([layer])
+    wanted = times[period.holds(times)]
+    return commonest_spacing(wanted if len(wanted) >= 3 else times)
+
+
+def common_interval(rain: Sequence[Layer], options: ReadOptions, period: Period) -> pd.Timedelta | None:
+    inside = [layer for layer in rain if period.holds(layer.times).any()] or rain
+    examples = {interval_of_layer(layer, options, period): layer.label for layer in inside}
+    examples.pop(None, None)
+    if len(examples) > 1:
+        spans = " and ".join(f"{format_duration(span)} in {label}" for span, label in examples.items())
+        raise RainaheadError(f"The rain covers different intervals: {spans}. Give files of one interval.")
+    return next(iter(examples), None)
+
+
+def to_ends(
+    named: dict[str, list[Layer]], options: ReadOptions, interval: pd.Timedelta | None
+) -> dict[str, list[Layer]]:
+    """Move stamps that mark the start or the middle. Other variables move with the rain."""
+    rain = named["rain"]
+    if not any((layer.stamps or options.stamps) in _SHARE_TO_THE_END for layer in rain):
+        return named
+    if not (span := interval or commonest_spacing(stamps_of(rain))):
+        raise RainaheadError(
+            f"{rain[0].label}: one stamp does not tell where its interval ends. Give --interval, like 5min."
+        )
+
+    def moved(layer: Layer, stamps: str | None) -> Layer:
+        share = _SHARE_TO_THE_END.get(stamps or options.stamps or "end", 0)
+        return replace(layer, times=layer.times + (span * share).to_timedelta64())
+
+    return {
+        name: [moved(layer, layer.stamps or rain[0].stamps) for layer in layers]
+        for name, layers in named.items()
+    }
+
+
+def within(named: dict[str, list[Layer]], period: Period, wide: Period) -> dict[str, list[Layer]]:
+    """Without the frames outside `wide`, and without layers that then have none."""
+    if period.start is None and period.end is None:
+        return named
+    kept = defaultdict(list)
+    for name, layers in named.items():
+        for layer in layers:
+            if (inside := wide.holds(layer.times)).any():
+                kept[name].append(replace(layer, times=np.where(inside, layer.times, np.datetime64("NaT"))))
+    if not kept or ("rain" in named and "rain" not in kept):
+        raise period.is_empty(stamps_of(named.get("rain") or next(iter(named.values()))))
+    return dict(kept)

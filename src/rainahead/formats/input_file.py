@@ -1,0 +1,153 @@
+"""A file to read from, now or much later, on disk or inside an archive."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rainahead.data.errors import RainaheadError
+
+# An open file keeps its library's cache of chunks, so few stay open.
+_MOST_OPEN = 16
+_HEAD_BYTES = 8192
+_QUICK_TO_UNPACK_BYTES = 16 << 20
+
+# HDF5, NetCDF and ecCodes are not safe in threads.
+_lock = threading.RLock()
+_open_files: dict[int, "weakref.ref[InputFile]"] = {}
+
+
+class FileError(RainaheadError):
+    """An error that already names its file."""
+
+
+class NoRainError(FileError):
+    """Sound data of another quantity, which may lie among the files that are wanted."""
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Whatever goes wrong inside becomes a RainaheadError that names the file."""
+    try:
+        yield
+    except FileError:
+        raise
+    except RainaheadError as error:
+        raise FileError(f"{label}: {error}") from error
+    except MemoryError as error:
+        raise FileError(f"{label} does not fit in memory. Cut it with --bbox, --start and --end.") from error
+    except Exception as error:  # libraries raise every kind of error on damaged bytes
+        if isinstance(error, OSError) and (error.errno or 0) > 0 and error.errno != 22:
+            raise FileError(f"Cannot read {label}: {os.strerror(error.errno or 0)}.") from error
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        raise FileError(
+            f"{label} is truncated or corrupt ({cause[:200]}). Download or copy it again, or remove it."
+        ) from error
+
+
+class InputFile:
+    """It pickles as its address alone: a member of an archive is unpacked again wherever it is needed."""
+
+    def __init__(self, name: str, archive: "InputFile | None" = None) -> None:
+        self.name = name
+        self.archive = archive
+        self._address = name if archive else os.path.abspath(name)  # noqa: PTH100
+        self._version: tuple[int, int] | None = None
+        self._handle: Any = None
+        self._members: dict[str, Path] | None = None
+        self._close: Callable[[], object] | None = None
+        self._remove: Callable[[], object] | None = None
+        self.archive_kind: str | None = None
+        self.is_prepared = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(("_handle", "_members", "_close", "_remove"))
+
+    @property
+    def label(self) -> str:
+        if not self.archive:
+            return self.name
+        return self.archive.label if self.archive.is_one_file else f"{self.name} in {self.archive.label}"
+
+    @property
+    def is_one_file(self) -> bool:
+        return self.archive_kind in ("gzip", "bzip2")
+
+    @property
+    def depth(self) -> int:
+        return self.archive.depth + 1 if self.archive else 0
+
+    @property
+    def path(self) -> Path:
+        if self.archive:
+            return self.archive.members()[self.name]
+        status = os.stat(self._address)  # noqa: PTH116
+        version = (status.st_size, status.st_mtime_ns)
+        if self._version not in (None, version):
+            raise RainaheadError("it has changed since its header was read. Read it again.")
+        self._version = version
+        return Path(self._address)
+
+    def head(self) -> bytes:
+        with self.path.open("rb") as stream:
+            return stream.read(_HEAD_BYTES)
+
+    def members(self) -> dict[str, Path]:
+        """An archive's files, in a temporary folder that lives as long as this object."""
+        with _lock, blaming(self.label):
+            if self._members is None:
+                from rainahead.formats.archives import unpack
+
+                folder = Path(tempfile.mkdtemp(prefix="rainahead-"))
+                self._remove = weakref.finalize(self, _remove_folder, folder, os.getpid())
+                try:
+                    self._members = unpack(self.path, str(self.archive_kind), folder)
+                except BaseException:
+                    self._remove()
+                    raise
+            return self._members
+
+    @contextmanager
+    def opened(self, opener: Callable[[Path], Any]) -> Iterator[Any]:
+        """The library's handle. It stays open for the next read, until newer files push it out."""
+        with _lock, blaming(self.label):
+            path = self.path
+            if self._handle is None:
+                self._handle = opener(path)
+                self._close = weakref.finalize(self, _close_handle, self._handle)
+            _open_files.pop(id(self), None)
+            _open_files[id(self)] = weakref.ref(self)
+            if len(_open_files) > _MOST_OPEN and (oldest := _open_files.pop(next(iter(_open_files)))()):
+                oldest.release()
+            yield self._handle
+
+    def close(self) -> None:
+        with _lock:
+            if self._close:
+                self._close()
+            self._handle = self._close = None
+
+    def release(self) -> None:
+        """Close, and drop a small unpacked copy: years of gzipped radar would fill the temporary disk."""
+        self.close()
+        archive = self.archive
+        if not (archive and archive.is_one_file and archive._members and archive._remove):
+            return
+        if self.path.stat().st_size < _QUICK_TO_UNPACK_BYTES:
+            archive._remove()
+            archive._members = None
+
+
+def _close_handle(handle: Any) -> None:
+    with _lock:
+        handle.close()
+
+
+def _remove_folder(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # a forked worker shares its parent's folder
+        shutil.rmtree(folder, ignore_errors=True)

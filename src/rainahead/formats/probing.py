@@ -1,0 +1,120 @@
+"""Tells a file by its content, and reads its header."""
+
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+from rainahead.data.errors import RainaheadError
+from rainahead.formats import limits
+from rainahead.formats.archives import archive_kind
+from rainahead.formats.grid.cf import cf_layers
+from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.stored import Container, container_of
+from rainahead.formats.input_file import InputFile, NoRainError, blaming
+from rainahead.formats.listing import GRID_SUFFIXES, is_zarr
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.prepared import VERSION_KEY, check_version, is_forecast
+
+if TYPE_CHECKING:
+    from rainahead.formats.grid.importer import Importer
+
+_HDF5, _CLASSIC_NETCDF = b"\x89HDF\r\n\x1a\n", (b"CDF\x01", b"CDF\x02", b"CDF\x05")
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+@dataclass
+class Found:
+    layers: list[Layer] = field(default_factory=list)
+    others: list[InputFile] = field(default_factory=list)
+    """Files that hold no grid; they may hold stations."""
+    passed_over: list[str] = field(default_factory=list)
+    """Sound files that are not what is wanted, each with the reason."""
+
+    def __iadd__(self, other: "Found") -> Self:
+        self.layers += other.layers
+        self.others += other.others
+        self.passed_over += other.passed_over
+        return self
+
+
+def probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -> Found | None:
+    """What the file holds; None for an archive, whose members are to be probed in turn."""
+    with blaming(file.label):
+        try:
+            return _probe(file, options, importer)
+        except NoRainError as error:
+            file.release()
+            return Found(passed_over=[str(error)])
+        except BaseException:
+            file.close()
+            raise
+
+
+def _probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -> Found | None:
+    path = file.path
+    if path.is_dir() and is_zarr(os.fspath(path)):
+        from rainahead.formats.grid.zarr_store import open_zarr
+
+        return _from_cf(file, container_of(open_zarr(path), label=file.label, format="Zarr"), options)
+    head = file.head()
+    if not head:
+        raise RainaheadError("the file is empty. Download or copy it again, or remove it.")
+    if (kind := archive_kind(path, head)) and not (options.importer_options or {}).get("gzipped"):
+        if file.depth >= limits.ARCHIVE_DEPTH:
+            raise RainaheadError(
+                f"archives are nested more than {limits.ARCHIVE_DEPTH} deep. Unpack it first."
+            )
+        file.archive_kind = kind
+        return None
+    if importer:
+        return Found(importer.layers(file))
+    if head.startswith(_HDF5) and b"_NCProperties" not in head and (layers := _radar_hdf5(file, options)):
+        return Found(layers)
+    if head.startswith((_HDF5, *_CLASSIC_NETCDF)):
+        from rainahead.formats.grid.netcdf import open_netcdf
+
+        return _from_cf(file, open_netcdf(file), options)
+    if head.startswith(_TIFF):
+        from rainahead.formats.grid.geotiff import geotiff_layers
+
+        return Found(bands) if (bands := geotiff_layers(file, options)) else _forecast(file)
+    if (start := head.find(b"GRIB", 0, 100)) >= 0 and head[start + 7 : start + 8] in (b"\1", b"\2"):
+        from rainahead.formats.grid.grib import grib_layers
+
+        return Found(grib_layers(file))
+    if file.name.lower().endswith((*GRID_SUFFIXES, ".zip")) and not head.startswith(b"PK"):
+        page = " but a web page" * head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml"))
+        raise RainaheadError(
+            f"it is not NetCDF, HDF5, GRIB, GeoTIFF or an archive{page}. Download or copy it again, or remove it."
+        )
+    return Found(others=[file])
+
+
+def _radar_hdf5(file: InputFile, options: ReadOptions) -> list[Layer] | None:
+    from rainahead.formats.grid.hdf5 import open_hdf5
+    from rainahead.formats.grid.knmi import is_knmi, knmi_layers
+    from rainahead.formats.grid.odim import is_odim, odim_layers
+
+    with file.opened(open_hdf5) as root:
+        if is_odim(root):
+            return odim_layers(file, root, options)
+        if is_knmi(root):
+            return knmi_layers(file, root)
+    file.close()
+    return None
+
+
+def _from_cf(file: InputFile, container: Container, options: ReadOptions) -> Found:
+    check_version(container.attrs)
+    file.is_prepared = VERSION_KEY in container.attrs
+    if is_forecast(container.attrs):
+        return _forecast(file)
+    if layers := cf_layers(container, options):
+        return Found(layers)
+    file.close()
+    return Found(others=[file])
+
+
+def _forecast(file: InputFile) -> Found:
+    file.close()
+    return Found(passed_over=[f"{file.label}: it is a forecast, not an observation. Give the observed rain."])

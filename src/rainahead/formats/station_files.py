@@ -1,0 +1,74 @@
+"""What holds no grid goes to the station readers, unless `prepare` wrote it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Observations
+from rainahead.formats.input_file import InputFile, blaming
+from rainahead.formats.objects import passes_through
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.prepared import VERSION_KEY
+from rainahead.formats.prepared_table import is_prepared_table, read_table
+
+StationSource = InputFile | pd.DataFrame | xr.Dataset
+
+
+def station_records(
+    sources: Sequence[StationSource], options: ReadOptions, *, as_one: bool
+) -> list[Observations]:
+    opened = [_open(source) if isinstance(source, InputFile) else source for source in sources]
+    if len(opened) == 1 and isinstance(opened[0], xr.Dataset) and passes_through(opened[0], options):
+        records = [opened[0]]
+    else:
+        from rainahead.formats.station import reading
+
+        with _in_their_own_names(sources):
+            records = (
+                [reading.read_stations(opened, options)]
+                if as_one or not hasattr(reading, "read_station_records")
+                else reading.read_station_records(opened, options)
+            )
+    return records
+
+
+def _open(file: InputFile) -> Path | xr.Dataset:
+    with blaming(file.label):
+        path = file.path
+        if path.is_dir():
+            from rainahead.formats.grid.zarr_store import open_zarr
+
+            return _unmarked(open_zarr(path, decoded=True).load(), file)
+        if is_prepared_table(file.head()):
+            return _unmarked(read_table(path), file)
+        if file.is_prepared:
+            return _unmarked(xr.load_dataset(path, engine=xr.backends.NetCDF4BackendEntrypoint), file)
+    return path if file.archive else Path(file.name)
+
+
+def _unmarked(dataset: xr.Dataset, file: InputFile) -> xr.Dataset:
+    dataset = dataset.drop_encoding()
+    dataset.attrs = {
+        key: value for key, value in dataset.attrs.items() if key not in (VERSION_KEY, "Conventions")
+    }
+    dataset.encoding["source"] = file.label
+    return dataset
+
+
+@contextmanager
+def _in_their_own_names(sources: Sequence[StationSource]) -> Iterator[None]:
+    """A message must name the archive that the user gave, not the temporary copy of its member."""
+    try:
+        yield
+    except RainaheadError as error:
+        message = str(error)
+        for source in sources:
+            if isinstance(source, InputFile) and source.archive:
+                message = message.replace(str(source.path), source.label)
+        if message == str(error):
+            raise
+        raise RainaheadError(message) from error
