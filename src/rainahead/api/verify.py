@@ -56,7 +56,7 @@ def verify(
     record, spread evenly, and `at` names them. `margin` leaves out cells near the edge of coverage, and
     `common_cells` those that any model gave no forecast for. `scales` are the sides of the squares of
     FSS and pooled CSI, in cells. Differences and ratios are paired against the model `reference`, by
-    default the strongest baseline. At stations, `training` is data to fit the climatology on.
+    default extrapolation, or persistence at stations. There, `training` is data to fit the climatology on.
     `diagrams` adds the points of the diagrams as rows. `output` is a folder for scores.csv and
     report.html. The counts of cases and any caveats are in the table's `attrs`.
     """
@@ -159,7 +159,8 @@ def _request(
         request = stored_request(record, stored, given)
     else:
         own_leads = [model.needs.lead for model in lineup.values() if model.needs.lead]
-        request = make_request(record, **{"lead": min(own_leads, default=None)} | given)
+        given.setdefault("lead", min(own_leads, default=None))
+        request = make_request(record, **given)
     if not request.quantities:
         raise RainaheadError("Only rain, total and peak can be scored. Name one of them in variables.")
     for label, model in lineup.items():

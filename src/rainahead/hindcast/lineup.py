@@ -23,7 +23,7 @@ BASELINES: dict[Kind, tuple[str, ...]] = {
     "grid": ("extrapolation", "persistence"),
     "station": ("persistence",),
 }
-"""The strongest first."""
+"""The first is the default reference."""
 CLIMATOLOGY = "climatology"
 LEAST_CLIMATE_DAYS = 30
 
@@ -34,7 +34,7 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
         named = [(str(label), resolve_model(model, record)) for label, model in models.items()]
     else:
         listed = [models] if isinstance(models, Model | str) or hasattr(models, "__fspath__") else models
-        given = dict.fromkeys(listed or [None] * (not stored))  # type: ignore[arg-type]
+        given = dict.fromkeys(listed or [None] * (not stored))
         named = [_labelled(model, record) for model in given if not _is_baseline(model, record)]
     baselines = {name: model_class(name)() for name in BASELINES[kind_of(record)]}
     lineup: dict[str, Model] = {}

@@ -1,7 +1,7 @@
 """Stored forecasts as a Model, so that they are scored like any other."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,9 @@ from rainahead.data.outputs import PathLike
 from rainahead.data.request import Request, make_request
 from rainahead.data.times import format_duration, format_instant
 from rainahead.data.windows import Windows
-from rainahead.formats.forecasts import holds_other_data, read_forecast
+from rainahead.formats.forecasts import holds_forecast, read_forecast
 from rainahead.formats.listing import list_files
-from rainahead.formats.writers.contents import quantities_of
+from rainahead.formats.writers.contents import issue_time_of, quantities_of
 from rainahead.models.interface import FixedModel, Provenance
 
 Forecasts = PathLike | Forecast | Sequence[PathLike | Forecast]
@@ -90,18 +90,12 @@ class StoredForecasts(FixedModel):
 
 def open_stored(source: Forecasts) -> dict[str, StoredForecasts]:
     """Group forecasts, given as files, folders, patterns or datasets, by the model that made them."""
-    given = list(source) if isinstance(source, list | tuple) else [source]
-    paths = [os.fspath(item) for item in given if not isinstance(item, xr.Dataset)]  # type: ignore[arg-type]
-    items = [item for item in given if isinstance(item, xr.Dataset)]
     models: dict[str, StoredForecasts] = {}
     kept = 0
-    for item in [*items, *(list_files(paths) if paths or not items else [])]:
-        name, forecast = (item, read_forecast(item)) if isinstance(item, str) else ("A forecast", item)
-        if "forecast_reference_time" not in forecast.coords:
-            raise RainaheadError("forecast takes files, or what `rainahead.forecast` gives.")
+    for name, forecast, is_file in _each_forecast(source):
         label, contents = str(forecast.attrs.get("model", "stored")), _contents(forecast)
         model = models.setdefault(label, StoredForecasts({}, contents))
-        time = forecast["forecast_reference_time"].values.astype("M8[ns]")[()]
+        time = issue_time_of(forecast).as_unit("ns").to_datetime64()
         if contents != model.contents:
             raise RainaheadError(
                 f"{name} differs from {next(iter(model.entries.values())).name} in its variables, leads, "
@@ -113,9 +107,7 @@ def open_stored(source: Forecasts) -> dict[str, StoredForecasts]:
                 "Give one of them."
             )
         kept += forecast.nbytes
-        model.entries[time] = _Entry(
-            name, None if isinstance(item, str) and kept > _MOST_BYTES_KEPT else forecast
-        )
+        model.entries[time] = _Entry(name, None if is_file and kept > _MOST_BYTES_KEPT else forecast)
     return models
 
 
@@ -123,7 +115,7 @@ def sort_out_forecasts(files: list[str], forecasts: list[str]) -> tuple[list[str
     """A shell turns `--forecast out/*.nc` into one forecast and many plain arguments. Put those back."""
     kinds = {(path.parent, path.suffix) for path in map(Path, forecasts) if path.suffix}
     alike = [path for path in map(Path, files) if (path.parent, path.suffix) in kinds]
-    strays = {path for path in alike if path.exists() and not holds_other_data(path)}
+    strays = {path for path in alike if holds_forecast(path)}
     return [name for name in files if Path(name) not in strays], [*forecasts, *map(str, sorted(strays))]
 
 
@@ -150,6 +142,20 @@ def stored_request(
     for own in contents if "thresholds" not in wishes else ():
         thresholds |= own.thresholds
     return replace(request, lead_steps=tuple(steps), thresholds=thresholds)
+
+
+def _each_forecast(source: Any) -> Iterator[tuple[str, Forecast, bool]]:
+    """Each one's name and content, and whether it is a file."""
+    given, paths = list(source) if isinstance(source, list | tuple) else [source], []
+    for number, item in enumerate(given):
+        if isinstance(item, str | os.PathLike):
+            paths.append(os.fspath(item))
+        elif isinstance(item, xr.Dataset) and "forecast_reference_time" in item.coords:
+            yield f"Forecast {number}", item, False
+        else:
+            raise RainaheadError("forecast takes files, or what `rainahead.forecast` gives.")
+    for path in list_files(paths) if paths or not given else ():
+        yield path, read_forecast(path), True
 
 
 def _contents(forecast: Forecast) -> _Contents:

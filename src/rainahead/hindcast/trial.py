@@ -32,7 +32,9 @@ class Method(Options):
     cases: PositiveInt | Literal["all"] | None = None
     margin: NonNegativeInt = 0
     common_cells: bool = False
-    scales: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field((5, 15), min_length=1, max_length=20)
+    scales: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field(
+        default=(5, 15), min_length=1, max_length=20
+    )
 
 
 @dataclass(frozen=True)

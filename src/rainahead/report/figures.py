@@ -100,10 +100,10 @@ def diagram_pictures(scores: pd.DataFrame, points: pd.DataFrame, colours: Colour
 
 def example_pictures(example: xr.Dataset, colours: Colours) -> Iterator[Picture]:
     if "x" in example.dims:
-        title = f"The case with the most rain, issued {format_instant(example['time'].values[()])}"
+        title = f"The case with the most rain, issued {format_instant(pd.Timestamp(example['time'].values))}"
         yield Picture(title, _as_image(examples.maps_side_by_side(example), "png"), is_wide=True)
         return
-    what = f"{example.attrs['quantity']} at +{format_duration(example['lead'].values[()])}"
+    what = f"{example.attrs['quantity']} at +{format_duration(pd.Timedelta(example['lead'].values[()]))}"
     title = f"{example['station'].item()}: {what}, around the case with the most rain"
     yield panel(
         title, examples.series, example, colours, caption="Grey: observed. Lines: best values.", is_wide=True

@@ -32,7 +32,7 @@ class Truth:
         self, values: np.ndarray, scored: np.ndarray, thresholds: Sequence[float], scales: Sequence[int] = ()
     ) -> None:
         self.scored, self.thresholds = scored, thresholds
-        self.cells = np.count_nonzero(scored)
+        self.cells = int(np.count_nonzero(scored))
         self.values = self.clean(values)
         self.events = [reaches(self.values, threshold) for threshold in thresholds]
         flat = self.values.ravel()
