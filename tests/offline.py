@@ -27,7 +27,7 @@ def closed_port():
 
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch, closed_port):
-    """Yields the hosts that were blocked; any still listed at the end fail the test, even if it caught the error."""
+    """Yields the hosts that were blocked. Any that are left fail the test, even if it caught the error."""
     blocked = []
 
     def guarded(original, host_of):

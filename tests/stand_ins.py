@@ -50,7 +50,7 @@ LOGIN_PAGE = Reply(b"<html><body>Please log in to this network</body></html>" * 
 
 
 class Files:
-    """Serves `files` by path. `faults[text]` lists what the next GETs and POSTs whose path holds `text` meet."""
+    """Serves `files` by path. `faults[text]` is what the next requests with `text` in their path meet."""
 
     def __init__(self):
         self.files, self.calls, self.faults = {}, [], defaultdict(list)
@@ -116,7 +116,8 @@ class Bucket(Files):
             for key in keys[:4]
         )
         if keys[4:]:
-            page += f"<IsTruncated>true</IsTruncated><NextContinuationToken>{keys[3][::-1]}</NextContinuationToken>"
+            page += "<IsTruncated>true</IsTruncated>"
+            page += f"<NextContinuationToken>{keys[3][::-1]}</NextContinuationToken>"
         space = "http://s3.amazonaws.com/doc/2006-03-01/"
         return Reply(f'<ListBucketResult xmlns="{space}">{page}</ListBucketResult>'.encode())
 

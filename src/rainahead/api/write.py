@@ -1,7 +1,8 @@
 """`rainahead.write`"""
 
-import glob
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.outputs import PathLike, whole_output
-from rainahead.formats.forecasts import holds_other_data
+from rainahead.formats.forecasts import holds_forecast, is_forecast_table
+from rainahead.formats.listing import list_files
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of
@@ -95,11 +97,11 @@ def check_output(
         raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
     if not target.exists():
         return
-    if suffix in (".nc", ".zarr") and holds_other_data(target):
+    if suffix in (".nc", ".zarr") and holds_forecast(target) is False:
         raise RainaheadError(
             f"{path} holds data that is no forecast, and would be lost. Choose another output."
         )
-    if _is_input(target, inputs) and not _is_earlier_output(target, suffix):
+    if _is_input(target, inputs) and not _is_earlier_forecast(target, suffix):
         raise RainaheadError(f"{path} is among the inputs, and would be lost. Choose another output.")
 
 
@@ -130,21 +132,16 @@ def _layout(layout: str | None) -> str:
 
 
 def _is_input(target: Path, inputs: Sequence[PathLike]) -> bool:
-    for given in (Path(source).expanduser() for source in inputs):
-        matches = [given] if given.exists() else map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207
-        for match in matches:
-            source = match.resolve()
-            if target.is_relative_to(source) or source.is_relative_to(target):
-                return True
-    return False
+    files = list_files([str(source) for source in inputs]) if inputs else []
+    return any(Path(file).exists() and target.samefile(file) for file in files)
 
 
-def _is_earlier_output(target: Path, suffix: str) -> bool:
-    """Whether the file is surely no observation."""
+def _is_earlier_forecast(target: Path, suffix: str) -> bool:
+    if suffix == ".tif":
+        import rasterio
+
+        with suppress(OSError), warnings.catch_warnings(action="ignore"), rasterio.open(target) as file:
+            return file.tags().get("title") == "Rain forecast"
     if suffix in (".nc", ".zarr"):
-        try:
-            with xr.open_dataset(target, decode_times=False) as stored:
-                return stored.attrs.get("source") == "Rainahead"
-        except (OSError, ValueError):
-            return False
-    return suffix in PICTURES
+        return holds_forecast(target) is True
+    return suffix == ".csv" and is_forecast_table(target)

@@ -41,9 +41,12 @@ def command(
     """Forecast rain, say it in words, and write files and pictures."""
     from rainahead.api.forecast import forecast
     from rainahead.api.write import PICTURES, check_contents, check_output, recent_past, suffix_of, write
+    from rainahead.formats.writers.place import parse_point
     from rainahead.report.summary import summarise
 
     paths = output or []
+    if point is not None:
+        parse_point(point)
     for path in paths:
         check_output(path, point=point, layout=layout, inputs=files)
     if layout is not None and ".nc" not in map(suffix_of, paths):

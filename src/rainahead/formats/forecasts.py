@@ -1,5 +1,7 @@
 """Stored forecasts: our own NetCDF and Zarr, and pysteps' NetCDF."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import FORMAT_VERSION, Forecast, make_forecast
 from rainahead.data.outputs import PathLike
 from rainahead.data.times import HOUR, format_duration, parse_instant
+from rainahead.formats.prepared import is_forecast
 
 _PYSTEPS_NAMES = ("precip_intensity", "precip_accum", "hourly_precip_accum", "reflectivity")
 _UNREADABLE = (OSError, ValueError, KeyError, RuntimeError)
@@ -28,20 +31,27 @@ def read_forecast(path: PathLike) -> Forecast:
                 return _from_pysteps(stored.load(), path)
     except _UNREADABLE as error:
         raise RainaheadError(
-            f"Cannot read {path} as a forecast in NetCDF or Zarr: {error}. If it is cut short, write it again."
+            f"Cannot read {path} as NetCDF or Zarr: {error}. If it is cut short, write it again."
         ) from error
     raise RainaheadError(
         f"{path} is no forecast. Give NetCDF or Zarr from `rainahead forecast`, or NetCDF from pysteps."
     )
 
 
-def holds_other_data(path: Path) -> bool:
-    """Whether this is NetCDF or Zarr with something other than a forecast in it."""
+def holds_forecast(path: Path) -> bool | None:
+    """Whether NetCDF or Zarr holds a forecast or other data; None if it is neither format."""
     try:
         with _open(path) as stored:
-            return not (_is_ours(stored) or _is_pysteps(stored))
+            return is_forecast(stored.attrs) or str(stored.attrs.get("source")).startswith("pysteps")
     except _UNREADABLE:
-        return False
+        return None
+
+
+def is_forecast_table(path: Path) -> bool:
+    """Whether this is CSV that `write` made, also after a spreadsheet has saved it."""
+    with suppress(OSError), path.open("rb") as file:
+        return bool(re.search(rb"issue_time\W+time\W+lead_min", file.readline(1000)))
+    return False
 
 
 def _open(path: Path) -> xr.Dataset:

@@ -8,8 +8,14 @@ from matplotlib.figure import Figure
 
 from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast
-from rainahead.data.times import format_instant
-from rainahead.formats.writers.contents import UNITS, best_of, chances_of, issue_time_of, quantities_of
+from rainahead.formats.writers.contents import (
+    UNITS,
+    best_of,
+    chances_of,
+    headline,
+    issue_time_of,
+    quantities_of,
+)
 from rainahead.report.maps import NOT_SEEN
 from rainahead.report.summary import wettest_first
 
@@ -20,10 +26,6 @@ _TITLES = {
     "total": "Total since the issue time",
     "peak": "Peak rate since the issue time",
 }
-
-
-def headline(forecast: Forecast) -> str:
-    return f"Forecast by {forecast.attrs.get('model', 'Rainahead')}, issued {format_instant(issue_time_of(forecast))}"
 
 
 def chart(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:

@@ -21,11 +21,12 @@ from rainahead.formats.writers.contents import (
     UNITS,
     best_of,
     chances_of,
+    headline,
     issue_time_of,
     quantities_of,
 )
 from rainahead.formats.writers.place import Point, at_point, position_of
-from rainahead.report.charts import chart, headline
+from rainahead.report.charts import chart
 from rainahead.report.maps import add_scale, draw_rain, height_over_width, palette, redraw
 from rainahead.scores.events import reaches
 

@@ -9,11 +9,12 @@ import xarray as xr
 from rainahead.data.forecast import Forecast
 from rainahead.data.geometry import projection_of
 from rainahead.data.observations import kind_of
-from rainahead.data.times import format_duration, format_instant
+from rainahead.data.times import format_duration
 from rainahead.formats.writers.contents import (
     UNITS,
     best_of,
     chances_of,
+    headline,
     inputs_at,
     issue_time_of,
     notes_of,
@@ -38,7 +39,7 @@ def summarise(forecast: Forecast, *, point: Point | None = None) -> str:
     if point is not None:
         forecast = at_point(forecast, point)
     lines = [
-        f"Forecast by {forecast.attrs.get('model', 'Rainahead')}, issued {format_instant(issue_time_of(forecast))}.",
+        f"{headline(forecast)}.",
         *(_grid(forecast) if kind_of(forecast) == "grid" else _stations(forecast)),
         *(f"Note: {note}" for note in notes_of(forecast)),
     ]
@@ -60,8 +61,6 @@ def _grid(forecast: Forecast) -> Iterator[str]:
     for quantity in quantities_of(forecast):
         for lead in _key_leads(forecast):
             yield f"{_when(forecast, quantity, lead)}: {_map(forecast.isel(time=[lead]), quantity)}."
-    if "motion_u" in forecast and (speeds := np.hypot(forecast["motion_u"], forecast["motion_v"])).count():
-        yield f"The median speed of the motion field is {3.6 * float(speeds.median()):.0f} km/h."
 
 
 def _map(moment: Forecast, quantity: str) -> str:
@@ -73,8 +72,9 @@ def _map(moment: Forecast, quantity: str) -> str:
     parts = []
     if best is not None and (wet := int(np.count_nonzero(reaches(values, WET)))):
         row, column = map(int, np.unravel_index(np.nanargmax(values), values.shape))
+        share = _percent(wet / known, exact=True)
         parts.append(
-            f"{_noun(best)} of {WET:g} {unit} or more over {_percent(wet / known, exact=True)} of the forecast area, "
+            f"{_noun(best)} of {WET:g} {unit} or more over {share} of the forecast area, "
             f"up to {_amount(values[row, column])} {unit} {_whereabouts(moment, row, column)}"
         )
     elif best is not None:
@@ -114,7 +114,7 @@ def _course(station: Forecast) -> Iterator[str]:
     best, chances = best_of(station, "rain"), chances_of(station, "rain")
     if best is not None:
         states = np.where(best.isnull(), "no forecast", np.where(reaches(best.values, WET), "rain", "dry"))
-        starts = np.flatnonzero(np.r_[True, states[1:] != states[:-1]])
+        starts = np.flatnonzero(np.r_[True, states[1:] != states[:-1]]).tolist()
         spells = []
         for first, last in zip(starts, np.r_[starts[1:], len(states)] - 1, strict=True):
             span = f"from {_clock(station, first)} to" if last > first else "at"

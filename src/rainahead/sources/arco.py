@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -106,9 +107,7 @@ class _Archive:
         hours = self._times.slice_indexer(day, day + pd.Timedelta(hours=23))
         variables = {}
         for name, array in self._arrays.items():
-            values = self._web.retrying(
-                f"{name} of {day:%Y-%m-%d}", lambda array=array: self._cut(array, hours)
-            )  # type: ignore[misc]
+            values = self._web.retrying(f"{name} of {day:%Y-%m-%d}", partial(self._cut, array, hours))
             attrs = {key: array.attrs[key] for key in ("units", "long_name") if key in array.attrs}
             variables[ERA5_SHORT_NAMES[name]] = (("valid_time", "latitude", "longitude"), values, attrs)
         credit = {

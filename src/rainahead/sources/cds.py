@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,9 +61,8 @@ def _fetch_days(store: "_Store", shelf: Shelf, missing: pd.DatetimeIndex) -> Non
     with progress("CDS") as report:
         while done < len(missing):
             days = _first_run(missing[done : done + most])
-            share = done / len(missing)
             try:
-                store.retrieve(shelf, days, lambda note, share=share: report(share, note))  # type: ignore[misc]
+                store.retrieve(shelf, days, partial(report, done / len(missing)))
             except _TooLargeError:
                 if len(days) == 1:
                     raise
@@ -168,6 +168,7 @@ class _Store:
         try:
             yield
         except requests.HTTPError as error:
+            assert error.response is not None
             raise_if_passing(error.response.status_code, error.response.headers)
             raise self._refusal(what, error, error.response.status_code) from None
         except ProcessingFailedError as error:

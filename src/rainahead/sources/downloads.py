@@ -83,7 +83,8 @@ def make_room(folder: Path, size: int) -> None:
     existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     if size > (free := shutil.disk_usage(existing).free):
         raise RainaheadError(
-            f"This needs {decimal(size)}, and {folder} has {decimal(free)} free. Ask for less, or choose another disk."
+            f"This needs {decimal(size)}, and {folder} has {decimal(free)} free. "
+            "Ask for less, or choose another disk."
         )
 
 

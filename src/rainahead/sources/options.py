@@ -99,8 +99,8 @@ class Era5Options(FetchOptions):
     @field_validator("variables")
     @classmethod
     def _in_the_archives_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        known = {name: (long,) for long, short in ERA5_SHORT_NAMES.items() for name in (long, short)}
-        known |= {ours: tuple(theirs) for ours, theirs in ERA5_VARIABLES.items()}
+        known = {name: [long] for long, short in ERA5_SHORT_NAMES.items() for name in (long, short)}
+        known |= {ours: list(theirs) for ours, theirs in ERA5_VARIABLES.items()}
         spelled = [name.lower().replace("-", "_") for name in names]
         if unknown := [name for name in spelled if name not in known]:
             raise ValueError(f"there is no {unknown[0]!r}. Choose from: {', '.join(ERA5_VARIABLES)}")

@@ -80,8 +80,9 @@ class Web:
             log.info("%s, %s: %s. Trying again in %.0f s.", self.service, what, reason, wait_s)
             if self.stopped.wait(wait_s):
                 break
+        tried = "1 try" if number == 1 else f"{number} tries"
         raise RainaheadError(
-            f"Cannot get {what} from {self.service} in {number} {'try' if number == 1 else 'tries'}: {reason}. "
+            f"Cannot get {what} from {self.service} in {tried}: {reason}. "
             "Run the same command later: it keeps what it has."
         )
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from rainahead.data.forecast import Forecast
 from rainahead.data.request import QUANTITIES, SUFFIXES
+from rainahead.data.times import format_instant
 
 UNITS = {"rain": "mm/h", "total": "mm", "peak": "mm/h"}
 PAST_FRAMES = 6
@@ -25,6 +26,11 @@ class Layer:
 
 def issue_time_of(forecast: Forecast) -> pd.Timestamp:
     return pd.Timestamp(forecast["forecast_reference_time"].values)
+
+
+def headline(forecast: Forecast) -> str:
+    model = forecast.attrs.get("model", "Rainahead")
+    return f"Forecast by {model}, issued {format_instant(issue_time_of(forecast))}"
 
 
 def lead_minutes(forecast: Forecast) -> list[float]:

@@ -48,6 +48,7 @@ def write_geotiff(forecast: Forecast, path: Path) -> None:
         bigtiff="IF_SAFER",
     ) as file:
         file.update_tags(
+            title="Rain forecast",  # so that it is never read as an observation
             model=forecast.attrs.get("model", ""),
             issue_time=iso_time(issue_time_of(forecast)),
             notes="\n".join(notes_of(forecast)),

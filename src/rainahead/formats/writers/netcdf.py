@@ -64,8 +64,12 @@ def _define(file: netCDF4.Dataset, stored: xr.Dataset, name: str) -> None:
             fill_value=fill,
         )
     elif variable.dtype.kind == "U":
-        created = file.createVariable(name, str, dimensions)
-        created[...] = variable.values.astype(object)
+        # As characters: CF takes a string variable that is named like its dimension for numbers.
+        letters = np.char.encode(variable.values, "utf-8")
+        file.createDimension(f"{name}_length", letters.itemsize)
+        created = file.createVariable(name, "S1", (*dimensions, f"{name}_length"))
+        created[...] = letters[..., None].view("S1")
+        attrs["_Encoding"] = "utf-8"
     else:
         created = file.createVariable(name, variable.dtype, dimensions, fill_value=fill)
         created[...] = variable.values

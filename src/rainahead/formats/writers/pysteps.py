@@ -26,7 +26,7 @@ def write_pysteps(forecast: Forecast, path: Path) -> None:
         rates = rates.rename(realization="ens_number").assign_coords(
             ens_number=("ens_number", numbers, {"standard_name": "realization", "units": "1"})
         )
-    stored = xr.Dataset({"precip_intensity": rates}, attrs=encoded.attrs | {"title": "Rain nowcast"})
+    stored = xr.Dataset({"precip_intensity": rates}, attrs=encoded.attrs)
     store_netcdf(_with_place(stored, encoded), path)
 
 

@@ -105,4 +105,4 @@ def _decimal(values: np.ndarray) -> np.ndarray:
 
 def _plain(variable: xr.DataArray) -> Any:
     numbers = _decimal(variable.values)
-    return np.where(np.isfinite(numbers), numbers.astype(object), None).tolist()
+    return np.where(np.isfinite(numbers), numbers.astype(object), np.array(None)).tolist()
