@@ -104,7 +104,7 @@ def _score(model: Model, parts: Parts, settings: Settings, folder: Path | None) 
         return
     log.info("Scoring on the test part, up to %s", format_instant(parts.test[-1]["time"].values[-1]))
     try:
-        scores = verify(parts.test, models=[model], lead=settings.lead, output=folder)
+        scores = verify(parts.test, models=[model], lead=settings.lead, training=parts.train, output=folder)
     except RainaheadError as error:
         log.warning("The model is trained, but has no scores: %s", error)
         return

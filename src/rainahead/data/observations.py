@@ -49,7 +49,10 @@ def make_observations(
         raise RainaheadError(f"The data holds no numbers along {', '.join(dimensions)}.")
     record = dataset.drop_vars(set(dataset.data_vars) - set(names)).copy()
     for name in names:
-        record[name] = record[name].transpose(*dimensions).astype(np.float32, copy=False)
+        if record[name].dims != dimensions:
+            record[name] = record[name].transpose(*dimensions)
+        if record[name].dtype != np.float32:
+            record[name] = record[name].astype(np.float32)
         if name in UNITS:
             record[name].attrs["units"] = UNITS[str(name)]
     record, step = _on_regular_step(record, step or interval)

@@ -1,0 +1,1 @@
+"""The default grid model: it advects, learns growth and decay, and gives probabilities and members."""

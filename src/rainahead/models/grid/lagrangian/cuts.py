@@ -1,0 +1,51 @@
+"""From probabilities to the single best map: at which probability a rate is drawn.
+
+The cut with the best CSI is CSI / (1 + CSI), so it is low for scattered showers and high for a front.
+A forecast's own probabilities tell which it is; the cuts fitted on validation steady that estimate.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rainahead.data.options import Options
+from rainahead.models.grid.lagrangian.distribution import KNOTS_MMH
+from rainahead.scores.calibration import fit_cut
+
+LEAD_MINUTES = np.array([5, 15, 30, 60, 120, 180, 360])
+_LEAST_EVENTS = 500
+_MOST_CELLS = 2**15
+_ROUNDS = 3
+
+
+class Cuts(Options):
+    fitted: tuple[tuple[float, ...], ...] = ((0.3,) * len(KNOTS_MMH),) * len(LEAD_MINUTES)
+    """Per lead and knot."""
+    own_weight: float = 0.6
+
+    def for_forecast(self, logits: np.ndarray, lead_minutes: float) -> np.ndarray:
+        """The cut of each knot, for logits (knot, y, x)."""
+        leads = np.log(LEAD_MINUTES)
+        fitted = np.array(
+            [np.interp(np.log(lead_minutes), leads, cuts) for cuts in zip(*self.fitted, strict=True)]
+        )
+        stride = int(np.ceil(np.sqrt(logits[0].size / _MOST_CELLS)))
+        chances = (1 + np.tanh(logits[:, ::stride, ::stride].reshape(len(logits), -1) / 2)) / 2
+        events, cuts = chances.sum(axis=1), fitted
+        for _ in range(_ROUNDS):
+            drawn = chances >= cuts[:, None].astype(np.float32)
+            own = (chances * drawn).sum(axis=1) / (events + np.count_nonzero(drawn, axis=1) + 1e-6)
+            cuts = self.own_weight * own + (1 - self.own_weight) * fitted
+        return cuts
+
+    def refitted(self, cases: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> "Cuts":
+        """From chances and events, both (knot, cell), per position in LEAD_MINUTES. Few events change nothing."""
+        fitted = np.array(self.fitted)
+        for lead, (chances, events) in cases.items():
+            for knot in np.flatnonzero(events.sum(axis=1) >= _LEAST_EVENTS):
+                fitted[lead, knot] = np.clip(fit_cut(chances[knot].round(2), events[knot]), 0.1, 0.55)
+        return self.model_copy(update={"fitted": tuple(map(tuple, fitted.round(3).tolist()))})
+
+
+def nearest_lead(minutes: np.ndarray) -> np.ndarray:
+    return np.abs(np.log(minutes[..., None] / LEAD_MINUTES)).argmin(axis=-1)

@@ -1,0 +1,115 @@
+"""The network on a grid of any size. Each tile is read with a rim as wide as the network can see,
+so there are no seams. Tiles with nothing in sight all come out alike, and only the first is computed."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rainahead.models.grid.lagrangian.network import HISTORY, Features, Inputs, Network, Outlook
+
+Window = tuple[slice, slice]
+ENCODER_TILE = 1024
+DECODER_TILE = 512
+
+
+class TiledNetwork:
+    def __init__(self, network: Network, inputs: Inputs) -> None:
+        self.network, self.inputs, self.shape = network, inputs, network.shape
+        self.extent = inputs.rain.shape[-2:]
+        self._lookback = self.shape.encoder_reach + HISTORY * float(inputs.velocity.abs().max())
+        self._contents: Tensor | None = None
+        self.features = Features(*self._assemble(self._encode, ENCODER_TILE, self._lookback, self._lookback))
+
+    def outlook(self, step: int) -> Outlook:
+        steps = torch.full((len(self.inputs.rain), 1), step, device=self.inputs.rain.device)
+        speed = float(self.inputs.velocity.abs().max() + self.features.corrections.abs().max())
+        rim = self.shape.decoder_reach
+        parts = self._assemble(
+            lambda window: self.network.decode(self.features, self.inputs, steps, window),
+            DECODER_TILE,
+            rim,
+            rim + step * speed + self._lookback,
+        )
+        return Outlook(*(part[:, 0] for part in parts))
+
+    def _encode(self, window: Window) -> Features:
+        rain, velocity, context, predictors = self.inputs
+        cut = (part[..., *_within(window, part, self.extent)] for part in (rain, velocity, predictors))
+        return self.network.encode(Inputs(next(cut), next(cut), context, next(cut)))
+
+    def _assemble(
+        self, compute: Callable[[Window], Sequence[Tensor]], size: int, rim: float, sight: float
+    ) -> Sequence[Tensor]:
+        """Results for the whole grid. A tile's depend on the rain within `sight` of it."""
+        if max(self.extent) <= 1.5 * size:
+            return compute(self._widen((slice(0, self.extent[0]), slice(0, self.extent[1])), 0))
+        wholes: list[Tensor] = []
+        alike: dict[Hashable, Window] = {}
+        for corner in itertools.product(*(range(0, extent, size) for extent in self.extent)):
+            tile = self._widen((slice(corner[0], corner[0] + size), slice(corner[1], corner[1] + size)), 0)
+            kind = self._empty_kind(tile, sight)
+            if kind in alike:
+                parts = [whole[..., *_within(alike[kind], whole, self.extent)] for whole in wholes]
+            else:
+                outer = self._widen(tile, rim)
+                inner, extent = _relative(tile, outer), [part.stop - part.start for part in outer]
+                results = compute(outer)
+                wholes = wholes or [_for_whole_grid(result, extent, self.extent) for result in results]
+                parts = [result[..., *_within(inner, result, extent)] for result in results]
+                alike |= {kind: tile} if kind else {}
+            for whole, part in zip(wholes, parts, strict=True):
+                whole[..., *_within(tile, whole, self.extent)] = part
+        return wholes
+
+    def _empty_kind(self, tile: Window, sight: float) -> Hashable | None:
+        """What tiles share that have only dry, or only unseen, cells in sight; None for any other."""
+        if self.shape.predictors:
+            return None
+        if self._contents is None:
+            frames = (frame.nan_to_num(-1).sign() for frame in self.inputs.rain.split(1, dim=1))
+            ranges = [
+                F.max_pool2d(torch.cat([signs, -signs], dim=1), self.shape.multiple) for signs in frames
+            ]
+            self._contents = torch.stack(ranges, dim=2)
+        in_sight = self._widen(tile, sight)
+        highest, lowest = (
+            self._contents[..., *_within(in_sight, self._contents, self.extent)].amax(dim=(3, 4)).unbind(1)
+        )
+        if (highest > 0).any() or (highest != -lowest).any():
+            return None
+        # Beyond the grid nothing is seen, so a dry tile with the edge in sight is like no other.
+        sees_edge = any(
+            part.start < sight or part.stop + sight > end for part, end in zip(tile, self.extent, strict=True)
+        )
+        if sees_edge and (highest == 0).any():
+            return None
+        return (*highest.flatten().tolist(), sees_edge, *(part.stop - part.start for part in tile))
+
+    def _widen(self, window: Window, cells: float) -> Window:
+        rim = math.ceil(cells / self.shape.multiple) * self.shape.multiple
+        rows, columns = (
+            slice(max(0, part.start - rim), min(end, part.stop + rim))
+            for part, end in zip(window, self.extent, strict=True)
+        )
+        return rows, columns
+
+
+def _within(window: Window, field: Tensor, extent: Sequence[int]) -> Window:
+    """A window of cells as slices of a coarser field that covers `extent` cells."""
+    size = extent[1] // field.shape[-1]
+    rows, columns = (slice(part.start // size, part.stop // size) for part in window)
+    return rows, columns
+
+
+def _relative(window: Window, outer: Window) -> Window:
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer, strict=True))
+    return rows, columns
+
+
+def _for_whole_grid(result: Tensor, extent: Sequence[int], whole: Sequence[int]) -> Tensor:
+    size = extent[1] // result.shape[-1]
+    return result.new_empty((*result.shape[:-2], whole[0] // size, whole[1] // size))
