@@ -1,0 +1,271 @@
+"""Boosted trees on the tendencies of water vapour and weather: the default model at a station."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.needs import Needs
+from rainahead.data.observations import Observations, step_of
+from rainahead.data.progress import progress
+from rainahead.data.times import HOUR
+from rainahead.data.windows import Windows
+from rainahead.models.interface import Provenance
+from rainahead.models.station.distribution import LEVELS
+from rainahead.models.station.features import HISTORY, Recipe, coarsen, is_from_gauge
+from rainahead.models.station.inputs import GAUGE, StationSettings, check_records, choose_predictors, measured
+from rainahead.models.station.ladder import Boosting, Ladder
+from rainahead.models.station.outages import with_outages
+from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, station_needs
+from rainahead.models.station.sample import Sample, choose_leads, main_lead, take_sample, thin
+
+log = logging.getLogger(__name__)
+WITH_GAUGE, WITHOUT_GAUGE = "gauge", "no-gauge"
+# Days with 0.5 mm in an hour: the fewest to learn from at all, and to do as well as the shipped model.
+_FEWEST_STORMS, _ENOUGH_STORMS = 4, 60
+_USE_SHIPPED = "The shipped model needs no training: run forecast without a model."
+_COVERED_BY_OTHERS = ("zhd", "zwd")
+_WATCHED = {"temperature": "temperature:now", "pwv": "pwv:now", "rain": "rain:now"}
+
+
+class BoostedSettings(StationSettings):
+    learning_rate: PositiveFloat = 0.1
+    leaves: Annotated[int, Field(ge=2, le=4096)] = 24
+    folds: Annotated[int, Field(ge=2, le=20)] = 3
+    most_cases: Annotated[PositiveInt, Field(ge=1000)] = 60_000
+    """After dry cases are thinned. It bounds time and memory."""
+    outages: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """The share of cases that are also shown with sensors hidden."""
+    portable: bool = False
+    """Learn nothing that ties the model to its stations or their step, as for the shipped one."""
+
+
+@dataclass(frozen=True)
+class _Features:
+    columns: dict[str, np.ndarray]
+    has_gauge: np.ndarray
+
+    def table(self, names: Sequence[str], cases: np.ndarray) -> np.ndarray:
+        """(case, feature). The features of an absent sensor are unknown."""
+        table = np.full((len(names), cases.sum()), np.nan, np.float32)
+        for row, name in zip(table, names, strict=True):
+            if name in self.columns:
+                row[:] = self.columns[name][cases]
+        return np.ascontiguousarray(table.T)
+
+    @classmethod
+    def of(cls, columns: dict[str, np.ndarray]) -> Self:
+        return cls(columns, ~np.isnan(columns.get("rain:now", columns["step"] * np.nan)))
+
+
+class Boosted(ProbabilisticModel):
+    name = "boosted"
+    settings_type = BoostedSettings
+
+    def __init__(
+        self,
+        needs: Needs,
+        experience: Experience,
+        recipe: Recipe,
+        ladders: dict[str, dict[str, Ladder]],
+        ranges: dict[str, list[float]],
+    ) -> None:
+        """`ladders` are per quantity, for stations with and without a working gauge."""
+        self.needs, self.experience, self.recipe = needs, experience, recipe
+        self.ladders, self.ranges = ladders, ranges
+
+    @classmethod
+    def fit(
+        cls, train: Sequence[Observations], validation: Sequence[Observations], settings: BoostedSettings
+    ) -> Self:
+        """Both parts are dealt into folds of weeks, so that validation covers every season."""
+        start, records = time.monotonic(), [*train, *validation]
+        check_records(records, model=cls.name)
+        usual = [name for name in measured(records) if name not in _COVERED_BY_OTHERS]
+        predictors = choose_predictors(records, settings, usual=usual)
+        every = take_sample(records, choose_leads(records, settings.lead), seed=settings.seed)
+        notes = _check_storms(every)
+        needs = _needs(every, predictors, settings)
+        recipe = Recipe.fit(every.records, portable=settings.portable)
+        sample, features = _examples(
+            thin(every, most=settings.most_cases, seed=settings.seed), needs, recipe, settings
+        )
+        seconds = 60 * (settings.minutes or math.inf) - (time.monotonic() - start)
+        ladders, curves = _fit_ladders(sample, features, predictors, settings, seconds)
+        ranges = {
+            name: [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))]
+            for name, feature in _WATCHED.items()
+            if np.isfinite(values := features.columns.get(feature, np.nan)).any()
+        }
+        model = cls(needs, Experience.of(every, settings.targets), recipe, ladders, ranges)
+        model.provenance = Provenance(curves=curves, notes=notes)
+        return model
+
+    def prepare(self, windows: Windows) -> _Features:
+        return _Features.of(self.recipe.features(windows))
+
+    def chances(self, prepared: _Features, quantity: str, leads: np.ndarray) -> np.ndarray:
+        chances = np.empty((len(prepared.has_gauge), len(leads), len(LEVELS[quantity])))
+        for ladder, cases in self._ladders_for(prepared, quantity):
+            chances[cases] = ladder.chances(prepared.table(ladder.steps.features, cases), leads)
+        return chances
+
+    def cuts(self, prepared: _Features, quantity: str) -> np.ndarray:
+        cuts = np.empty((len(prepared.has_gauge), 1, len(LEVELS[quantity])))
+        for ladder, cases in self._ladders_for(prepared, quantity):
+            cuts[cases] = ladder.steps.cuts
+        return cuts
+
+    def notes(self, prepared: _Features) -> Iterator[str]:
+        for name, (low, high) in self.ranges.items():
+            values, slack = prepared.columns.get(_WATCHED[name], np.nan), 0.1 * (high - low)
+            if np.any((values < low - slack) | (values > high + slack)):
+                yield f"Beyond the verified range: the latest {name} is outside what the model was trained on."
+
+    def _ladders_for(self, features: _Features, quantity: str) -> Iterator[tuple[Ladder, np.ndarray]]:
+        ladders = self.ladders[quantity]
+        by_gauge = features.has_gauge & (WITH_GAUGE in ladders)
+        for kind, cases in ((WITH_GAUGE, by_gauge), (WITHOUT_GAUGE, ~by_gauge)):
+            if cases.any():
+                yield ladders[kind], cases
+
+    def write_state(self, folder: Path) -> dict[str, Any]:
+        return {
+            "experience": self.experience.model_dump(),
+            "recipe": self.recipe.model_dump(mode="json"),
+            "ranges": self.ranges,
+            "ladders": {
+                quantity: {kind: ladder.write(folder, f"{quantity}-{kind}") for kind, ladder in own.items()}
+                for quantity, own in self.ladders.items()
+            },
+        }
+
+    @classmethod
+    def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
+        ladders = {
+            quantity: {kind: Ladder.read(folder, f"{quantity}-{kind}", one) for kind, one in own.items()}
+            for quantity, own in state["ladders"].items()
+        }
+        return cls(
+            needs, Experience(**state["experience"]), Recipe(**state["recipe"]), ladders, state["ranges"]
+        )
+
+
+def _check_storms(sample: Sample) -> tuple[str, ...]:
+    storms = sample.storms("total")[main_lead(sample.leads), 1]
+    found = f"Too few storms: the training data has {storms} days with 0.5 mm in an hour"
+    if storms < _FEWEST_STORMS:
+        raise RainaheadError(f"{found}, and boosted needs {_FEWEST_STORMS}. {_USE_SHIPPED}")
+    if storms >= _ENOUGH_STORMS:
+        return ()
+    note = f"{found}; under about {_ENOUGH_STORMS}, the shipped model is likely to do better. {_USE_SHIPPED}"
+    log.warning(note)
+    return (note,)
+
+
+def _needs(sample: Sample, predictors: tuple[str, ...], settings: BoostedSettings) -> Needs:
+    step = max(map(step_of, sample.records))
+    history = max(HISTORY, 4 * step) if settings.history is None else settings.history
+    span = history * step if isinstance(history, int) else history
+    needs = station_needs(
+        sample,
+        settings.lead,
+        variables=(),
+        optional_variables=predictors,
+        history=history,
+        least_history=min(timedelta(hours=1), span) if isinstance(history, timedelta) else 1,
+    )
+    return needs.model_copy(update={"steps": (timedelta(seconds=1), step)}) if settings.portable else needs
+
+
+def _examples(
+    sample: Sample, needs: Needs, recipe: Recipe, settings: BoostedSettings
+) -> tuple[Sample, _Features]:
+    """The cases that a forecast could be made for, then some of them again with outages."""
+    random = np.random.default_rng([settings.seed, 1])
+    again = sample[random.random(len(sample)) < settings.outages]
+    tables, usable = [], []
+    for part in (sample, again):
+        for windows in part.windows(needs):
+            shown = with_outages(windows, random) if part is again else windows
+            usable.append(shown.suffice(needs))
+            tables.append(
+                _at_other_steps(shown, recipe, random) if settings.portable else _table(shown, recipe)
+            )
+    keep = np.concatenate(usable)
+    if keep.sum() < 10 * settings.folds:
+        raise RainaheadError(f"Too few cases have both predictors and the rain after them. {_USE_SHIPPED}")
+    table = pd.concat(tables, ignore_index=True)[keep]
+    return sample.joined(again)[keep], _Features.of({str(name): table[name].to_numpy() for name in table})
+
+
+def _table(windows: Windows, recipe: Recipe) -> pd.DataFrame:
+    return pd.DataFrame(recipe.features(windows), dtype=np.float32)
+
+
+def _at_other_steps(windows: Windows, recipe: Recipe, random: np.random.Generator) -> pd.DataFrame:
+    """Half the cases are seen as a slower logger would see them, so that a step stands for no one station."""
+    slower = [factor for factor in range(2, 7) if not HOUR % (factor * windows.step)] or [1]
+    factors = np.where(random.random(len(windows)) < 0.5, 1, random.choice(slower, len(windows)))
+    tables = [
+        _table(coarsen(windows[factors == factor], factor * windows.step), recipe).set_axis(
+            np.flatnonzero(factors == factor)
+        )
+        for factor in np.unique(factors)
+    ]
+    return pd.concat(tables).sort_index()
+
+
+def _fit_ladders(
+    sample: Sample, features: _Features, predictors: Sequence[str], settings: BoostedSettings, seconds: float
+) -> tuple[dict[str, dict[str, Ladder]], tuple[dict[str, float | None], ...]]:
+    varying = [
+        name for name, values in features.columns.items() if np.fmin.reduce(values) < np.fmax.reduce(values)
+    ]
+    kinds = {}
+    if features.has_gauge.sum() >= 10 * settings.folds:
+        kinds[WITH_GAUGE] = (varying, features.has_gauge)
+    if not kinds or set(predictors) != {GAUGE[0]}:
+        kinds[WITHOUT_GAUGE] = (
+            [name for name in varying if not is_from_gauge(name)],
+            np.ones(len(sample), bool),
+        )
+    jobs = [(quantity, kind) for quantity in settings.targets for kind in kinds]
+    ladders: dict[str, dict[str, Ladder]] = {quantity: {} for quantity in settings.targets}
+    curves: list[list[float]] = []
+    with progress("Training boosted") as report:
+        for done, (quantity, kind) in enumerate(jobs):
+            report(done / len(jobs), f"{quantity}, {kind}")
+            names, cases = kinds[kind]
+            boosting = _boosting(settings, seconds=0.8 * seconds / len(jobs))
+            table = features.table(names, cases)
+            ladders[quantity][kind], losses = Ladder.fit(table, names, sample[cases], quantity, boosting)
+            curves.append(losses)
+    rows = list(enumerate(curves[0], start=1))[:: max(len(curves[0]) // 20, 1)]
+    return ladders, tuple({"step": step, "training": None, "validation": float(loss)} for step, loss in rows)
+
+
+def _boosting(settings: BoostedSettings, *, seconds: float) -> Boosting:
+    # Storms are few, so the trees are held back: random cuts, few features each, and shrunken leaves.
+    parameters = {
+        "learning_rate": settings.learning_rate,
+        "num_leaves": settings.leaves,
+        "extra_trees": True,
+        "feature_fraction": 0.2,
+        "lambda_l2": 30,
+        "min_sum_hessian_in_leaf": 3,
+        "max_delta_step": 2,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 20_000,
+        "enable_bundle": False,
+    }
+    return Boosting(parameters, settings.steps or 400, settings.folds, seconds, settings.seed)

@@ -1,0 +1,183 @@
+"""Boosted trees for the chance of reaching the next level of rain, given that the last one was reached.
+
+The level and the lead are features, so rare heavy rain borrows from the light rain below it. The product
+of these steps is the chance of reaching a level, and can only fall as the level rises.
+"""
+
+import gzip
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from rainahead.data.options import Options
+from rainahead.models.station.distribution import chance_of, log_odds
+from rainahead.models.station.probabilistic import LEAST_STORMS, fit_cuts, judged_leads
+from rainahead.models.station.sample import Sample, main_lead, time_folds
+from rainahead.scores.calibration import Calibration
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+# Once the chance is this small, the trees are no longer asked: the usual step serves.
+_NEGLIGIBLE = 1e-3
+# The step to a level that no case tried, and how many cases that guess is worth.
+_PRIOR_STEP, _PRIOR_CASES = 0.1, 3.0
+# The share of the cases that also serve the leads after and before the main one.
+_LATER_SHARE, _EARLIER_SHARE = 0.5, 0.3
+_CAUTION = 200.0
+_FIXED = {"objective": "binary", "verbose": -1, "force_col_wise": True, "deterministic": True}
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """How to grow the trees of one ladder."""
+
+    parameters: dict[str, Any]
+    rounds: int
+    folds: int
+    seconds: float
+    seed: int
+
+
+class Steps(Options):
+    """A ladder without its trees."""
+
+    features: tuple[str, ...]
+    leads: tuple[float, ...]
+    usual: list[list[float]]
+    """(lead, level): the log-odds of each step, which the trees correct."""
+    calibrations: tuple[Calibration, ...] = ()
+    cuts: tuple[float, ...] = ()
+
+
+class Ladder:
+    """One set of trees for each fold of time. Each is judged on its own fold, and they forecast together."""
+
+    def __init__(self, steps: Steps, boosters: list["Booster"]) -> None:
+        self.steps, self.boosters = steps, boosters
+
+    @classmethod
+    def fit(
+        cls, table: np.ndarray, features: list[str], sample: Sample, quantity: str, boosting: Boosting
+    ) -> tuple[Self, list[float]]:
+        """`table` has a row for each case of the sample. Also gives the held-out loss of each round."""
+        events, folds = sample.events(quantity), time_folds(sample.times, boosting.folds)
+        steps = Steps(features=features, leads=sample.leads.tolist(), usual=_usual(events, sample.weights))
+        boosters, losses = _grow(table, steps, events, sample.weights, folds, boosting)
+        leads = judged_leads(sample.leads)
+        held_out = np.empty((len(table), len(leads), events.shape[2]))
+        for fold, booster in enumerate(boosters):
+            held_out[folds == fold] = cls(steps, [booster]).chances(table[folds == fold], leads)
+        calibrations = tuple(
+            Calibration.fit(held_out[..., k], events[:, leads, k], sample.weights[:, None], caution=_CAUTION)
+            if storms >= LEAST_STORMS
+            else Calibration()
+            for k, storms in enumerate(sample.storms(quantity)[leads[0]])
+        )
+        cuts = tuple(fit_cuts(_calibrated(held_out, calibrations), sample, quantity))
+        return cls(steps.model_copy(update={"calibrations": calibrations, "cuts": cuts}), boosters), losses
+
+    def chances(self, table: np.ndarray, leads: np.ndarray) -> np.ndarray:
+        """(case, lead, level), at these positions among the ladder's leads."""
+        usual = np.array(self.steps.usual)
+        case, lead = np.repeat(np.arange(len(table)), len(leads)), np.tile(leads, len(table))
+        reached, chances = np.ones(len(case)), []
+        for level in range(usual.shape[1]):
+            odds, alive = usual[lead, level], np.flatnonzero(reached > _NEGLIGIBLE)
+            if alive.size:
+                rows = _rows(table, case[alive], np.array(self.steps.leads)[lead[alive]], level)
+                odds[alive] += np.mean([trees.predict(rows, raw_score=True) for trees in self.boosters], 0)
+            reached = reached * chance_of(odds)
+            chances.append(reached)
+        stacked = np.stack(chances, axis=-1).reshape(len(table), len(leads), len(chances))
+        return _calibrated(stacked, self.steps.calibrations) if self.steps.calibrations else stacked
+
+    def write(self, folder: Path, name: str) -> dict[str, Any]:
+        for fold, booster in enumerate(self.boosters):
+            write_trees(booster, folder / f"{name}-{fold}.txt.gz")
+        return {"folds": len(self.boosters), "steps": self.steps.model_dump()}
+
+    @classmethod
+    def read(cls, folder: Path, name: str, state: dict[str, Any]) -> Self:
+        boosters = [read_trees(folder / f"{name}-{fold}.txt.gz") for fold in range(state["folds"])]
+        return cls(Steps(**state["steps"]), boosters)
+
+
+def write_trees(booster: "Booster", path: Path) -> None:
+    """LightGBM's text, in gzip, whose checksum also tells a damaged file."""
+    path.write_bytes(gzip.compress(booster.model_to_string().encode(), compresslevel=6, mtime=0))
+
+
+def read_trees(path: Path) -> "Booster":
+    from lightgbm import Booster
+
+    return Booster(model_str=gzip.decompress(path.read_bytes()).decode())
+
+
+def _calibrated(chances: np.ndarray, calibrations: tuple[Calibration, ...]) -> np.ndarray:
+    each = [calibrate(chances[..., level]) for level, calibrate in enumerate(calibrations)]
+    return np.minimum.accumulate(np.stack(each, axis=-1), axis=-1)
+
+
+def _tried(events: np.ndarray) -> np.ndarray:
+    """(case, lead, level): the level below was reached."""
+    return np.concatenate([~np.isnan(events[..., :1]), events[..., :-1] == 1], axis=-1)
+
+
+def _usual(events: np.ndarray, weights: np.ndarray) -> list[list[float]]:
+    made, tried = (np.tensordot(weights, marks, 1) for marks in (events == 1, _tried(events)))
+    return log_odds((made + _PRIOR_STEP * _PRIOR_CASES) / (tried + _PRIOR_CASES)).tolist()
+
+
+def _rows(table: np.ndarray, case: np.ndarray, minutes: np.ndarray, level: np.ndarray | int) -> np.ndarray:
+    rows = np.empty((len(case), table.shape[1] + 2), np.float32)
+    rows[:, 0], rows[:, 1], rows[:, 2:] = minutes, level, table[case]
+    return rows
+
+
+def _grow(
+    table: np.ndarray,
+    steps: Steps,
+    events: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    boosting: Boosting,
+) -> tuple[list["Booster"], list[float]]:
+    import lightgbm as lgb
+
+    start, leads = time.monotonic(), np.array(steps.leads)
+    side = np.sign(np.arange(len(leads)) - main_lead(leads))
+    shares = np.array([_EARLIER_SHARE, 1, _LATER_SHARE])[side + 1]
+    shares /= np.maximum([(side == own).sum() / 2 for own in side], 1) ** 0.5
+    chosen = np.random.default_rng(boosting.seed).random(events.shape[:2]) < shares
+    case, lead, level = np.nonzero(_tried(events) & chosen[..., None])
+    parameters = boosting.parameters | _FIXED | {"seed": boosting.seed}
+    dataset = lgb.Dataset(
+        _rows(table, case, leads[lead], level),
+        events[case, lead, level],
+        weight=weights[case],
+        init_score=np.array(steps.usual)[lead, level],
+        params=parameters,
+    )
+
+    def stop_in_time(state: Any) -> None:
+        if time.monotonic() - start > boosting.seconds:
+            raise lgb.EarlyStopException(state.iteration, state.evaluation_result_list)
+
+    splits = [
+        (np.flatnonzero(folds[case] != n), np.flatnonzero(folds[case] == n)) for n in range(folds.max() + 1)
+    ]
+    result: dict[str, Any] = lgb.cv(
+        parameters,
+        dataset,
+        boosting.rounds,
+        folds=splits,
+        callbacks=[lgb.early_stopping(20, verbose=False), stop_in_time],
+        return_cvbooster=True,
+    )
+    # Through text, each keeps only the rounds up to the best, and lets go of the training data.
+    boosters = [lgb.Booster(model_str=trees.model_to_string()) for trees in result["cvbooster"].boosters]
+    return boosters, result["valid binary_logloss-mean"]

@@ -1,0 +1,55 @@
+"""Sensors fail in service, so a model also learns from cases in which some are hidden."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rainahead.data.times import HOUR
+from rainahead.data.windows import SITE_FIELDS, Windows
+from rainahead.models.station.inputs import GAUGE
+
+_WEATHER = ("temperature", "humidity", "pressure", "wind_u", "wind_v", "wind_speed")
+_WIND = _WEATHER[3:]
+_RECEIVER = ("pwv", "ztd")
+# What fails together, and how likely that is in a case with outages.
+_FAILURES = (
+    (_RECEIVER, 0.4),
+    (_WEATHER, 0.2),
+    (("pwv", "pressure"), 0.15),
+    (("pressure",), 0.05),
+    (_WIND, 0.25),
+    (("humidity",), 0.1),
+    (("temperature", "humidity"), 0.08),
+    (("rain_peak",), 0.2),
+)
+_OTHER_SENSOR, _NO_POSITION, _YOUNG_RECORD, _JUST_NOW, _ONE_STAMP = 0.3, 0.35, 0.25, 0.25, 0.1
+
+
+def with_outages(windows: Windows, random: np.random.Generator) -> Windows:
+    """A copy in which each case lacks some sensors, its position, a stamp or its older history.
+
+    The gauge stays on: a case without one is for other trees.
+    """
+    if not windows.values:
+        return windows
+    count, frames = next(iter(windows.values.values())).shape
+    hours_old = np.arange(frames)[::-1] * (windows.step / HOUR)
+
+    def some(share: float) -> np.ndarray:
+        return random.random((count, 1)) < share
+
+    def hours() -> np.ndarray:
+        return np.exp(random.uniform(0, np.log(27), (count, 1)))
+
+    lost = (some(_YOUNG_RECORD) & (hours_old >= hours())) | (
+        some(_ONE_STAMP) & (np.arange(frames) == frames - 1 - random.integers(0, 3, (count, 1)))
+    )
+    hidden = dict.fromkeys(windows.values, lost)
+    others = [((name,), _OTHER_SENSOR) for name in hidden if name not in (*_WEATHER, *_RECEIVER, *GAUGE)]
+    for names, share in (*_FAILURES, *others):
+        failed = some(share) & (~some(_JUST_NOW) | (hours_old <= hours()))
+        hidden |= {name: hidden[name] | failed for name in names if name in hidden}
+    values = {name: np.where(hidden[name], np.float32("nan"), own) for name, own in windows.values.items()}
+    unplaced = some(_NO_POSITION)[:, 0]
+    sites = {name: np.where(unplaced, np.nan, windows.sites[name]) for name in SITE_FIELDS}
+    return replace(windows, values=values, sites={**windows.sites, **sites})

@@ -1,0 +1,212 @@
+"""What the station models that give probabilities share: from chances at set levels to a forecast."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.forecast import predictions
+from rainahead.data.needs import Needs
+from rainahead.data.observations import step_of
+from rainahead.data.options import Options
+from rainahead.data.request import Request
+from rainahead.data.times import format_duration
+from rainahead.data.windows import Windows
+from rainahead.models.interface import Model
+from rainahead.models.station.distribution import LEVELS, UNITS, Distribution, interpolate, log_odds
+from rainahead.models.station.inputs import describe_inputs
+from rainahead.models.station.sample import MINUTE, Sample, main_lead
+from rainahead.scores.calibration import fit_cut
+
+# With fewer storms than this at a level, neither its skill nor its cut can be told from luck.
+LEAST_STORMS = 10
+_CUT_RANGE = (0.03, 0.7)
+
+
+class Experience(Options):
+    """The rain that a model learned from. The tables are per quantity, (lead, level)."""
+
+    leads: tuple[float, ...]
+    """In minutes."""
+    frequencies: dict[str, list[list[float]]]
+    storms: dict[str, list[list[int]]]
+
+    @classmethod
+    def of(cls, sample: Sample, quantities: Sequence[str]) -> Self:
+        frequencies = {}
+        for quantity in quantities:
+            events = sample.events(quantity)
+            seen = np.maximum((~np.isnan(events)).sum(axis=0), 1)
+            frequencies[quantity] = (np.nansum(events, axis=0, dtype=np.float64) / seen).tolist()
+        storms = {quantity: sample.storms(quantity).tolist() for quantity in quantities}
+        return cls(leads=sample.leads.tolist(), frequencies=frequencies, storms=storms)
+
+    def verified_up_to(self, quantity: str, minutes: float) -> float:
+        """The highest level that enough storms reached within this lead; 0 if none."""
+        lead = max(int(np.searchsorted(self.leads, minutes + 1e-3)) - 1, 0)
+        return float(LEVELS[quantity][np.array(self.storms[quantity][lead]) >= LEAST_STORMS].max(initial=0))
+
+
+class ProbabilisticModel(Model):
+    experience: Experience
+
+    @abstractmethod
+    def chances(self, prepared: Any, quantity: str, leads: np.ndarray) -> np.ndarray:
+        """(case, lead, level), at these positions among the leads of `experience`."""
+
+    @abstractmethod
+    def cuts(self, prepared: Any, quantity: str) -> np.ndarray:
+        """The chance from which the best value reaches each level: (level) or (case, 1, level)."""
+
+    def prepare(self, windows: Windows) -> Any:
+        """Work that the quantities share; `chances` and `cuts` get the result."""
+        return windows
+
+    def notes(self, prepared: Any) -> Iterator[str]:
+        return iter(())
+
+    def base_rate(self, quantity: str, threshold: float, lead: pd.Timedelta) -> float:
+        """How often the threshold was reached in training."""
+        leads, minutes = np.array(self.experience.leads), lead / MINUTE
+        if quantity not in self.experience.frequencies or not leads[0] - 1e-3 <= minutes <= leads[-1] + 1e-3:
+            return np.nan
+        odds = interpolate(log_odds(self.experience.frequencies[quantity]), leads, [minutes], axis=0)
+        return float(Distribution.of(quantity, odds).probability([threshold])[0, 0])
+
+    def predict(self, windows: Windows, request: Request) -> xr.Dataset:
+        given = served_quantities(self.name, tuple(self.experience.frequencies), request)
+        minutes = request.leads / MINUTE.to_timedelta64()
+        prepared = self.prepare(windows)
+        curves, best = self._distributions(prepared, given, minutes), {}
+        # One draw serves every lead and quantity of a member, so that its total never falls.
+        draws = np.random.default_rng(request.seed).random((request.members, len(windows), 1, 1))
+        arrays, notes = {}, list(self.notes(prepared))
+        for quantity, curve in curves.items():
+            best[quantity] = curve.amount_at(self.cuts(prepared, quantity))
+            if quantity == "peak" and "total" in best:
+                best["peak"] = np.fmax(best["peak"], np.fmax.accumulate(best["total"] * 60 / minutes, axis=1))
+            for name in request.variables:
+                if name == quantity:
+                    arrays[name] = best[quantity]
+                elif name == f"{quantity}_mean":
+                    arrays[name] = curve.mean()
+                elif name == f"{quantity}_probability":
+                    arrays[name] = curve.probability(request.thresholds[quantity])
+                elif name == f"{quantity}_members":
+                    arrays[name] = np.stack([curve.amount_at(draw) for draw in draws])
+        for quantity in given:
+            asked = request.thresholds[quantity] if f"{quantity}_probability" in arrays else ()
+            notes += self._beyond_range(quantity, minutes, asked, best[quantity])
+        return labelled(arrays, windows, request, model=self.name, notes=notes)
+
+    def _distributions(
+        self, prepared: Any, given: Sequence[str], minutes: np.ndarray
+    ) -> dict[str, Distribution]:
+        """A peak is at least the mean rate, so its chances rest on those of the total."""
+        known = np.array(self.experience.leads)
+        main = main_lead(known)
+        first, last = np.interp(minutes[[0, -1]], known, np.arange(len(known)))
+        # Leads are put in order outwards from the main one, so a forecast is the same whatever else is asked.
+        rows = np.arange(min(int(first), main), max(int(np.ceil(last)), main) + 1)
+        curves, totals = {}, None
+        for quantity in self.experience.frequencies:
+            if quantity == "peak" and quantity not in given:
+                continue
+            odds = log_odds(self.chances(prepared, quantity, rows))
+            if totals is not None:
+                for n, lead in enumerate(known[rows]):
+                    implied = Distribution.of("total", totals[:, n]).odds_of(LEVELS["peak"] * lead / 60)
+                    odds[:, n] = np.maximum(odds[:, n], implied)
+            odds = _never_falling(odds, main - rows[0])
+            totals = odds if quantity == "total" else None
+            at_leads = interpolate(odds, known[rows], minutes, axis=1)
+            for n in np.flatnonzero(minutes < known[0] - 1e-3) if quantity == "total" else ():
+                # Within the shortest learned lead, rain is taken to fall evenly.
+                curve = Distribution.of(quantity, at_leads[:, n])
+                at_leads[:, n] = curve.odds_of(LEVELS[quantity] * known[0] / minutes[n])
+            curves[quantity] = Distribution.of(quantity, at_leads)
+        return curves
+
+    def _beyond_range(
+        self, quantity: str, minutes: np.ndarray, thresholds: Sequence[float], best: np.ndarray
+    ) -> Iterator[str]:
+        unit, lowest = UNITS[quantity], LEVELS[quantity][0]
+        if any(threshold < lowest for threshold in thresholds):
+            yield f"A {quantity} below {lowest:g} {unit} counts as dry: lower thresholds get that one's chance."
+        limits: dict[float, str] = {}
+        for lead, values in zip(minutes, best.T, strict=True):
+            limit = self.experience.verified_up_to(quantity, lead)
+            if max((*thresholds, values.max(initial=0))) > limit:
+                limits[limit] = f"{limit:g} {unit} in {format_duration(lead * MINUTE)}"
+        if limits:
+            yield (
+                f"Beyond the verified range: the model met too few storms with a {quantity} above "
+                f"{' or '.join(limits.values())}, so higher amounts and their chances are extrapolated."
+            )
+
+
+def served_quantities(model: str, learned: Sequence[str], request: Request) -> list[str]:
+    if not (given := [quantity for quantity in learned if quantity in request.quantities]):
+        raise RainaheadError(
+            f"This {model} model gives {' and '.join(learned)}, but no {' or '.join(request.quantities)}. "
+            "Name that in variables, or use another model."
+        )
+    return given
+
+
+def labelled(
+    arrays: dict[str, np.ndarray],
+    windows: Windows,
+    request: Request,
+    *,
+    model: str,
+    notes: Sequence[str] = (),
+) -> xr.Dataset:
+    """Predictions that say which inputs each case had, and what a user must know about them."""
+    given = {name.partition("_")[0] for name in arrays}
+    lines = [*notes, *(f"This {model} model gives no {q}." for q in request.quantities if q not in given)]
+    inputs = ("case", describe_inputs(windows), {"long_name": "inputs that were reporting at the issue time"})
+    predicted = predictions(arrays, request).assign_coords(inputs=inputs)
+    return predicted.assign_attrs(notes="\n".join(lines)) if lines else predicted
+
+
+def station_needs(sample: Sample, lead: timedelta | None, **fields: Any) -> Needs:
+    """The needs of a model that keeps to the steps and leads of this sample."""
+    steps = [step_of(record) for record in sample.records]
+    longest = sample.leads[-1] * MINUTE
+    return Needs(
+        kind="station", steps=(min(steps), max(steps)), lead=lead or longest, longest_lead=longest, **fields
+    )
+
+
+def judged_leads(leads: np.ndarray) -> np.ndarray:
+    """The positions of the leads on which calibration and cuts are fitted: the main one and the next."""
+    return np.arange(main_lead(leads), min(main_lead(leads) + 2, len(leads)))
+
+
+def fit_cuts(chances: np.ndarray, sample: Sample, quantity: str) -> list[float]:
+    """Per level, the cut with the best CSI for `chances` at the judged leads.
+
+    A level that too few storms reached takes the cut of the one below.
+    """
+    leads = judged_leads(sample.leads)
+    events, storms = sample.events(quantity)[:, leads], sample.storms(quantity)[leads[0]]
+    cuts = [0.35]
+    for level, count in enumerate(storms):
+        if count < LEAST_STORMS:
+            cuts.append(cuts[-1])
+        else:
+            cut = fit_cut(chances[..., level], events[..., level], sample.weights[:, None])
+            cuts.append(float(np.clip(cut, *_CUT_RANGE)))
+    return cuts[1:]
+
+
+def _never_falling(odds: np.ndarray, main: int) -> np.ndarray:
+    """(case, lead, level) with the main lead as it is: earlier ones are lowered and later ones raised."""
+    earlier = np.minimum.accumulate(odds[:, main::-1], axis=1)[:, :0:-1]
+    return np.concatenate([earlier, np.maximum.accumulate(odds[:, main:], axis=1)], axis=1)
