@@ -44,7 +44,7 @@ def hold_out(record, where):
     if not where:
         return ([record], []) if where is None else ([], [record])
     if "time" in where:
-        return [record.drop_isel(where)], [record.isel(where)]
+        return [record.drop_sel(time=record["time"][where["time"]])], [record.isel(where)]
     rest = record.copy(deep=True)
     rest["rain"][where] = np.nan
     return [rest], [record.isel(where)]

@@ -1,7 +1,9 @@
+import logging
 import os
 from pathlib import Path
 
 import pytest
+from offline import closed_port, only_loopback  # noqa: F401
 
 # Tests run in two processes; more threads than cores only slow them down.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -26,4 +28,5 @@ def run(capsys):
             main([str(argument) for argument in arguments])
         return (stopped.value.code or 0, *capsys.readouterr())
 
-    return run_command
+    yield run_command
+    logging.getLogger("rainahead").handlers.clear()

@@ -39,7 +39,7 @@ class Cuts(Options):
         return cuts
 
     def refitted(self, cases: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> "Cuts":
-        """From chances and events, both (knot, cell), per position in LEAD_MINUTES. Few events change nothing."""
+        """From chances and events, both (knot, cell), per position in LEAD_MINUTES, where enough."""
         fitted = np.array(self.fitted)
         for lead, (chances, events) in cases.items():
             for knot in np.flatnonzero(events.sum(axis=1) >= _LEAST_EVENTS):
