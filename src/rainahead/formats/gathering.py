@@ -61,7 +61,7 @@ class Gatherer:
         return self.gather(members, file)
 
     def _from_family(self, family: Family, probe_all: ProbeAll) -> Found:
-        """Names give only the order. They may be in local time or mark a start, so contents say where to stop."""
+        """Names may be in local time or mark a start, so they give the order and contents the end."""
         period = self.period.widened()
         split = len(family)
         if period.end is not None:

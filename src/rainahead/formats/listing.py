@@ -1,5 +1,5 @@
 """From paths, patterns and folders to the names of files. Plain strings keep large archives quick."""
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH118, PTH207, PTH208
 
 import glob
 import os

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from rainahead.data.errors import RainaheadError
 from rainahead.formats import limits
 from rainahead.formats.archives import archive_kind
+from rainahead.formats.forecasts import is_forecast_table
 from rainahead.formats.grid.cf import cf_layers
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.stored import Container, container_of
@@ -85,9 +86,11 @@ def _probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -
     if file.name.lower().endswith((*GRID_SUFFIXES, ".zip")) and not head.startswith(b"PK"):
         page = " but a web page" * head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml"))
         raise RainaheadError(
-            f"it is not NetCDF, HDF5, GRIB, GeoTIFF or an archive{page}. Download or copy it again, or remove it."
+            f"it is not NetCDF, HDF5, GRIB, GeoTIFF or an archive{page}. Download it again, or remove it."
         )
-    return Found(others=[file])
+    if head.startswith(b"GIF8"):
+        return Found(passed_over=[f"{file.label}: it is a picture. If it holds data, name its --importer."])
+    return _forecast(file) if is_forecast_table(path) else Found(others=[file])
 
 
 def _radar_hdf5(file: InputFile, options: ReadOptions) -> list[Layer] | None:

@@ -37,9 +37,9 @@ def read_record(
     ends = [end for end in (options.end, until) if end is not None]
     period = Period(options.start, min(ends, default=None), frames)
     paths, objects = _paths_and_objects(source)
-    if not paths and len(objects) == 1 and isinstance(only := objects[0], xr.Dataset):
-        if passes_through(only, options):
-            return period.cut(only)
+    only = objects[0] if len(objects) == 1 and not paths else None
+    if isinstance(only, xr.Dataset) and passes_through(only, options):
+        return period.cut(only)
     layers, files, notes = _find(paths, options, period, alone=not objects)
     stations: list[InputFile | _Object] = list(files)
     for item in objects:
@@ -131,11 +131,10 @@ def _sift(
     shapes = {_without_digits(layer.label) for layer in layers}
     if damaged := next((file for file in others if _without_digits(file.label) in shapes), None):
         raise RainaheadError(
-            f"{damaged.label} is named like the grids beside it, but holds none. Download it again, or remove it."
+            f"{damaged.label} is named like the grids beside it, but holds none. Download it again."
         )
-    return [file for file in others if file.name in named], [
-        file for file in others if file.name not in named
-    ]
+    given = [file for file in others if file.label in named]
+    return given, [file for file in others if file.label not in named]
 
 
 def _without_digits(label: str) -> str:

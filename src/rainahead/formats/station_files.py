@@ -42,7 +42,7 @@ def _open(file: InputFile) -> Path | xr.Dataset:
         if path.is_dir():
             from rainahead.formats.grid.zarr_store import open_zarr
 
-            return _unmarked(open_zarr(path, decoded=True).load(), file)
+            return _unmarked(xr.decode_cf(open_zarr(path), decode_timedelta=False).load(), file)
         if is_prepared_table(file.head()):
             return _unmarked(read_table(path), file)
         if file.is_prepared:
@@ -51,7 +51,8 @@ def _open(file: InputFile) -> Path | xr.Dataset:
 
 
 def _unmarked(dataset: xr.Dataset, file: InputFile) -> xr.Dataset:
-    dataset = dataset.drop_encoding()
+    coords = {name: values.variable for name, values in dataset.coords.items()}
+    dataset = dataset.assign_coords(coords).drop_encoding()
     dataset.attrs = {
         key: value for key, value in dataset.attrs.items() if key not in (VERSION_KEY, "Conventions")
     }

@@ -110,7 +110,7 @@ def _are_running(rain: list[Layer], options: ReadOptions) -> bool:
         said.add(are_running(Series(unsure, converters, stamps_of(unsure)), unsure[0].grid, unsure[0].label))
     if {True, False} <= said:
         raise RainaheadError(
-            f"Of {rain[0].label} to {rain[-1].label}, some hold running totals and some do not. Read them apart."
+            f"Of {rain[0].label} to {rain[-1].label}, only some hold running totals. Read them apart."
         )
     return True in said
 
@@ -167,6 +167,8 @@ def _takes(
 
 
 def _attrs(name: str, named: Named, grid: Grid) -> dict[str, Any]:
+    if name in named and (prepared := named[name][0].prepared_attrs) is not None:
+        return dict(prepared)
     units = "K" if name == "dew_point" else UNITS.get(name) or named[name][0].units
     return ({"units": units} if units else {}) | ({"grid_mapping": "crs"} if grid.crs else {})
 

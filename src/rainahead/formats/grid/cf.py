@@ -15,12 +15,14 @@ from rainahead.data.times import HOUR, parse_duration
 from rainahead.formats.grid.cf_place import find_grid, is_position, map_dimensions
 from rainahead.formats.grid.cf_time import Timing, find_timing, refuse_monthly_means
 from rainahead.formats.grid.layer import Layer, Packing, one_time
+from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.grid.stored import Container, Stored
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.stamps import time_in_name
 
-CREDITS = ("title", "source", "institution", "license", "licence", "references")
+_CREDITS = ("title", "source", "institution", "license", "licence", "references")
+_OF_THE_FILE = (VERSION_KEY, "Conventions", "coordinates", "step", "interval")
 _NETCDF_FILL = {"i2": -32767, "i4": -2147483647, "f4": 9.969209968386869e36, "f8": 9.969209968386869e36}
 
 
@@ -62,9 +64,12 @@ def _timing_from_name(container: Container, options: ReadOptions) -> Timing:
 
 def _describe(container: Container, name: str, grid: Any, note: str | None) -> Layer:
     variable, is_prepared = container.variables[name], VERSION_KEY in container.attrs
-    attrs = {key: container.attrs[key] for key in CREDITS if isinstance(container.attrs.get(key), str)}
-    if notes := note or (is_prepared and container.attrs.get("notes")):
-        attrs["notes"] = notes
+    attrs = {key: container.attrs[key] for key in _CREDITS if isinstance(container.attrs.get(key), str)}
+    if is_prepared:
+        attrs = {key: value for key, value in plain_attrs(container.attrs).items() if key not in _OF_THE_FILE}
+    elif note:
+        attrs["notes"] = note
+    own = {key: value for key, value in plain_attrs(variable.attrs).items() if key != "coordinates"}
     units = variable.text("units") or variable.text("Units") or variable.text("unit") or None
     if container.format == "xarray" and name == "rain" and not units:
         units = "mm h-1"  # in Python, that is what this name means
@@ -88,6 +93,7 @@ def _describe(container: Container, name: str, grid: Any, note: str | None) -> L
         running_totals=None if is_era5 else False,
         in_memory=container.in_memory,
         attrs=attrs,
+        prepared_attrs=own if is_prepared else None,
     )
 
 

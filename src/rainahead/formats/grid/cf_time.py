@@ -81,9 +81,9 @@ def _with_span(container: Container, name: str, timing: Timing, others: dict[str
         edges = _decode(bounds, like=variable)
         if interval := _one_span(np.abs(edges[..., 1] - edges[..., 0])):
             return Timing(timing.dims, edges.max(axis=-1), interval, "end")
-    if name != "start_time" and (starts := others.get("start_time")) and starts.dims == variable.dims:
-        if interval := _one_span(times - _decode(starts)):
-            return Timing(timing.dims, times, interval, "end")
+    starts = others.get("start_time")
+    if starts and starts.dims == variable.dims and (interval := _one_span(times - _decode(starts))):
+        return Timing(timing.dims, times, interval, "end")
     if "IMERG" in (origin := _origin(container)) and "TimeInterval=HALF_HOUR" in origin:
         return Timing(timing.dims, times, pd.Timedelta(minutes=30), "start")
     described = f"{name} {variable.text('long_name')}".lower()

@@ -114,9 +114,8 @@ def rain_converter(layer: Layer, options: ReadOptions, interval: pd.Timedelta | 
 
 def other_converter(layer: Layer, name: str) -> Convert | None:
     """For the variable that we call `name`; None where its units are needed and not known."""
-    if name not in _POSSIBLE:
+    is_ours = layer.format == "xarray" and layer.name == name and not layer.units
+    if name not in _POSSIBLE or is_ours or layer.prepared_attrs is not None:
         return _Linear()
-    if layer.format == "xarray" and layer.name == name and not layer.units:
-        return _Linear(possible=_POSSIBLE[name])
     line = linear_units(layer.units or "", "temperature" if name == "dew_point" else name)
     return _Linear(*line, _POSSIBLE[name]) if line else None

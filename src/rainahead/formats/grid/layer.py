@@ -69,6 +69,8 @@ class Layer:
     zr: tuple[float, float] | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
     """Credits and notes, for the record."""
+    prepared_attrs: dict[str, Any] | None = None
+    """The variable's own, where `prepare` wrote it: its name and values are ours already."""
     refusal: str | None = None
     """Why the variable cannot be used, if so."""
 

@@ -44,6 +44,8 @@ def name_variables(layers: Sequence[Layer], options: ReadOptions, notes: list[st
         )
     if rivals:
         notes.append(f"Read {rain[0].name}, and left out {_names(rivals)}. Choose with --variable.")
+    if any(0 in layer.packing.missing and not layer.packing.offset for layer in rain):
+        notes.append(f"{rain[0].name} declares 0 as missing, so its dry cells count as not seen.")
     taken = {id(layer) for layer in (*rain, *rivals)}
     rest = [layer for layer in layers if id(layer) not in taken]
     notes += dict.fromkeys(f"Left out {one.name}, which {one.refusal}." for one in rest if one.refusal)
@@ -61,6 +63,8 @@ def name_variables(layers: Sequence[Layer], options: ReadOptions, notes: list[st
 
 
 def _our_name(layer: Layer, rest: list[Layer], claimed: set[str | None]) -> str:
+    if layer.prepared_attrs is not None and layer.name != "rain":
+        return layer.name
     standard = layer.standard_name or ""
     if "sea_level" in standard:
         return "sea_level_pressure" if layer.name.lower() in _BY_NAME else layer.name

@@ -51,7 +51,7 @@ def are_running(millimetres: Series, grid: Grid, label: str) -> bool:
         for part in np.array_split(positions, len(times) // 25 + 1)
     ):
         raise RainaheadError(
-            f"{label}: too little rain falls in it to tell ERA5's hourly totals from ERA5-Land's, which run on "
+            f"{label}: it is too short or dry to tell ERA5's hourly totals from ERA5-Land's, which run on "
             "from 00 UTC. Give --running-totals for ERA5-Land, or --no-running-totals."
         )
     return False

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,8 @@ class Series:
         if first.preliminary == second.preliminary and (np.abs(values - other) > slack).any():
             where = " and ".join(dict.fromkeys((first.label, second.label)))
             raise RainaheadError(
-                f"{first.name} at {format_instant(self.times[position])} occurs twice, with different values, "
-                f"in {where}. Remove one."
+                f"{first.name} at {format_instant(self.times[position])} occurs twice, with different "
+                f"values, in {where}. Remove one."
             )
 
     def _load(self, copy: int, positions: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -87,7 +88,7 @@ def _runs(owners: np.ndarray, frames: np.ndarray, *, longest: int) -> Iterator[s
     """Stretches of consecutive frames of one layer."""
     breaks = np.flatnonzero((owners[1:] != owners[:-1]) | (frames[1:] != frames[:-1] + 1)) + 1
     edges = [0, *breaks.tolist(), len(owners)]
-    for first, end in zip(edges, edges[1:], strict=False):
+    for first, end in pairwise(edges):
         if owners[first] >= 0:
             yield from (slice(start, min(start + longest, end)) for start in range(first, end, longest))
 

@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from xarray.backends.zarr import ZarrBackendEntrypoint
@@ -11,10 +12,12 @@ from xarray.backends.zarr import ZarrBackendEntrypoint
 from rainahead.formats.prepared import VERSION_KEY, check_version
 
 
-def open_zarr(path: Path, *, decoded: bool = False) -> xr.Dataset:
-    # Naming the class spares xarray the import of every other installed backend.
+def open_zarr(path: Path) -> xr.Dataset:
+    """Lazy, with nothing decoded."""
+    # xarray.open_dataset would first import every other installed backend.
+    steps: dict[str, Any] = dict.fromkeys(("mask_and_scale", "decode_times", "decode_coords"), False)
     with warnings.catch_warnings(action="ignore"):
-        dataset = xr.open_dataset(path, engine=ZarrBackendEntrypoint, decode_cf=decoded, cache=False)
+        dataset = ZarrBackendEntrypoint().open_dataset(os.fspath(path), decode_timedelta=False, **steps)
     check_version(dataset.attrs)
     if VERSION_KEY in dataset.attrs:
         _check_complete(path, dataset)
