@@ -12,7 +12,7 @@ def test_a_grid_says_how_much_where_and_what_is_unknown():
     assert summarise(forecast.assign_attrs(notes="One.\nTwo.")).splitlines() == [
         "Forecast by made-up, issued 2021-06-01 00:15 UTC.",
         "At 00:25 (+10min): rain stays under 0.1 mm/h in the forecast area; no forecast for 5% of the grid.",
-        "At 00:35 (+20min): rain of 0.1 mm/h or more over 50% of the forecast area, up to 42 mm/h "
+        "At 00:35 (+20min): rain of 0.1 mm/h or more on 50% of the forecast area, up to 42 mm/h "
         "near 46.95 N, 7.45 E; no forecast for 5% of the grid.",
         "Note: One.",
         "Note: Two.",
@@ -22,9 +22,9 @@ def test_a_grid_says_how_much_where_and_what_is_unknown():
 def test_a_point_tells_rain_dry_and_unknown_apart():
     forecast = grid_forecast(variables="rain", members=0)
     forecast["rain"][:, 10, 20] = [0, 3, 5.5, np.nan]
-    assert "dry at 00:20; rain from 00:25 to 00:30, up to 5.5 mm/h; no forecast at 00:35." in summarise(
-        forecast, point=BERN
-    )
+    assert (
+        "dry from 00:15 to 00:20; rain from 00:20 to 00:30, up to 5.5 mm/h; no forecast from 00:30 to 00:35."
+    ) in summarise(forecast, point=BERN)
 
 
 @pytest.mark.parametrize("variables", [None, "rain", "rain_probability", "total_members", "peak_mean"])

@@ -17,7 +17,7 @@ from rainahead.formats.forecasts import holds_forecast, is_forecast_table
 from rainahead.formats.listing import list_files
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
-from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of
+from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of, quantities_of
 from rainahead.formats.writers.place import Point, at_point, parse_point
 
 # Each writer loads when it is first needed.
@@ -112,6 +112,8 @@ def check_contents(
     suffix, is_grid = suffix_of(path), kind_of(forecast) == "grid"
     if point is not None:
         at_point(forecast, point)
+    if suffix in PICTURES and not quantities_of(forecast):
+        raise RainaheadError(f"{path}: this forecast holds no rain to draw. Add rain to its variables.")
     if is_grid and point is None and suffix in (".csv", ".json"):
         raise RainaheadError(
             f"{path}: a table holds places, and this forecast is a grid. "

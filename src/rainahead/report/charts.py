@@ -6,7 +6,6 @@ from matplotlib import colormaps, dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast
 from rainahead.formats.writers.contents import (
     UNITS,
@@ -30,8 +29,7 @@ _TITLES = {
 
 def chart(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:
     """For each station, a row of amounts and a row of chances, with a column for each quantity."""
-    if not (quantities := quantities_of(forecast)):
-        raise RainaheadError("This forecast holds no rain to draw. Add rain to its variables.")
+    quantities = quantities_of(forecast)
     shown, count = wettest_first(forecast, MOST_STATIONS), forecast.sizes["station"]
     rows = 1 + any(chances_of(forecast, quantity) for quantity in quantities)
     has_own_past = past is not None and "rain" not in quantities
@@ -91,9 +89,10 @@ def _draw_chances(axes: Axes, station: Forecast, quantity: str) -> None:
         axes.set_axis_off()
         return
     colours = colormaps["viridis_r"](np.linspace(0.15, 1, len(chances)))
-    for (limit, chance), colour in zip(chances.items(), colours, strict=True):
+    sizes = np.linspace(4 + min(1.5 * (len(chances) - 1), 7), 4, len(chances))  # equal chances stay visible
+    for (limit, chance), colour, size in zip(chances.items(), colours, sizes, strict=True):
         label = f"{limit:g} {UNITS[quantity]}"
-        axes.plot(station["time"], chance, "o-", color=colour, markersize=4, label=label, clip_on=False)
+        axes.plot(station["time"], chance, "o-", color=colour, markersize=size, label=label, clip_on=False)
     _shade_unknown(axes, chances[min(chances)], issue_time_of(station).to_datetime64())
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     _finish(axes, "Chance of at least", "", top=1)

@@ -60,7 +60,7 @@ def write_png(
 
 def sheet(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:
     """A row of leads for the best map, for the lowest and highest threshold, and for two members."""
-    rows = [row for quantity in _quantities(forecast) for row in _series(forecast, quantity, past, most=2)]
+    rows = [row for quantity in quantities_of(forecast) for row in _series(forecast, quantity, past, most=2)]
     has_past = past is not None and any(row.past is not None for row in rows)
     count = forecast.sizes["time"]
     leads = np.unique(np.ceil(np.linspace(0, count, _COLUMNS - has_past + 1)[1:]).astype(int) - 1)
@@ -90,7 +90,7 @@ def write_gif(
     forecast: Forecast, path: Path, *, observations: Observations | None = None, point: Point | None = None
 ) -> None:
     """The best map, a probability and a member side by side, from the past into the future."""
-    panels = list(_series(forecast, _quantities(forecast)[0], _past_rain(forecast, observations), most=1))
+    panels = list(_series(forecast, quantities_of(forecast)[0], _past_rain(forecast, observations), most=1))
     marked = None if point is None else position_of(forecast, point)
     colours = Image.new("P", (1, 1))
     colours.putpalette(palette().tobytes())
@@ -134,12 +134,6 @@ def _frames(
             for artist in (mappable, *axes.lines, *axes.spines.values(), axes.title):
                 axes.draw_artist(artist)
         yield np.asarray(canvas.buffer_rgba())
-
-
-def _quantities(forecast: Forecast) -> list[str]:
-    if not (quantities := quantities_of(forecast)):
-        raise RainaheadError("This forecast holds no rain to draw. Add rain to its variables.")
-    return quantities
 
 
 def _series(forecast: Forecast, quantity: str, past: xr.DataArray | None, *, most: int) -> Iterator[_Series]:

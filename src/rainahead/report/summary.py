@@ -1,6 +1,7 @@
 """A forecast in words. What is not known is never called dry."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -74,7 +75,7 @@ def _map(moment: Forecast, quantity: str) -> str:
         row, column = map(int, np.unravel_index(np.nanargmax(values), values.shape))
         share = _percent(wet / known, exact=True)
         parts.append(
-            f"{_noun(best)} of {WET:g} {unit} or more over {share} of the forecast area, "
+            f"{_noun(best)} of {WET:g} {unit} or more on {share} of the forecast area, "
             f"up to {_amount(values[row, column])} {unit} {_whereabouts(moment, row, column)}"
         )
     elif best is not None:
@@ -114,13 +115,15 @@ def _course(station: Forecast) -> Iterator[str]:
     best, chances = best_of(station, "rain"), chances_of(station, "rain")
     if best is not None:
         states = np.where(best.isnull(), "no forecast", np.where(reaches(best.values, WET), "rain", "dry"))
-        starts = np.flatnonzero(np.r_[True, states[1:] != states[:-1]]).tolist()
+        # A stamp ends its interval, so a spell starts that much before its first stamp.
+        times, interval = station.indexes["time"], pd.Timedelta(best.attrs.get("averaging_interval", 0))
         spells = []
-        for first, last in zip(starts, np.r_[starts[1:], len(states)] - 1, strict=True):
-            span = f"from {_clock(station, first)} to" if last > first else "at"
-            spell = f"{states[first]} {span} {_clock(station, last)}"
-            if states[first] == "rain":
-                spell += f", up to {_amount(best.values[first : last + 1].max())} mm/h"
+        for state, spell_leads in groupby(range(len(states)), key=lambda lead: states[lead]):
+            leads = list(spell_leads)
+            start, end = times[leads[0]] - interval, times[leads[-1]]
+            spell = f"{state} from {_clock(station, start)} to {_clock(station, end)}"
+            if state == "rain":
+                spell += f", up to {_amount(best.values[leads].max())} mm/h"
             spells.append(spell)
         yield f"{'Most likely' if chances else 'Outlook'}: {'; '.join(spells)}"
     if chances:
@@ -152,11 +155,11 @@ def _key_leads(forecast: Forecast) -> list[int]:
 
 def _when(forecast: Forecast, quantity: str, lead: int) -> str:
     ahead = format_duration(forecast["forecast_period"].values[lead])
-    return f"{'At' if quantity == 'rain' else 'By'} {_clock(forecast, lead)} (+{ahead})"
+    clock = _clock(forecast, forecast.indexes["time"][lead])
+    return f"{'At' if quantity == 'rain' else 'By'} {clock} (+{ahead})"
 
 
-def _clock(forecast: Forecast, lead: int) -> str:
-    time = pd.Timestamp(forecast["time"].values[lead])
+def _clock(forecast: Forecast, time: pd.Timestamp) -> str:
     return (
         f"{time:%H:%M}" if time - issue_time_of(forecast) < pd.Timedelta(days=1) else f"{time:%Y-%m-%d %H:%M}"
     )

@@ -63,6 +63,8 @@ def complete_grid_mapping(attrs: Mapping[str, Any]) -> dict[str, Any]:
         complete.setdefault("latitude_of_projection_origin", pole)
         complete.setdefault("false_easting", 0.0)
         complete.setdefault("false_northing", 0.0)
+    if "azimuth_of_central_line" in complete:  # the IOOS checker knows it by this name
+        complete["azimuth"] = complete["azimuth_of_central_line"]
     return complete
 
 

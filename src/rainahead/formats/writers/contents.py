@@ -47,7 +47,7 @@ def best_of(forecast: Forecast, quantity: str) -> xr.DataArray | None:
         if name in forecast:
             return forecast[name]
     if (members := forecast.get(f"{quantity}_members")) is not None:
-        return members.mean("realization", skipna=False).rename(f"{quantity}_mean")
+        return members.mean("realization", skipna=False, keep_attrs=True).rename(f"{quantity}_mean")
     return None
 
 
