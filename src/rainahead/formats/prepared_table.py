@@ -61,7 +61,7 @@ def is_prepared_table(head: bytes) -> bool:
 
 def read_table(path: Path) -> xr.Dataset:
     text = dict.fromkeys(("time", "station", _MARK), str)
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
     headers = table[_MARK].dropna()
     if len(headers) != 1:
         raise RainaheadError(f"the column {_MARK} must hold one entry. Prepare the file again.")

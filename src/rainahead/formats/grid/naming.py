@@ -108,7 +108,7 @@ def _best_in_each_file(layers: Sequence[Layer]) -> list[Layer]:
     by_file = defaultdict(list)
     for layer in layers:
         if (rank := _rank(layer)) is not None:
-            by_file[layer.label].append((rank, layer))
+            by_file[layer.label].append(((rank, bool(layer.refusal)), layer))
     best = []
     for label, ranked in by_file.items():
         lowest = min(rank for rank, _ in ranked)

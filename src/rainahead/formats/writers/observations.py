@@ -1,8 +1,7 @@
 """Observations as Zarr, NetCDF or CSV. They read back as they were, and a grid never loads whole."""
 
 import math
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,12 @@ from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.outputs import PathLike, whole_output
 from rainahead.data.progress import progress
+from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.prepared import VERSION, VERSION_KEY
 from rainahead.formats.prepared_table import write_table
+
+Create = Callable[[str, xr.Variable, dict[str, Any]], Any]
+"""Makes an empty variable in the file."""
 
 CHUNK_FRAMES = 24
 CHUNK_BYTES = 8_000_000
@@ -35,10 +38,11 @@ def write_observations(record: Observations, path: PathLike) -> None:
         if suffix == ".csv":
             write_table(record, partial)
             return
+        frame = record.coords.to_dataset().drop_encoding()
+        frame.attrs = record.attrs | {VERSION_KEY: VERSION, "Conventions": "CF-1.8"}
         chunks = chunk_shape(record)
-        dataset = _in_blocks(record, chunks)
-        with _streaming(f"Writing {Path(path).name}"):
-            (_write_zarr if suffix == ".zarr" else _write_netcdf)(dataset, partial, chunks)
+        with (_zarr if suffix == ".zarr" else _netcdf)(frame, partial, chunks) as create:
+            _copy(record, create, chunks[0], task=f"Writing {Path(path).name}")
 
 
 def chunk_shape(record: Observations) -> tuple[int, ...]:
@@ -54,51 +58,76 @@ def chunk_shape(record: Observations) -> tuple[int, ...]:
     return 1, math.ceil(rows / math.ceil(rows / (room // width))), width
 
 
-def _in_blocks(record: Observations, chunks: tuple[int, ...]) -> xr.Dataset:
-    """Blocks of whole frames, so that no source frame is decoded twice."""
-    frame_bytes = 4 * record[next(iter(record.data_vars))][0].size
-    frames = chunks[0] * max(1, _BLOCK_BYTES // (chunks[0] * frame_bytes))
-    dataset = record.drop_encoding().assign_attrs({VERSION_KEY: VERSION, "Conventions": "CF-1.8"})
-    if kind_of(record) == "station":
-        return dataset
-    return dataset.chunk({"time": frames, "y": -1, "x": -1}, token="prepare")
+def _copy(record: Observations, create: Create, chunk_frames: int, *, task: str) -> None:
+    """In blocks of whole frames and whole chunks, so that nothing is decoded or compressed twice."""
+    sources = {str(name): record.variables[name] for name in record.data_vars}
+    places = " ".join(str(name) for name in record.coords if name not in record.dims)
+    targets = {
+        name: create(name, source, plain_attrs(source.attrs) | ({"coordinates": places} if places else {}))
+        for name, source in sources.items()
+    }
+    frames, *cells = next(iter(sources.values())).shape
+    at_once = chunk_frames * max(1, _BLOCK_BYTES // (4 * chunk_frames * math.prod(cells)))
+    with progress(task) as report:
+        for first in range(0, frames, at_once):
+            block = slice(first, min(first + at_once, frames))
+            for name, source in sources.items():
+                targets[name][block] = source[block].values
+            report(block.stop / frames)
 
 
 @contextmanager
-def _streaming(task: str) -> Iterator[None]:
-    import dask
-    from dask.callbacks import Callback
-
-    with progress(task) as report:
-
-        def after_task(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
-            done = len(state["finished"])
-            report(done / (done + len(state["ready"]) + len(state["waiting"]) + len(state["running"])))
-
-        # One block at a time bounds the memory; Zarr still compresses in its own threads.
-        with dask.config.set(scheduler="synchronous"), Callback(posttask=after_task):
-            yield
-
-
-def _write_zarr(dataset: xr.Dataset, path: Path, chunks: tuple[int, ...]) -> None:
+def _zarr(frame: xr.Dataset, path: Path, chunks: tuple[int, ...]) -> Iterator[Create]:
+    import zarr
     from numcodecs import Blosc
 
-    # Rain takes few distinct values, which shuffling would scatter.
-    encoding = {
-        name: {
-            "chunks": chunks,
-            "compressors": [Blosc("zstd", 1, Blosc.NOSHUFFLE if name == "rain" else Blosc.SHUFFLE)],
+    frame.to_zarr(path, zarr_format=2, consolidated=False)
+    group = zarr.open_group(path, mode="r+")
+
+    def create(name: str, source: xr.Variable, attrs: dict[str, Any]) -> Any:
+        return group.create_array(
+            name,
+            shape=source.shape,
+            dtype="f4",
+            chunks=chunks,
+            compressors=Blosc("zstd", 1, Blosc.SHUFFLE if _is_smooth(name) else Blosc.NOSHUFFLE),
+            fill_value=math.nan,
+            attributes=attrs | {"_ARRAY_DIMENSIONS": list(map(str, source.dims))},
+            config={"write_empty_chunks": True},
+        )
+
+    yield create
+    zarr.consolidate_metadata(path)
+
+
+@contextmanager
+def _netcdf(frame: xr.Dataset, path: Path, chunks: tuple[int, ...]) -> Iterator[Create]:
+    import netCDF4
+
+    axes = {axis: {"_FillValue": None} for axis in ("y", "x") if axis in frame.coords}
+    frame.to_netcdf(path, engine="netcdf4", encoding=axes)
+
+    def create(name: str, source: xr.Variable, attrs: dict[str, Any]) -> Any:
+        layout: dict[str, Any] = {
+            "chunksizes": chunks,
+            "zlib": True,
+            "complevel": 1,
+            "shuffle": _is_smooth(name),
         }
-        for name in dataset.data_vars
-    }
-    with warnings.catch_warnings(action="ignore"):
-        dataset.to_zarr(path, encoding=encoding, zarr_format=2, write_empty_chunks=True)
+        variable = file.createVariable(
+            name, "f4", tuple(map(str, source.dims)), fill_value=math.nan, **layout
+        )
+        variable.setncatts(attrs)
+        variable.set_auto_maskandscale(False)
+        return variable
+
+    try:
+        with netCDF4.Dataset(path, "a") as file:
+            yield create
+    except RuntimeError as error:  # how the library reports a full disk
+        raise OSError(str(error)) from error
 
 
-def _write_netcdf(dataset: xr.Dataset, path: Path, chunks: tuple[int, ...]) -> None:
-    encoding: dict[Any, dict[str, Any]] = {
-        name: {"chunksizes": chunks, "zlib": True, "complevel": 1, "shuffle": name != "rain"}
-        for name in dataset.data_vars
-    }
-    encoding |= {axis: {"_FillValue": None} for axis in ("y", "x") if axis in dataset.coords}
-    dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
+def _is_smooth(name: str) -> bool:
+    """Shuffling bytes helps a smooth field. Rain takes few distinct values, which it would scatter."""
+    return name != "rain"
