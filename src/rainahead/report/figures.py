@@ -18,7 +18,7 @@ from rainahead.report.diagrams import Colours
 from rainahead.report.tables import title_of
 
 _INK = "#394452"
-_STYLE: Any = {
+STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rainahead",
     "font.size": 9,
@@ -49,7 +49,7 @@ def panel(
     title: str, draw: Callable[..., None], *data: Any, caption: str = "", is_wide: bool = False
 ) -> Picture:
     """One pair of axes. Fixed margins spare matplotlib from drawing everything twice."""
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure = Figure(figsize=(11 if is_wide else 3.6, 2.9))
         left = 0.62 / figure.get_figwidth()
         draw(figure.add_axes((left, 0.16, 0.97 - left, 0.81)), *data)

@@ -46,15 +46,19 @@ def write_report(
         for name in ("scores", "diagrams"):
             tables = {title: getattr(result, name) for title, result in results.items()}
             table = pd.concat(tables, names=["data", None]).reset_index("data", drop=len(tables) == 1)
-            _write_csv(table, staging / f"{name}.csv")
-        template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(
-            Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-        )
+            write_csv(table, staging / f"{name}.csv")
         parts = [_part(title, result) for title, result in results.items()]
-        (staging / REPORT).write_text(template.render(parts=parts, credits=credits), encoding="utf-8")
+        (staging / REPORT).write_text(render("page.html", parts=parts, credits=credits), encoding="utf-8")
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
+def render(template_name: str, **context: Any) -> str:
+    """Fill a template of this folder. Every value is escaped."""
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.get_template(template_name).render(**context)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
     numbers = table.select_dtypes("number").columns
     texts = {name: table[name].map(spreadsheet_text) for name in table.columns.difference(numbers)}
     # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name either.

@@ -107,7 +107,7 @@ def as_text(scores: pd.DataFrame) -> str:
     reference = scores["reference"].iloc[0]
     legend = f"+ better, - worse than {reference}: the paired 95% interval leaves out zero."
     notes = [f"Note: {note}" for note in scores.attrs.get("notes", ())]
-    return "\n".join(["\n\n".join(parts), *[legend] * bool(scores["lower"].notna().any()), *notes])
+    return "\n".join(["\n\n".join(parts), *[legend] * bool(scores["difference_lower"].notna().any()), *notes])
 
 
 def _quantity_as_text(rows: pd.DataFrame) -> str:

@@ -1,0 +1,55 @@
+"""`rainahead.demo`"""
+
+import logging
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from rainahead.api.forecast import forecast
+from rainahead.api.read import read
+from rainahead.api.verify import check_folder, compare
+from rainahead.api.write import write
+from rainahead.data.outputs import PathLike, whole_files
+from rainahead.hindcast.trial import Method
+from rainahead.report.page import write_report
+from rainahead.report.summary import summarise
+
+log = logging.getLogger(__name__)
+_SAMPLES = Path(__file__).parents[1] / "samples"
+RADAR, STATION = _SAMPLES / "sample-radar.nc", _SAMPLES / "sample-station.csv"
+_CREDITS = (
+    "Radar data: Deutscher Wetterdienst, RADOLAN YW, CC BY 4.0.",
+    "Station data: UCAR SuomiNet, site SA46.",
+)
+_RADAR_ISSUED = "2018-05-16T14:00"
+# Just before that summer's heaviest half hour.
+_STATION_ISSUED = "2017-07-23T01:00"
+
+
+def demo(output: PathLike = "rainahead-demo") -> dict[str, pd.DataFrame]:
+    """Forecast and verify a real radar afternoon and a real station summer with the shipped models.
+
+    Writes pictures, report.html and the two samples into the folder `output`. Returns the scores by title.
+    """
+    check_folder(output)
+    radar, station = read(RADAR), read(STATION)
+    with whole_files(output) as folder:
+        for record, at, variables, pictures in (
+            (radar, _RADAR_ISSUED, None, ("radar-forecast.png", "radar-forecast.gif")),
+            (station, _STATION_ISSUED, "total,total_mean,total_probability", ("station-forecast.png",)),
+        ):
+            made = forecast(record, at=at, variables=variables)
+            log.info("%s\n", summarise(made))
+            for name in pictures:
+                write(made, folder / name, observations=record)
+        results = {
+            "Radar: Germany, 16 May 2018": compare(
+                [radar], method=Method(cases=12), every="10min", members=10
+            ),
+            "Station: Tucson, July and August 2017": compare([station], variables="total"),
+        }
+        write_report(results, folder, credits=_CREDITS)
+        for sample in (RADAR, STATION):
+            shutil.copyfile(sample, folder / sample.name)
+    return {title: result.scores for title, result in results.items()}
