@@ -52,3 +52,14 @@ def test_a_dry_tiny_grid_gets_a_report(tmp_path, run, shape):
     assert code == 0
     assert re.search(r"CSI >= 0.5 +n/a +n/a", out)
     assert (tmp_path / "report.html").is_file()
+
+
+def test_probabilities_of_an_event_that_never_came_can_be_drawn(tmp_path):
+    record = drifting_grid(8, (16, 20))
+    made = rainahead.forecast(record, "persistence", at=record["time"].values[4], lead="5min")
+    members = made["rain"].expand_dims(realization=3).to_dataset(name="rain_members")
+    rainahead.verify(record, forecast=members, thresholds=[0.5, 500], output=tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for title in ("Reliability", "ROC", "Rank histogram"):
+        assert f"<h5>{title}</h5>" in page
+    assert "roc_pod" in set(pd.read_csv(tmp_path / "diagrams.csv")["score"])

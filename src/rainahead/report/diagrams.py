@@ -63,7 +63,9 @@ def reliability(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:
 def roc(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:
     axes.plot([0, 1], [0, 1], color=GUIDE, linewidth=0.8)
     for colour, marker, (false, found) in _per_threshold(rows, colours, ("roc_pofd", "roc_pod")):
-        points = np.append(false, 0), np.append(found, 0 * found[0])
+        if np.isnan(false + found).any():  # the event never came, or always
+            continue
+        points = np.append(false, 0), np.append(found, 0)
         axes.plot(
             *points, f"{marker}-", color=colour, markersize=4, markevery=0.25, linewidth=1, clip_on=False
         )
