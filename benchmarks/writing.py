@@ -6,6 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import rainahead
@@ -30,6 +31,15 @@ def export_by_pysteps(members, path, level):
     pysteps_io.close_forecast_files(exporter)
 
 
+def ensemble_of(record):
+    """Extrapolations from 20 issue times stand in for members."""
+    runs = [rainahead.forecast(record, "extrapolation", at=time) for time in record["time"].values[-20:]]
+    members = np.stack([run["rain"].values for run in runs])
+    last = runs[-1]
+    dimensions = ("realization", *last["rain"].dims)
+    return last.assign(rain_members=(dimensions, members, last["rain"].attrs)).drop_vars("rain")
+
+
 def megabytes(path):
     return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file()) / 1e6
 
@@ -40,7 +50,7 @@ def main():
     given = parser.parse_args()
     record = rainahead.read(given.data / "radar/train/finland-20160928.nc")
     record = record.isel(y=slice(400, 400 + SIDE), x=slice(60, 60 + SIDE))
-    forecast = rainahead.forecast(record, variables="rain_members", members=20, lead="60min")
+    forecast = ensemble_of(record.load())
     members = forecast["rain_members"]
     ours = partial(rainahead.write, forecast)
     packed = {"rain_members": {"zlib": True, "complevel": 1, "chunksizes": (1, 1, SIDE, SIDE)}}

@@ -100,3 +100,11 @@ def test_stations_have_no_maps(tmp_path, name, layout):
 def test_netcdf_and_words_need_no_plotting_library():
     code = "import sys, rainahead.api.write, rainahead.report.summary; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_motion_is_written_when_asked_for(run, radar, tmp_path):
+    run("forecast", radar, "--model", "extrapolation", "--variables", "rain,motion", "-o", tmp_path / "f.nc")
+    forecast = read_forecast(tmp_path / "f.nc")
+    # One cell of 1 km to the east and half a cell to the south, in 5 minutes.
+    motion = [float(forecast[name].median()) for name in ("motion_u", "motion_v")]
+    assert motion == pytest.approx([1000 / 300, -500 / 300], rel=0.2)

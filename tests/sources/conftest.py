@@ -1,5 +1,4 @@
 import pytest
-from offline import closed_port, only_loopback  # noqa: F401
 from stand_ins import KEY, Bucket, Cds, Files, arco_files
 
 

@@ -13,7 +13,7 @@ from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.outputs import PathLike, whole_output
-from rainahead.formats.forecasts import holds_forecast, is_forecast_table
+from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table
 from rainahead.formats.listing import list_files
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
@@ -146,4 +146,6 @@ def _is_earlier_forecast(target: Path, suffix: str) -> bool:
             return file.tags().get("title") == "Rain forecast"
     if suffix in (".nc", ".zarr"):
         return holds_forecast(target) is True
-    return suffix == ".csv" and is_forecast_table(target)
+    if suffix == ".gif":  # some radars come as GIF
+        return GIF_COMMENT in target.read_bytes()
+    return is_forecast_table(target)

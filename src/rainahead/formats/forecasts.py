@@ -14,6 +14,7 @@ from rainahead.data.outputs import PathLike
 from rainahead.data.times import HOUR, format_duration, parse_instant
 from rainahead.formats.prepared import is_forecast
 
+GIF_COMMENT = b"Rain forecast by Rainahead"
 _PYSTEPS_NAMES = ("precip_intensity", "precip_accum", "hourly_precip_accum", "reflectivity")
 _UNREADABLE = (OSError, ValueError, KeyError, RuntimeError)
 

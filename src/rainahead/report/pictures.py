@@ -16,6 +16,7 @@ from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.times import format_duration, format_instant
+from rainahead.formats.forecasts import GIF_COMMENT
 from rainahead.formats.writers.contents import (
     PAST_FRAMES,
     UNITS,
@@ -98,7 +99,14 @@ def write_gif(
     durations = [_FRAME_MS] * len(frames)
     durations[-1] = durations[len(frames) - forecast.sizes["time"] - 1] = _PAUSE_MS
     frames[0].save(
-        path, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0, optimize=False
+        path,
+        "GIF",
+        save_all=True,
+        append_images=frames[1:],
+        duration=durations,
+        loop=0,
+        optimize=False,
+        comment=GIF_COMMENT,
     )
 
 

@@ -31,6 +31,8 @@ def fetch_mrms(folder: Path, options: MrmsOptions) -> list[Path]:
                 log.warning("MRMS has no file for %d of the stamps in this period.", absent)
         else:
             start, frames = _newest(web, options.newest, end, options.every)
+            if frames and options.end is None and end - max(frames) > options.every + _DELAYS[0]:
+                log.warning("MRMS is late: its newest frame is of %s.", format_instant(max(frames)))
         if not frames:
             raise RainaheadError(
                 f"MRMS has no frames from {format_instant(start)} to {format_instant(end)}. "
@@ -51,8 +53,6 @@ def _newest(
         start = end - count * every - delay
         if len(frames := list(_frames(web, start, end, every))) >= count:
             break
-    if frames and end - frames[-1][0] > every + _DELAYS[0]:
-        log.warning("MRMS is late: its newest frame is of %s.", format_instant(frames[-1][0]))
     if 0 < len(frames) < count:
         log.warning("MRMS has only %d frames since %s.", len(frames), format_instant(start))
     return start, dict(frames[-count:])

@@ -19,7 +19,7 @@ def write_pysteps(forecast: Forecast, path: Path) -> None:
     if name is None:
         raise RainaheadError("pysteps' layout holds rain rates. Ask for the variable rain or rain_members.")
     encoded = encode(forecast[[name]])
-    rates = encoded[name].reset_coords(drop=True).drop_attrs(deep=False)
+    rates = encoded[name].reset_coords(drop=True)
     rates.attrs = {"long_name": "precipitation rate", "units": "mm h-1"}
     if name == "rain_members":
         numbers = np.arange(1, rates.sizes["realization"] + 1, dtype=np.int32)
