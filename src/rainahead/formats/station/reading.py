@@ -1,35 +1,106 @@
-"""Station files and objects as one record."""
+"""Station files and objects as Observations: read, named, merged on one step, and completed."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import Observations, make_observations, step_of
-from rainahead.data.times import HOUR
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Observations, make_observations
+from rainahead.data.times import format_duration
 from rainahead.formats.options import ReadOptions
+from rainahead.formats.station import derived
+from rainahead.formats.station.columns import requests
+from rainahead.formats.station.files import StationSource, read_source
+from rainahead.formats.station.identity import name_stations, places_of, separate_records
+from rainahead.formats.station.logs import logs_of
+from rainahead.formats.station.merging import Merged, merge
+from rainahead.formats.station.readings import EXTRA_UNITS, Borrowing, Readings
+
+_PLACE_UNITS = {"latitude": "degrees_north", "longitude": "degrees_east", "height": "m"}
 
 
-def read_stations(sources: Sequence[Path | pd.DataFrame | xr.Dataset], options: ReadOptions) -> Observations:
-    source = sources[0]
-    if isinstance(source, xr.Dataset):
-        return make_observations(source)
-    table = source.copy() if isinstance(source, pd.DataFrame) else pd.read_csv(source)
-    table.index = pd.DatetimeIndex(pd.to_datetime(table.pop("time"), utc=True)).tz_localize(None)
-    table["temperature_c"] += 273.15
-    table["pressure_hpa"] *= 100
-    if "wind_direction_deg" in table:
-        direction = np.radians(table.pop("wind_direction_deg"))
-        table["wind_u"] = -table["wind_speed_ms"] * np.sin(direction)
-        table["wind_v"] = -table["wind_speed_ms"] * np.cos(direction)
-    table = table.rename(
-        columns={"rain_rate_max_mmh": "rain_peak_mmh", "wind_u": "wind_u_", "wind_v": "wind_v_"}
-    )
-    table.columns = [name.rsplit("_", 1)[0] for name in table.columns]
-    name = source.name.split(".")[0] if isinstance(source, Path) else "station"
-    record = make_observations(table.to_xarray().expand_dims(station=[name]))
-    record["rain"].values *= HOUR / step_of(record)
-    place = {key: getattr(options, key) for key in ("latitude", "longitude", "height")}
-    return record.assign_coords({k: ("station", [v]) for k, v in place.items() if v is not None})
+def read_stations(sources: Sequence[StationSource], options: ReadOptions) -> Observations:
+    """One record. What was dropped or assumed is in `attrs["notes"]`."""
+    return _record(_named_parts(sources, options), options)
+
+
+def read_station_records(sources: Sequence[StationSource], options: ReadOptions) -> list[Observations]:
+    """One record for each set of stations that log at the same pace."""
+    parts = _named_parts(sources, options)
+    places_of(parts, options)  # refuses one position for several stations
+    return [_record(group, options) for group in separate_records(parts)]
+
+
+def _named_parts(sources: Sequence[StationSource], options: ReadOptions) -> list[Readings]:
+    wanted = requests(options)
+    # With a target the station's own rain goes unused, so its units do not matter.
+    reading = options.model_copy(update={"units": options.units or "mm"}) if options.target else options
+    parts = [part for source in sources for part in read_source(source, reading)]
+    unmet = [name for name in wanted if not any(name in part.found for part in parts)]
+    if unmet and not isinstance(options, Borrowing):
+        problem = f"No table of the station has the column {wanted[unmet[0]]!r}, given for {unmet[0]}."
+        if not (options.weather or options.target):
+            raise RainaheadError(f"{problem} Spell it as in the header of {parts[0].source}.")
+        parts[0].notes.append(problem)
+    return name_stations(parts, options.station)
+
+
+def _record(parts: list[Readings], options: ReadOptions) -> Observations:
+    places = places_of(parts, options)
+    if options.weather or options.target:
+        from rainahead.formats.station import neighbours
+    if options.target:
+        parts = neighbours.with_target(parts, places, options)
+    notes = [note for part in parts for note in part.notes]
+    with np.errstate(all="ignore"):
+        merged = merge(logs_of(parts, places.index, options, notes), len(places), options, notes)
+        doubtful = {
+            name: part.source for part in parts if part.pressure_may_be_reduced for name in part.stations
+        }
+        derived.refuse_reduced_pressure(merged, places, doubtful)
+        derived.add_surface_pressure(merged.values, places, notes)
+        if options.weather:
+            neighbours.borrow_weather(merged, places, options, notes)
+        if not isinstance(options, Borrowing):
+            derived.add_water_vapour(merged.values, places, notes)
+        if not merged.values:
+            raise RainaheadError(f"{parts[0].source} holds nothing that can be used. {' '.join(notes)}")
+        return _as_observations(merged, places, parts, notes)
+
+
+def _as_observations(
+    merged: Merged, places: pd.DataFrame, parts: list[Readings], notes: list[str]
+) -> Observations:
+    units = {name: said for part in parts for name, said in part.units.items()} | EXTRA_UNITS
+    variables = {
+        name: (("time", "station"), values, {"units": units[name]} if name in units else {})
+        for name, values in merged.values.items()
+    }
+    coords = {
+        "time": merged.times,
+        "station": np.array(places.index, dtype=str),
+        **_place_coordinates(places),
+    }
+    record = make_observations(xr.Dataset(variables, coords), step=merged.step, interval=merged.interval)
+    # In a gappy record, the commonest spacing need not be the step.
+    record.attrs["step"] = format_duration(merged.step)
+    if "rain_peak" in record:
+        record["rain_peak"].attrs["averaging_interval"] = " or ".join(sorted(merged.peak_intervals))
+    if any(part.attrs.get("borrowed_rain") for part in parts):
+        record.attrs["borrowed_rain"] = 1
+    if notes:
+        record.attrs["notes"] = "\n".join(dict.fromkeys(notes))
+    return record
+
+
+def _place_coordinates(places: pd.DataFrame) -> dict[str, xr.Variable]:
+    coordinates = {
+        name: xr.Variable("station", values, {"units": _PLACE_UNITS[name]})
+        for name, values in places.assign(height=derived.heights_of(places))[list(_PLACE_UNITS)].items()
+        if values.notna().any()
+    }
+    if "height" in coordinates and places["height"].isna().all():
+        coordinates["height"].attrs["above"] = "ellipsoid"
+    return coordinates

@@ -1,0 +1,168 @@
+"""Tables in text and in spreadsheets: where the header is, and what separates cells and decimals."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError, import_extra
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.station.cells import decimal_mark
+from rainahead.formats.station.columns import requested, requests
+from rainahead.formats.station.dates import looks_like_date
+from rainahead.formats.station.headers import LABELS, meaning_of
+from rainahead.formats.station.readings import Readings
+from rainahead.formats.station.table import read_table
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_HEAD_LINES = 200
+_MISSING = ["", "NaN", "NAN", "nan", "NA", "N/A", "null", "NULL", "---", "--", "-"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    headers: list[str]
+    first_row: int
+    known: float
+    """How much of the header was understood."""
+
+
+def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
+    lines = text.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+    split = {mark: _cells(lines, mark) for mark in _SEPARATORS if any(mark in line for line in lines)}
+    layouts = {mark: layout for mark, rows in split.items() if (layout := find_layout(rows, options))}
+    if not layouts:
+        raise RainaheadError(
+            "it is neither a known format nor a table with a header and a column of times "
+            f"in its first {_HEAD_LINES} lines. If it is a table, give it a header."
+        )
+    separator = max(layouts, key=lambda mark: layouts[mark].known)
+    layout, rows = layouts[separator], split[separator]
+    body = rows[layout.first_row :]
+    decimal = decimal_mark((cell for row in body for cell in row), "," if separator == ";" else ".")
+    text = text.split("\n", layout.first_row)[-1] if layout.first_row < len(lines) else ""
+    text, notes = _without_cut_line(text, separator, body)
+    table = _parse(text, layout.headers, separator, decimal, width=max(map(len, body), default=0))
+    readings = read_table(table, options, decimal=decimal)
+    readings.notes += notes
+    return [readings]
+
+
+def read_spreadsheet(path: Path, options: ReadOptions) -> list[Readings]:
+    """Every sheet that holds a table with times."""
+    import_extra("python_calamine", extra="tables", purpose="Reading spreadsheets")
+    with path.open("rb") as stream:
+        sheets = pd.read_excel(
+            stream, sheet_name=None, header=None, engine="calamine", dtype=object, keep_default_na=False
+        )
+    tables = []
+    for name, cells in sheets.items():
+        rows = [[str(cell).strip() for cell in row] for row in cells.iloc[:_HEAD_LINES].to_numpy()]
+        if (layout := find_layout(rows, options)) and layout.first_row < len(rows):
+            decimal = decimal_mark(cell for row in rows[layout.first_row :] for cell in row)
+            table = cells.iloc[layout.first_row :].set_axis(layout.headers, axis=1).infer_objects()
+            tables.append((name, layout.known, table, decimal))
+    if not tables:
+        raise RainaheadError("none of its sheets has a header and a column of times. Give it a header.")
+    parts = []
+    for name, known, table, decimal in tables:
+        if known > 2 or known == max(entry[1] for entry in tables):
+            parts.append(read_table(table, options, decimal=decimal))
+            parts[-1].source = f"{name}" if len(tables) > 1 else ""
+    return parts
+
+
+def find_layout(rows: Sequence[list[str]], options: ReadOptions) -> Layout | None:
+    """The header is the row, or pair of rows, with the most known names above the first dates."""
+    best = None
+    for number, row in enumerate(rows):
+        if sum(map(bool, row)) < 2 or any(map(looks_like_date, row)) or _is_data(row):
+            continue
+        first = next((n for n in range(number + 1, len(rows)) if _is_data(rows[n])), len(rows))
+        below = [other for other in rows[number + 1 : first] if any(other)]
+        above = rows[number - 1] if number else []
+        for names in (
+            row,
+            [f"{top} {name}".strip() for top, name in zip(above + [""] * len(row), row, strict=False)],
+        ):
+            headers = _with_units(names, below[0] if below else [])
+            known = _known(headers, options) - 0.1 * len(below)
+            dated = first < len(rows) and any(map(looks_like_date, rows[first]))
+            if (known > 1 or dated) and (best is None or known > best.known):
+                best = Layout(headers, first, known)
+    return best
+
+
+def _is_data(row: list[str]) -> bool:
+    """It starts with a date, or most of its cells start with a digit."""
+    filled = [cell.lstrip("+-.") for cell in row if cell.strip("-")]
+    numbers = sum(cell[:1].isdigit() for cell in filled)
+    return len(row) > 1 and (
+        numbers > 1 or (bool(filled) and filled[0][:1].isdigit() and looks_like_date(filled[0]))
+    )
+
+
+def _known(headers: list[str], options: ReadOptions) -> float:
+    variables = {meaning.variable for header in headers if (meaning := meaning_of(header))}
+    variables |= {name for name, request in requests(options).items() if requested(name, request, headers)}
+    return len(variables) + bool(variables & {"time", "date", "day"})
+
+
+def _with_units(names: list[str], units: list[str]) -> list[str]:
+    """A row between header and data holds units."""
+    units = [text.strip("()[] ") for text in units] + [""] * len(names)
+    return [f"{name} [{unit}]" if unit and name else name for name, unit in zip(names, units, strict=False)]
+
+
+def _cells(lines: list[str], separator: str) -> list[list[str]]:
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    rows = (
+        next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), []) for line in lines
+    )
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _without_cut_line(text: str, separator: str, body: list[list[str]]) -> tuple[str, list[str]]:
+    """A logger may be halfway through its last line."""
+    whole, _, last = text.rpartition("\n")
+    if whole and last.strip() and len(_cells([last], separator)[0]) < len(body[0]):
+        return whole, [f"Dropped the last line, which is cut short: {last[:60]!r}."]
+    return text, []
+
+
+def _parse(text: str, headers: list[str], separator: str, decimal: str, *, width: int) -> pd.DataFrame:
+    if not text.strip():
+        raise RainaheadError("it has a header but no rows of data. Export it again.")
+    meanings = [meaning_of(header) for header in headers]
+    labels = [n for n, meaning in enumerate(meanings) if meaning and meaning.variable in LABELS[:3]]
+    try:
+        table = pd.read_csv(
+            io.BytesIO(text.encode()),
+            sep=r"\s+" if separator == " " else separator,
+            header=None,
+            names=range(max(width, len(headers))),
+            index_col=False,
+            decimal="." if decimal == separator else decimal,
+            skipinitialspace=True,
+            dtype=dict.fromkeys(labels, object),
+            na_values={n: [""] if n in labels else _MISSING for n in range(len(headers))}
+            | dict.fromkeys(range(len(headers), width), _MISSING),
+            keep_default_na=False,
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        cause = str(error).rpartition("error: ")[2].strip()
+        raise RainaheadError(
+            f"its rows do not line up ({cause}, counted from the first row of data). Mend that row."
+        ) from None
+    if (beyond := table.iloc[:, len(headers) :].notna().any(axis=1)).any():
+        raise RainaheadError(
+            f"row {beyond.to_numpy().argmax() + 1} of its data has more cells than the {len(headers)} of "
+            "its header. "
+            "If its numbers have decimal commas, save it with semicolons between the cells."
+        )
+    return table.iloc[:, : len(headers)].set_axis(headers, axis=1)

@@ -1,0 +1,178 @@
+"""What a column's header says: the variable and its units, in any letter case or punctuation."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rainahead.data.units import linear_units, rain_units
+from rainahead.formats.station.readings import JITTER
+
+_RAIN = "(?:rain|rainfall|precip|precipitation|prcp|prec)"
+_COUNTED = (
+    "(?:cumul|cumulative|cumulated|cum|accum|accumulated|acc|counter|daily|day|today|year|yearly|event)"
+)
+_PRESSURE = "(?:pressure|press|pres)"
+_TEMPERATURE = "(?:temperature|temp)"
+_OUTSIDE = "(?:air|out|outside|outdoor|ambient|drybulb|2m)"
+_STAMP = "(?:time|timestamp|datetime|dateandtime|date)"
+
+# Per variable, its names without punctuation; of two columns, the earlier pattern wins.
+NAMES: dict[str, tuple[str, ...]] = {
+    "time": (
+        f"{_STAMP}(?:utc|gmt)|(?:utc|gmt){_STAMP}?|(?:end|stop){_STAMP}?|{_STAMP}end|unix(?:time)?",
+        "timestamp|datetime|dateandtime(?:ofmeasurement)?|(?:valid|obs|observation|local)(?:date)?time"
+        "|valid|timelocal|zeitstempel|datumzeit|fechahora|dataora|tmstamp|jd|mjd|juliand(?:ay|ate)",
+        f"time|zeit|uhrzeit|heure|hora|ora|(?:start|begin){_STAMP}?|{_STAMP}start",
+        "epoch|dt",
+    ),
+    "date": ("date|datum|fecha|data|messdatum|localdate",),
+    "year": ("year|yyyy|yr",),
+    "month": ("month|mo",),
+    "day": ("day|dd|dy",),
+    "hour": ("hour|hh",),
+    "minute": ("minute|min|mi",),
+    "second": ("second|sec|ss",),
+    "station": (
+        "(?:stations?|site|stn|gauge)(?:id|code|number|no)?",
+        "(?:station|site)name",
+        "id|name|location",
+    ),
+    "latitude": ("lat|latitude",),
+    "longitude": ("lon|lng|long|longitude",),
+    "height": ("(?:station)?(?:height|altitude|alt|elevation|elev)",),
+    "ellipsoidal_height": ("ellipsoidalheight",),
+    "rain": (
+        f"(?:total|interval|hourly)?{_RAIN}(?:amount|depth|gauge)?|tp|rr"
+        "|niederschlag|regen|pluie|lluvia|pioggia",
+        "p",
+    ),
+    "rain_counter": (f"{_COUNTED}{_RAIN}|{_RAIN}{_COUNTED}|rnc",),
+    "rain_rate": (f"{_RAIN}(?:rate|intensity)|rni",),
+    "rain_peak": (
+        f"{_RAIN}(?:peak(?:rate)?|(?:rate|intensity)(?:max|peak))|(?:max|peak){_RAIN}(?:rate|intensity)",
+    ),
+    "temperature": (
+        f"{_OUTSIDE}{_TEMPERATURE}|{_TEMPERATURE}{_OUTSIDE}|t2m|airt|tair|tma",
+        f"{_TEMPERATURE}|temperatur|temperatura|tmp|ta|t",
+    ),
+    "dew_point": (f"dew(?:point|pt)?(?:{_TEMPERATURE})?(?:2m)?|tdew|d2m|dwp|td",),
+    "humidity": (f"(?:{_OUTSIDE}|rel|relative)(?:humidity|hum)(?:2m)?|rhu|relh", "humidity|hum|rh(?:2m)?"),
+    "pressure": (
+        f"(?:station|stn|surface|absolute|abs){_PRESSURE}|{_PRESSURE}(?:station|abs|absolute)"
+        "|baromabs|qfe|sp",
+        f"(?:air|atm|atmospheric|barometric|baro)?{_PRESSURE}|luftdruck|baro|bp|pra|p",
+    ),
+    "sea_level_pressure": (
+        f"(?:sealevel|msl|relative|rel){_PRESSURE}|{_PRESSURE}(?:sealevel|msl|rel|relative)"
+        "|m?slp|msl|qff|baromrel",
+        "barometer|bar|barom",
+        "altimeter|qnh",
+    ),
+    "wind_speed": ("windspeed(?:10m)?|windspd|wspd", "wind|ws|wv|ff"),
+    "wind_direction": ("winddir(?:ection)?(?:10m)?|wdir", "wind|wd"),
+    "wind_u": ("windu|uwind|u10",),
+    "wind_v": ("windv|vwind|v10",),
+    "cloud_cover": ("(?:total)?cloudcover|tcc",),
+    "ztd": ("ztd|zpd|trotot|zenith(?:total|path)delay",),
+    "zhd": ("zhd|zenithhydrostaticdelay",),
+    "zwd": ("zwd|zenithwetdelay",),
+    "pwv": ("pwv|iwv|pw|ipw|tcwv|precipitablewater(?:vapou?r)?",),
+    "mean_temperature": ("weightedmeantemperature|tm",),
+    "gradient_north": ("gradientnorth",),
+    "gradient_east": ("gradienteast",),
+    **{name: (name.replace("_", ""),) for name in JITTER},
+}
+TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
+LABELS = ("time", "date", "station", *TIME_PARTS)
+RAIN_NAMES = ("rain", "rain_counter", "rain_rate", "rain_peak")
+# The fixed name whose units a variable shares.
+LIKE = {
+    **dict.fromkeys(("temperature", "dew_point", "mean_temperature"), "temperature"),
+    **dict.fromkeys(("pressure", "sea_level_pressure"), "pressure"),
+    **dict.fromkeys(("wind_speed", "wind_u", "wind_v"), "wind_u"),
+    **dict.fromkeys(("ztd", "zhd", "zwd", "pwv", "gradient_north", "gradient_east", *JITTER), "ztd"),
+    **{name: name for name in ("humidity", "cloud_cover")},
+}
+HEIGHT_UNITS = {"m": 1.0, "masl": 1.0, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}
+_STATISTIC = "(?:avg|mean|average|smp|tot|total|sum)?"
+_PATTERNS = [
+    (variable, rank, re.compile(f"(?:avg|mean|average)?(?:{names}){_STATISTIC}"))
+    for variable, ranked in NAMES.items()
+    for rank, names in enumerate(ranked)
+]
+_ANY_NAME = re.compile("|".join(pattern.pattern for _, _, pattern in _PATTERNS))
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+# Units that have lost their slash.
+_RESPELLED = {"ms": "m/s", "kgm2": "mm", "inh": "in/h", "inhr": "in/h", "mmmin": "mm/min", "mmh1": "mm/h"}
+_LONGEST_HEADER = 200
+
+
+@dataclass(frozen=True)
+class Meaning:
+    variable: str
+    rank: int
+    units: str | None
+
+
+def squashed(header: str) -> str:
+    """Letters and digits alone, in lower case."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header.replace("º", "")).casefold())
+
+
+def without_units(header: str) -> str:
+    return _BRACKETS.sub("", header).strip()
+
+
+def units_in(header: str) -> str | None:
+    """What stands in the last brackets."""
+    return next((text.strip() for text in reversed(_BRACKETS.findall(header)) if text.strip()), None)
+
+
+def are_units_of(variable: str, units: str) -> bool:
+    if variable in RAIN_NAMES:
+        known = rain_units(units)
+        return known is not None and known.kind != "reflectivity"
+    if variable in LIKE:
+        return linear_units(units, LIKE[variable]) is not None
+    if "height" in variable:
+        return squashed(units) in HEIGHT_UNITS
+    is_angle = variable in ("latitude", "longitude", "wind_direction")
+    return is_angle and (units == "°" or bool(re.fullmatch("deg(rees?)?(n|e|north|east)?", squashed(units))))
+
+
+@lru_cache(maxsize=4096)
+def meaning_of(header: str) -> Meaning | None:
+    if len(header) > _LONGEST_HEADER:
+        return None
+    bracketed = [text.strip() for text in _BRACKETS.findall(header)]
+    key = squashed(without_units(header))
+    # The longest name goes first; what follows it can only be units.
+    for end in range(len(key), max(len(key) - 24, 0), -1):
+        if not _ANY_NAME.fullmatch(key[:end]):
+            continue
+        named = [(variable, rank) for variable, rank, pattern in _PATTERNS if pattern.fullmatch(key[:end])]
+        for variable, rank in named:
+            for units in [*bracketed, None] if end == len(key) else _suffix(key[end:], header):
+                if units is None and "%" in header:
+                    units = "%"
+                if units and are_units_of(variable, units):
+                    return Meaning(variable, rank, units)
+        # One letter with foreign units, like T (s), is no temperature.
+        if end == len(key) and not (bracketed and len(key) < 3 and named[-1][0] not in LABELS):
+            variable, rank = named[-1] if key == "p" else named[0]
+            is_utc = variable == "time" and re.search("utc|gmt", header, re.IGNORECASE)
+            return Meaning(variable, 0 if is_utc else rank, None)
+    return None
+
+
+def _suffix(rest: str, header: str) -> list[str | None]:
+    """The units that end a header like rain_mm, Rain_mm_Tot, rain in mm or rain mm/h."""
+    rest = re.sub(f"{_STATISTIC}$", "", rest, count=1)
+    if rest[:1].isdigit():  # the 2 of temp2_c numbers a sensor, but the 0.1 of rain_0.1mm is a factor
+        factor = re.search(r"0[.,]\d+\s*[a-z]+$", header, re.IGNORECASE)
+        return [factor[0] if factor else None]
+    spellings = [rest, rest.removeprefix("in")]
+    return [
+        _RESPELLED.get(units, re.sub(r"^mm(?:per)?(\d+(?:min|h))$", r"mm/\1", units)) for units in spellings
+    ]

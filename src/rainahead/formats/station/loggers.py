@@ -1,0 +1,74 @@
+"""Weather stations' own formats that are more than a plain table: WeeWX and Davis WeatherLink."""
+
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.station.delimited import read_delimited
+from rainahead.formats.station.readings import Readings
+from rainahead.formats.station.table import read_table
+
+# By WeeWX's usUnits: US, METRIC and METRICWX.
+_WEEWX_UNITS = {
+    1: {"temperature": "degF", "pressure": "inHg", "speed": "mph", "rain": "in"},
+    16: {"temperature": "degC", "pressure": "hPa", "speed": "km/h", "rain": "cm"},
+    17: {"temperature": "degC", "pressure": "hPa", "speed": "m/s", "rain": "mm"},
+}
+_WEEWX_HEADERS = {
+    "dateTime": "time",
+    "outTemp": "temperature [{temperature}]",
+    "outHumidity": "humidity [%]",
+    "pressure": "station pressure [{pressure}]",
+    "barometer": "barometer [{pressure}]",
+    "windSpeed": "wind speed [{speed}]",
+    "windDir": "wind direction [deg]",
+    "rain": "rain [{rain}]",
+    "radiation": "radiation [W m-2]",
+}
+
+
+def read_weewx(path: Path, options: ReadOptions) -> list[Readings]:
+    # Read-only: WeeWX may be writing to it.
+    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        present = {row[1] for row in database.execute("PRAGMA table_info(archive)")}
+        if not {"dateTime", "usUnits"} <= present:
+            raise RainaheadError(
+                "it is an SQLite database without WeeWX's table `archive`. Export it as CSV."
+            )
+        names = [name for name in _WEEWX_HEADERS if name in present]
+        archive = pd.read_sql_query(f"SELECT usUnits, {', '.join(names)} FROM archive", database)
+    if archive.empty or not archive["usUnits"].isin(_WEEWX_UNITS).all():
+        raise RainaheadError("its archive is empty, or not in one of WeeWX's three systems of units.")
+    if "pressure" in names and archive["pressure"].isna().all():
+        names.remove("pressure")
+    parts = []
+    for system, rows in archive.groupby("usUnits"):
+        headers = [_WEEWX_HEADERS[name].format(**_WEEWX_UNITS[system]) for name in names]
+        table = rows[names].assign(dateTime=pd.to_datetime(rows["dateTime"], unit="s", utc=True))
+        known = {"rain": "rain:amount"} | options.column
+        parts.append(
+            read_table(table.set_axis(headers, axis=1), options.model_copy(update={"column": known}))
+        )
+    return parts
+
+
+def is_weatherlink(head: str) -> bool:
+    """The export with aligned columns. The one with tabs is a plain table with a header of two rows."""
+    return bool(re.match(r"[^\n\t]*\n +Date +Time [^\n\t]*\n-{20}", head))
+
+
+def read_weatherlink(text: str, options: ReadOptions) -> list[Readings]:
+    top, bottom, _, *lines = text.split("\n")
+    words = list(re.finditer(r"\S+", bottom))
+    headers = [word[0] for word in words]
+    for upper in re.finditer(r"\S+", top):
+        distances = [abs(upper.start() + upper.end() - word.start() - word.end()) for word in words]
+        nearest = distances.index(min(distances))
+        headers[nearest] = f"{upper[0]} {headers[nearest]}"
+    rows = (re.sub(r"(:\d\d) ([ap])\b", r"\1\2", line).split() for line in lines)
+    return read_delimited("\n".join("\t".join(row) for row in (headers, *rows)), options)

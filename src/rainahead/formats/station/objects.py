@@ -1,0 +1,136 @@
+"""Station data in pandas and xarray objects, as readings."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import UNITS
+from rainahead.formats.objects import passes_through
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.station.headers import meaning_of
+from rainahead.formats.station.readings import PLACE, Readings, readings_of
+from rainahead.formats.station.table import read_table
+
+_STANDARD_NAMES = {
+    "surface_air_pressure": "station pressure",
+    "air_pressure_at_mean_sea_level": "sea level pressure",
+    "air_pressure_at_sea_level": "sea level pressure",
+    "wind_from_direction": "wind direction",
+    "eastward_wind": "wind_u",
+    "northward_wind": "wind_v",
+    "thickness_of_rainfall_amount": "rain",
+    "lwe_thickness_of_precipitation_amount": "rain",
+    "lwe_precipitation_rate": "rain",
+    "precipitation_flux": "rain",
+}
+
+
+def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Readings:
+    """The index may hold time and station."""
+    if frame.columns.nlevels > 1:
+        frame = frame.set_axis([" ".join(map(str, names)) for names in frame.columns], axis=1)
+    if isinstance(frame.index, pd.PeriodIndex):
+        frame = frame.set_axis(frame.index.to_timestamp(how="end").ceil("s").rename("time"))
+    if frame.index.nlevels > 1 or frame.index.dtype.kind not in "iu":
+        is_unnamed_time = frame.index.dtype.kind == "M" and not frame.index.name
+        frame = frame.rename_axis("time") if is_unnamed_time else frame
+        frame = frame.reset_index(drop=all(name in frame.columns for name in frame.index.names))
+    return read_table(frame, options)
+
+
+def with_utc(frame: pd.DataFrame, options: ReadOptions) -> ReadOptions:
+    """A Python time without a zone is UTC, as everywhere in this package. Text must name its zone."""
+    index = frame.index.to_frame().dtypes if frame.index.nlevels > 1 else [frame.index.dtype]
+    has_times = any(
+        dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype) for dtype in (*frame.dtypes, *index)
+    )
+    return options.model_copy(update={"timezone": options.timezone or "UTC"}) if has_times else options
+
+
+def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Readings:
+    """Series along time, or along time and one dimension of stations, as in CF's timeSeries."""
+    if "station" in dataset.dims and passes_through(dataset, ReadOptions.parse()):
+        return record_as_readings(dataset)
+    time = next((name for name in dataset.dims if dataset[name].dtype.kind == "M"), None)
+    series = {name: values for name, values in dataset.data_vars.items() if time in values.dims}
+    series = {
+        name: values for name, values in series.items() if values.dtype.kind in "fiu" and values.ndim < 3
+    }
+    across = {name for values in series.values() for name in values.dims if name != time}
+    if not series or len(across) > 1:
+        raise RainaheadError(
+            f"its dimensions ({', '.join(map(str, dataset.dims))}) are neither a grid's nor a time "
+            "with at most one dimension of stations. Reshape it to (time, station)."
+        )
+    station = across.pop() if across else "station"
+    if station not in dataset.dims:
+        dataset = dataset.expand_dims(station)
+    fixed = [name for name in dataset.variables if set(dataset[name].dims) <= {station} and _is_place(name)]
+    sizes = {station: dataset.sizes[station], time: dataset.sizes[time]}
+    columns = {
+        "time": np.tile(dataset[time].values, sizes[station]),
+        "station": np.repeat(_station_names(dataset, station), sizes[time]),
+    }
+    for name in (*series, *fixed):
+        header = _header(str(name), dataset[name].attrs, options)
+        columns[header] = dataset[name].variable.set_dims(sizes).values.ravel()
+    readings = read_table(pd.DataFrame(columns), options.model_copy(update={"timezone": "UTC"}))
+    readings.attrs["borrowed_rain"] = dataset.attrs.get("borrowed_rain")
+    return readings
+
+
+def record_as_readings(record: xr.Dataset) -> Readings:
+    """A record that is to be merged or completed."""
+    names = [str(name) for name in record["station"].values]
+    values = {
+        "rain_rate" if name == "rain" else str(name): variable.transpose("station", "time").values.ravel()
+        for name, variable in record.data_vars.items()
+    }
+    stations = pd.Categorical.from_codes(np.repeat(np.arange(len(names)), record.sizes["time"]), names)
+    readings = readings_of(np.tile(record["time"].values, len(names)), stations, values)
+    for name in set(PLACE) & set(record.coords):
+        is_ellipsoidal = record[name].attrs.get("above") == "ellipsoid"
+        readings.places["ellipsoidal_height" if is_ellipsoidal else name] = record[name].values.astype(
+            np.float64
+        )
+    readings.notes = str(record.attrs.get("notes", "")).splitlines()
+    readings.units = {
+        str(k): v.attrs["units"] for k, v in record.items() if k not in UNITS and "units" in v.attrs
+    }
+    readings.attrs = {
+        "stamps": "end",
+        **record.attrs,
+        **(record["rain_peak"].attrs if "rain_peak" in record else {}),
+    }
+    return readings
+
+
+def _is_place(name: object) -> bool:
+    meaning = meaning_of(str(name))
+    return meaning is not None and meaning.variable in PLACE
+
+
+def _station_names(dataset: xr.Dataset, station: object) -> np.ndarray:
+    labels = [
+        name for name, values in dataset.variables.items() if values.attrs.get("cf_role") == "timeseries_id"
+    ]
+    label = next(iter(labels), station)
+    if label not in dataset.variables and dataset.sizes[station] == 1:
+        return np.array([""], dtype=object)
+    cells = np.atleast_1d(dataset[label].values).tolist()
+    return np.array(
+        [cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in cells], object
+    )
+
+
+def _header(name: str, attrs: dict, options: ReadOptions) -> str:
+    standard = str(attrs.get("standard_name", ""))
+    is_asked_for = any(
+        request.startswith(name) for request in (*options.column.values(), options.variable or "")
+    )
+    if not is_asked_for:
+        name = _STANDARD_NAMES.get(standard) or (
+            standard if meaning_of(standard) and not meaning_of(name) else name
+        )
+    return f"{name} [{attrs['units']}]" if attrs.get("units") else name

@@ -1,0 +1,104 @@
+"""What every station reader gives: rows as they were logged, in our units, before any merging."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rainahead.formats.options import ReadOptions
+
+PLACE = ("latitude", "longitude", "height", "ellipsoidal_height")
+RAIN_FORMS = ("rain_amount", "rain_counter", "rain_rate")
+JITTER = ("jitter_north", "jitter_east", "jitter_up")
+EXTRA_UNITS = {
+    "wind_speed": "m s-1",
+    "dew_point": "K",
+    "mean_temperature": "K",
+    "gradient_north": "mm",
+    "gradient_east": "mm",
+    **dict.fromkeys(JITTER, "mm"),
+}
+_EARTH_RADIUS_M = 6_371_000.0
+
+
+class Borrowing(ReadOptions):
+    """The options while the files of --weather or --target are read."""
+
+
+@dataclass
+class Readings:
+    rows: pd.DataFrame
+    """`time`, a categorical `station`, and numbers. The station of a file that names none is ""."""
+    places: pd.DataFrame
+    """`PLACE` by station, NaN where unknown."""
+    source: str = ""
+    notes: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    """Of the variables that pass through."""
+    found: set[str] = field(default_factory=set)
+    """The entries of --column that met a header here."""
+    pressure_may_be_reduced: bool = False
+    """Its header does not rule out that `pressure` is reduced to sea level."""
+    attrs: dict[str, Any] = field(default_factory=dict)
+    """Of data that was a record before: step, interval, borrowed_rain, averaging_interval."""
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name in self.rows.columns if name not in ("time", "station")]
+
+    @property
+    def stations(self) -> list[str]:
+        return list(self.places.index)
+
+    @property
+    def has_rain(self) -> bool:
+        return any(form in self.rows for form in RAIN_FORMS)
+
+
+def readings_of(
+    time: Any,
+    station: Any,
+    values: Mapping[str, Any],
+    places: Mapping[str, Mapping[str, float]] | None = None,
+    **others: Any,
+) -> Readings:
+    """`station` is one name for all rows, or one for each."""
+    time = np.asarray(time, dtype="datetime64[ns]")
+    if isinstance(station, str):
+        station = pd.Categorical.from_codes(np.zeros(len(time), np.int8), [station])
+    elif not isinstance(station, pd.Categorical):
+        station = pd.Categorical.from_codes(*pd.factorize(np.asarray(station, dtype=object)))
+    numbers = {name: np.asarray(column, dtype=np.float64) for name, column in values.items()}
+    rows = pd.DataFrame({"time": time, "station": station, **numbers}, copy=False)
+    table = pd.DataFrame.from_dict(dict(places or {}), orient="index", dtype=float)
+    return Readings(rows, table.reindex(index=station.categories, columns=list(PLACE)), **others)
+
+
+def geodetic(x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
+    """Latitude, longitude and height above the ellipsoid, from Earth-centred metres."""
+    import pyproj
+
+    to_degrees = pyproj.Transformer.from_pipeline("+proj=cart +ellps=WGS84 +inv")
+    longitude, latitude, height = to_degrees.transform(x, y, z)
+    return latitude, longitude, height
+
+
+def place_of(x: float, y: float, z: float) -> dict[str, float]:
+    """Empty for the zeros that stand for an unknown position."""
+    if not 0.99 < np.hypot(np.hypot(x, y), z) / _EARTH_RADIUS_M < 1.01:
+        return {}
+    return dict(zip(("latitude", "longitude", "ellipsoidal_height"), geodetic(x, y, z), strict=True))
+
+
+def positions_mm(latitude: np.ndarray, longitude: np.ndarray, height: np.ndarray) -> dict[str, np.ndarray]:
+    """A receiver's position at each epoch. Merging turns these into its move since the epoch before."""
+    per_degree = np.radians(_EARTH_RADIUS_M * 1000)
+    # Whole degrees keep the scale constant, so that a move north does not pass for one east.
+    narrowing = np.cos(np.radians(np.round(latitude)))
+    return {
+        "position_north": latitude * per_degree,
+        "position_east": longitude * per_degree * narrowing,
+        "position_up": height * 1000,
+    }

@@ -1,0 +1,49 @@
+"""SuomiNet's .plt files: no header, and the station and year in the name."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.formats.station.conversion import require_units
+from rainahead.formats.station.dates import from_day_of_year, instants
+from rainahead.formats.station.readings import Readings, readings_of
+
+_FIELDS = (
+    "day",
+    "pwv",
+    "error",
+    "ztd",
+    "pressure",
+    "temperature",
+    "humidity",
+    "wind_speed",
+    "wind_direction",
+    "rain",
+)
+_HALF_STEP_S = 900
+
+
+def is_suominet(head: str) -> bool:
+    return bool(re.match(r"\s*\d{1,3}\.\d{5}( +-?\d+\.\d){6,}", head))
+
+
+def read_suominet(text: str, name: str, *, units: str | None) -> Readings:
+    if not (match := re.search(r"(?:^([A-Za-z0-9]{4})[a-zA-Z]*)?[_.-]?((?:19|20)\d\d)(?!\d)", name)):
+        raise RainaheadError("a SuomiNet file has its year in its name alone. Name it like SA46hr_2016.plt.")
+    table = pd.read_csv(io.StringIO(text), sep=r"\s+", header=None, names=range(16), dtype=float)
+    values = {field: table[n].to_numpy(copy=True) for n, field in enumerate(_FIELDS)}
+    for field, column in values.items():
+        # -9.9 marks missing values too, but it is a real temperature.
+        column[(column == -99.9) | ((column == -9.9) & (field != "temperature"))] = np.nan
+    # A stamp marks the middle of its half hour.
+    seconds = np.round(from_day_of_year(int(match[2]), values.pop("day")) / 60) * 60 + _HALF_STEP_S
+    del values["error"]
+    values["pressure"] *= 100
+    values["temperature"] += 273.15
+    rain = values.pop("rain")
+    known = require_units(None, rain, units)
+    values[f"rain_{known.kind}"] = rain * known.scale
+    return readings_of(instants(seconds), (match[1] or "").upper(), values, attrs={"stamps": "end"})
