@@ -187,6 +187,8 @@ def test_climatology_is_fitted_only_on_what_came_before():
         record.isel(time=slice(40 * 48, None)), "persistence", training=record.isel(time=slice(40 * 48))
     )
     assert "climatology" in set(later["model"])
+    leaky = [compare([own], [model], training=[own]).example["mean"] for own in (record, wetter)]
+    np.testing.assert_array_equal(*(mean.sel(model="climatology") for mean in leaky))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from rainahead.data.quantities import observed
 from rainahead.data.windows import Cases, cut_windows
 from rainahead.hindcast.outlooks import Outlooks, outlooks_of
 from rainahead.hindcast.storms import Marks, mark_storms
-from rainahead.hindcast.trial import Trial
+from rainahead.hindcast.trial import Trial, within_reach
 from rainahead.scores.sums import Sums, Truth, add, sums_of
 from rainahead.scores.table import Key
 
@@ -88,11 +88,8 @@ def _load_stamps(trial: Trial, cases: Cases) -> Observations:
     """Read what the batch needs from disk once, rather than once for every model."""
     needs, record, step = [model.needs for model in trial.models.values()], trial.record, trial.request.step
     names = {"rain", "rain_peak", *(name for own in needs for name in own.variables + own.optional_variables)}
-    offsets = np.arange(1 - max(own.frames(step) for own in needs), trial.request.steps + 1)
-    stamps, times = record["time"].values, np.unique(cases.times)
-    # A stamp is needed if an issue time lies within reach of it.
-    earliest, latest = (stamps - offset * step.to_timedelta64() for offset in offsets[[-1, 0]])
-    rows = np.flatnonzero(np.searchsorted(times, latest, "right") > np.searchsorted(times, earliest))
+    first, last = (1 - max(own.frames(step) for own in needs)) * step, trial.request.steps * step
+    rows = np.flatnonzero(within_reach(record["time"].values, cases.times, first, last))
     is_run = rows[-1] - rows[0] + 1 == len(rows)
     chosen = record.drop_vars(set(record.data_vars) - names)
     return chosen.isel(time=slice(rows[0], rows[-1] + 1) if is_run else rows).compute()

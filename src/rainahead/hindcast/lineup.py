@@ -10,7 +10,7 @@ import pandas as pd
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Kind, Observations, kind_of
 from rainahead.data.windows import IN_PART
-from rainahead.hindcast.trial import Trial
+from rainahead.hindcast.trial import Trial, within_reach
 from rainahead.models.interface import Model
 from rainahead.models.registry import model_class
 from rainahead.models.resolve import ModelLike, resolve_model
@@ -34,7 +34,7 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
         named = [(str(label), resolve_model(model, record)) for label, model in models.items()]
     else:
         listed = [models] if isinstance(models, Model | str) or hasattr(models, "__fspath__") else models
-        given = dict.fromkeys(listed or [None] * (not stored))
+        given = {id(m) if isinstance(m, Model) else m: m for m in listed or [None] * (not stored)}.values()
         named = [_labelled(model, record) for model in given if not _is_baseline(model, record)]
     baselines = {name: model_class(name)() for name in BASELINES[kind_of(record)]}
     lineup: dict[str, Model] = {}
@@ -45,21 +45,23 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
 
 
 def fit_climatology(trial: Trial, training: Sequence[Observations]) -> Model | None:
-    """From the training records, or else from what precedes the first case. None if that is too little."""
+    """From the training records, or else from what precedes the first case. None if that is too little.
+
+    It never sees a stamp that is scored, whatever was given for training.
+    """
     names = set(trial.record["station"].values)
     own = [record for record in training if names & set(record["station"].values)] or list(training)
-    if not own:
-        earlier = trial.record.drop_vars(IN_PART, errors="ignore").sel(time=slice(None, trial.cases.times[0]))
-        own = [earlier]
-    with_rain = [record for record in own if "rain" in record]
-    days = sum(
-        len(np.unique(r["time"].values[r["rain"].notnull().any("station")].astype("M8[D]")))
-        for r in with_rain
-    )
+    earlier = trial.record.drop_vars(IN_PART, errors="ignore").sel(time=slice(None, trial.cases.times[0]))
+    lead = trial.request.steps * trial.request.step
+    with_rain = [
+        record.isel(time=~within_reach(record["time"].values, trial.cases.times, trial.request.step, lead))
+        for record in own or [earlier]
+        if "rain" in record
+    ]
+    days = sum(map(_days_with_rain_data, with_rain))
     if days < LEAST_CLIMATE_DAYS:
         return None
     kind = model_class(CLIMATOLOGY)
-    lead = trial.request.steps * trial.request.step
     try:
         model = kind.fit(with_rain, [], kind.settings_type.parse(lead=lead))
     except RainaheadError:
@@ -98,6 +100,11 @@ def _training_frequency(
         if hasattr(model, "base_rate") and math.isfinite(rate := model.base_rate(quantity, threshold, lead)):
             return f"training frequency of {label}", rate
     return None
+
+
+def _days_with_rain_data(record: Observations) -> int:
+    seen = record["rain"].notnull().any("station").values
+    return len(np.unique(record["time"].values[seen].astype("datetime64[D]")))
 
 
 def _is_folder(model: ModelLike | None) -> bool:

@@ -80,6 +80,14 @@ def weather_span(record: Observations) -> pd.Timedelta:
     return 3 * HOUR if kind_of(record) == "grid" and step_of(record) < HOUR else 24 * HOUR
 
 
+def within_reach(
+    stamps: np.ndarray, times: np.ndarray, first: pd.Timedelta, last: pd.Timedelta
+) -> np.ndarray:
+    """Per stamp, whether it lies from `first` to `last` after any of the ascending `times`."""
+    latest, earliest = stamps - first.to_timedelta64(), stamps - last.to_timedelta64()
+    return np.searchsorted(times, latest, "right") > np.searchsorted(times, earliest)
+
+
 def choose_cases(
     record: Observations, models: Mapping[str, Model], request: Request, method: Method, at: np.ndarray | None
 ) -> tuple[Cases, Counter[str]]:

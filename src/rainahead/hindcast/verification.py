@@ -111,6 +111,8 @@ class Verification:
                 f"No climatology baseline: it needs {LEAST_CLIMATE_DAYS} days of rain data from before the "
                 "scored cases, or the training data."
             )
+        if any(trial.record.attrs.get("borrowed_rain") for trial in self.trials):
+            notes.append("Rain is the target only, but persistence still starts from the latest rain.")
         if self.kind == "station" and not all(trial.is_unbroken for trial in self.trials):
             notes.append("No storm scores: they need every issue time (cases=all).")
         return list(dict.fromkeys(notes))

@@ -75,10 +75,20 @@ def roc(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:
 def ranks(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:
     for model, own in rows.groupby("model", sort=False):
         edges = np.arange(len(own) + 1) - 0.5
-        axes.stairs(own["value"].fillna(0).to_numpy() * len(own), edges, color=colours[model], linewidth=1.6)
+        axes.stairs(
+            own["value"].fillna(0).to_numpy() * len(own),
+            edges,
+            baseline=None,
+            color=colours[model],
+            linewidth=1.6,
+        )
     axes.axhline(1, color=GUIDE, linewidth=0.8)
     axes.locator_params(axis="x", integer=True)
-    axes.set(xlabel="members below the observation", ylabel="times the even share", ylim=(0, None))
+    axes.set(
+        xlabel="members below the observation",
+        ylabel="times the even share",
+        ylim=(0, max(2, 1.1 * axes.dataLim.ymax)),
+    )
 
 
 def spectrum(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:

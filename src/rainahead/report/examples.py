@@ -11,7 +11,7 @@ from rainahead.formats.writers.contents import UNITS
 from rainahead.report.diagrams import GUIDE, Colours
 from rainahead.report.maps import add_scale, draw_rain, height_over_width
 
-_STEPS_IN_SERIES = 150
+_STEPS_IN_SERIES = 100
 _WIDTH, _LEFT, _TOP, _RIGHT = 11.0, 0.35, 0.3, 1.1
 
 
@@ -51,7 +51,7 @@ def series(axes: Axes, example: xr.Dataset, colours: Colours) -> None:
         times = times[abs(times - middle) <= reach]
         shown = shown.reindex(time=np.arange(times[0], times[-1] + step, step))
     times = shown["time"].values
-    axes.fill_between(times, shown["observed"].values, color=GUIDE, alpha=0.6, linewidth=0, step="mid")
+    axes.fill_between(times, shown["observed"].values, color=GUIDE, alpha=0.45, linewidth=0, step="mid")
     for own in shown["best"][::-1]:
         axes.plot(times, own.values, color=colours[own["model"].item()], linewidth=1.2, drawstyle="steps-mid")
     locator = dates.AutoDateLocator()

@@ -87,7 +87,7 @@ def diagram_pictures(scores: pd.DataFrame, points: pd.DataFrame, colours: Colour
         yield panel("Reliability", diagrams.reliability, points, colours, caption=enough)
         yield panel("ROC", diagrams.roc, points, colours, caption=key)
     if (held == "rank_share").any():
-        flat = "Flat is ideal. Cells where everything is dry are left out."
+        flat = "Flat is ideal. Ties among dry values are shared evenly, which flattens it."
         yield panel(
             "Rank histogram", diagrams.ranks, points[points["score"] == "rank_share"], colours, caption=flat
         )

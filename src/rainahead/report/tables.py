@@ -39,6 +39,7 @@ TITLES = {
     "warning_minutes": ("Warning time, minutes", _HIGHER),
 }
 HEADLINE = ("rmse", "correlation", "crps", "csi", "pod", "far", "brier_skill")
+HEADLINE += ("storm_pod", "storm_far", "warning_minutes")
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,14 @@ def groups_of(rows: pd.DataFrame, models: list[str], *, only: tuple[str, ...] = 
         if row.frequency:
             frequencies[row.threshold] = f"; Brier skill against the {row.frequency}"
     unit, order, groups = UNITS[rows["quantity"].iloc[0]], list(TITLES), []
+    summed = ", summed over the leads" if rows["lead"].iloc[0] == ALL else ""
     for threshold, by_score in sorted(cells.items()):
         seen = [
             f"{counts[threshold, name]:,.0f} {name}"
             for name in ("events", "storms")
             if (threshold, name) in counts
         ]
-        title = f"At least {threshold:g} {unit}: {', '.join(seen)}{frequencies.get(threshold, '')}"
+        title = f"At least {threshold:g} {unit}: {' and '.join(seen)}{summed}{frequencies.get(threshold, '')}"
         lines = [
             (title_of(*key), [by_score[key].get(model, Cell()) for model in models])
             for key in sorted(by_score, key=lambda key: (order.index(key[0]), key[1]))
@@ -107,7 +109,9 @@ def as_text(scores: pd.DataFrame) -> str:
     reference = scores["reference"].iloc[0]
     legend = f"+ better, - worse than {reference}: the paired 95% interval leaves out zero."
     notes = [f"Note: {note}" for note in scores.attrs.get("notes", ())]
-    return "\n".join(["\n\n".join(parts), *[legend] * bool(scores["difference_lower"].notna().any()), *notes])
+    skill = scores[(scores["score"] == "brier_skill") & (scores["threshold"] == scores["threshold"].min())]
+    lines = ["\n\n".join(parts), f"Brier skill is against the {' or '.join(skill['frequency'].unique())}."]
+    return "\n".join([*lines, *[legend] * bool(scores["difference_lower"].notna().any()), *notes])
 
 
 def _quantity_as_text(rows: pd.DataFrame) -> str:

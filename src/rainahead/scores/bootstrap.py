@@ -1,11 +1,13 @@
 """Intervals from resampling whole blocks of time."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 CONFIDENCE = 0.95
-LEAST_BLOCKS = 4
+LEAST_BLOCKS = 5
 
 
 def draw_weights(blocks: int, *, resamples: int, seed: int) -> np.ndarray:
@@ -25,7 +27,7 @@ def resample(blocks: Sequence[Mapping[str, np.ndarray]], weights: np.ndarray) ->
     return {name: np.tensordot(weights, np.array([block[name] for block in blocks]), 1) for name in shared}
 
 
-def with_interval(values: np.ndarray) -> np.ndarray:
+def with_interval(values: np.ndarray, blocks: int) -> np.ndarray:
     """From (1 + resamples, score) to the value, the lower and the upper percentile of each score.
 
     A score that is undefined in most resamples has no interval.
@@ -35,6 +37,12 @@ def with_interval(values: np.ndarray) -> np.ndarray:
     ordered = np.ascontiguousarray(values[1:].T)
     ordered.sort()
     defined = ordered.shape[1] - np.isnan(ordered).sum(axis=1)
-    tails = np.array([[1 - CONFIDENCE], [1 + CONFIDENCE]]) / 2
+    tails = np.array([[_tail(blocks)], [1 - _tail(blocks)]])
     bounds = ordered[np.arange(len(ordered)), np.rint(tails * (defined - 1)).astype(np.intp)]
     return np.vstack([values[0], np.where(2 * defined > ordered.shape[1], bounds, np.nan)])
+
+
+@cache
+def _tail(blocks: int) -> float:
+    """Plain percentiles are too close together for few blocks, so they are expanded (Hesterberg 2015)."""
+    return float(ndtr(np.sqrt(blocks / (blocks - 1)) * stdtrit(blocks - 1, (1 - CONFIDENCE) / 2)))

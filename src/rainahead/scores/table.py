@@ -62,7 +62,7 @@ def tabulate(
             for model, result in results.items():
                 labels += [(*row, *scope) for row in _labels(model, quantity, result, layout)]
                 reference = results.get(layout.reference, {}) if model != layout.reference else {}
-                numbers.append(_numbers(result, reference))
+                numbers.append(_numbers(result, reference, weights.shape[1]))
     table = pd.DataFrame(labels, columns=_LABELS + _SCOPE).astype(dict.fromkeys(_LABELS[-3:], float))
     table[_NUMBERS] = np.concatenate(numbers)
     table.insert(table.columns.get_loc("difference"), "reference", layout.reference)
@@ -107,7 +107,9 @@ def _labels(
 
 
 def _numbers(
-    result: Mapping[str, tuple[Measure, np.ndarray]], reference: Mapping[str, tuple[Measure, np.ndarray]]
+    result: Mapping[str, tuple[Measure, np.ndarray]],
+    reference: Mapping[str, tuple[Measure, np.ndarray]],
+    blocks: int,
 ) -> np.ndarray:
     """(row, number): each score, its difference from the reference and its ratio to it."""
     own, other, is_count = [], [], []
@@ -119,6 +121,6 @@ def _numbers(
         is_count += [counts] * own[-1].shape[1]
     scores, references = np.hstack(own), np.hstack(other)
     views = (scores, scores - references, ratio(scores, references))
-    numbers = np.vstack([with_interval(view) for view in views]).T
+    numbers = np.vstack([with_interval(view, blocks) for view in views]).T
     numbers[is_count, 1:] = np.nan
     return numbers
