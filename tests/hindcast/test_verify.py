@@ -207,3 +207,10 @@ def test_bad_options_get_a_message_and_no_output(grid, tmp_path, options, messag
     with pytest.raises(RainaheadError, match=message):
         rainahead.verify(grid, "persistence", output=tmp_path / "out", **{"lead": "5min"} | options)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_reference_is_the_baseline_that_is_harder_to_beat(scores):
+    assert set(scores["reference"]) == {"extrapolation"}
+    rain = drifting_rain(2, (24, 28), velocity=(0, 2))
+    stalled = rainahead.verify(grid_of(rain[[0, 1, 1, 1]]), "persistence", lead="10min")
+    assert set(stalled["reference"]) == {"persistence"}

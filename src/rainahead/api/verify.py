@@ -56,7 +56,7 @@ def verify(
     record, spread evenly, and `at` names them. `margin` leaves out cells near the edge of coverage, and
     `common_cells` those that any model gave no forecast for. `scales` are the sides of the squares of
     FSS and pooled CSI, in cells. Differences and ratios are paired against the model `reference`, by
-    default extrapolation, or persistence at stations. There, `training` is data to fit the climatology on.
+    default the baseline with the best CSI. At stations, `training` is data to fit the climatology on.
     `diagrams` adds the points of the diagrams as rows. `output` is a folder for scores.csv and
     report.html. The counts of cases and any caveats are in the table's `attrs`.
     """

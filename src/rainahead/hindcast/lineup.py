@@ -23,7 +23,6 @@ BASELINES: dict[Kind, tuple[str, ...]] = {
     "grid": ("extrapolation", "persistence"),
     "station": ("persistence",),
 }
-"""The first is the default reference."""
 CLIMATOLOGY = "climatology"
 LEAST_CLIMATE_DAYS = 30
 

@@ -20,6 +20,7 @@ from rainahead.hindcast.trial import Trial, weather_span
 from rainahead.models.interface import Model
 from rainahead.scores.bootstrap import LEAST_BLOCKS
 from rainahead.scores.measures import DIAGRAMS, SCORES
+from rainahead.scores.sums import add
 from rainahead.scores.table import Layout, tabulate
 
 FATES = {
@@ -144,9 +145,20 @@ def run_trials(
         thresholds=first.request.thresholds,
         scales=first.method.scales,
         records=records,
-        reference=reference or BASELINES[kind_of(first.record)][0],
+        reference=reference or _strongest_baseline(tally, first),
     )
     return Verification(trials, tally, layout, {k: " or ".join(sorted(v)) for k, v in frequencies.items()})
+
+
+def _strongest_baseline(tally: Tally, trial: Trial) -> str:
+    """By CSI at the lowest threshold. On hourly grids, extrapolation often loses to persistence."""
+
+    def csi(label: str) -> float:
+        wanted = (label, trial.request.quantities[0])
+        total = add(sums for key, sums in tally.sums.items() if (key.model, key.quantity) == wanted)
+        return total["hits"][0] / max((total["events"] + total["warnings"] - total["hits"])[0], 1)
+
+    return max(BASELINES[kind_of(trial.record)], key=csi)
 
 
 def _nothing_to_score(counts: Counter[str], trials: Sequence[Trial]) -> RainaheadError:

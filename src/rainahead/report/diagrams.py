@@ -18,9 +18,9 @@ LEAST_IN_BIN = 30
 def against_lead(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:
     """One score, with its interval as a band."""
     in_hours = rows["lead_minutes"].min() >= 60
-    for model, own in rows.groupby("model", sort=False):
+    for model, own in reversed(list(rows.groupby("model", sort=False))):  # the baselines underneath
         leads = own["lead_minutes"].to_numpy() / (60 if in_hours else 1)
-        axes.fill_between(leads, own["lower"], own["upper"], color=colours[model], alpha=0.14, linewidth=0)
+        axes.fill_between(leads, own["lower"], own["upper"], color=colours[model], alpha=0.11, linewidth=0)
         axes.plot(leads, own["value"].to_numpy(), "o-", color=colours[model], markersize=3)
     if len(leads) <= 6:
         axes.set_xticks(leads)
