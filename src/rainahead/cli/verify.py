@@ -69,7 +69,7 @@ def command(
         thresholds=numbers(thresholds, option="--thresholds"),
         members=members,
         seed=seed,
-        cases=cases and cases.lower(),  # type: ignore[arg-type]
+        cases=cases,  # type: ignore[arg-type]
         at=",".join(at) if at else None,
         margin=margin,
         common_cells=common_cells,

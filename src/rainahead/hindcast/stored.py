@@ -204,9 +204,9 @@ def _on_grid(forecast: Forecast, record: Observations, name: str) -> Forecast:
     for axis in ("y", "x"):
         own, wanted = forecast[axis].values, record[axis].values
         spacing = np.abs(np.diff(wanted)).min(initial=np.inf)
-        distances = np.abs(own[:, None] - wanted)
-        is_match = distances < spacing / 10
-        rows, columns = np.nonzero(is_match)
+        if own.shape == wanted.shape and (np.abs(own - wanted) < spacing / 10).all():
+            continue
+        rows, columns = np.nonzero(np.abs(own[:, None] - wanted) < spacing / 10)
         if (
             len(rows) < min(2, len(own), len(wanted))
             or (np.diff(rows) != 1).any()

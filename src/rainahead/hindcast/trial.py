@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt
 
 from rainahead.data.footprint import was_fitted_on
 from rainahead.data.needs import Needs
@@ -26,15 +26,27 @@ _VALUES_IN_BATCH = 2 * 10**7
 _BLOCKS = (8, 64)
 
 
+def _count(value: Any) -> int | str:
+    text = str(value).strip().lower()
+    if text != "all" and not (text.isdecimal() and int(text) > 0):
+        raise ValueError("give a whole number above 0, or all")
+    return text if text == "all" else int(text)
+
+
+def _scales(value: Any) -> list[int]:
+    scales = np.atleast_1d(value).tolist()
+    if not scales or not all(scale in range(1, 256) for scale in scales):
+        raise ValueError("give whole numbers of cells from 1 to 255")
+    return sorted(set(map(int, scales)))
+
+
 class Method(Options):
     """Which cases and cells are scored, and at which scales."""
 
-    cases: PositiveInt | Literal["all"] | None = None
+    cases: Annotated[int | Literal["all"], BeforeValidator(_count)] | None = None
     margin: NonNegativeInt = 0
     common_cells: bool = False
-    scales: tuple[Annotated[int, Field(ge=1, le=255)], ...] = Field(
-        default=(5, 15), min_length=1, max_length=20
-    )
+    scales: Annotated[tuple[int, ...], BeforeValidator(_scales)] = (5, 15)
 
 
 @dataclass(frozen=True)
