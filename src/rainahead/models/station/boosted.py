@@ -22,7 +22,7 @@ from rainahead.data.windows import Windows
 from rainahead.models.interface import Provenance
 from rainahead.models.station.distribution import LEVELS
 from rainahead.models.station.features import HISTORY, Recipe, coarsen, is_from_gauge
-from rainahead.models.station.inputs import GAUGE, StationSettings, check_records, choose_predictors, measured
+from rainahead.models.station.inputs import StationSettings, check_records, choose_predictors, measured
 from rainahead.models.station.ladder import Boosting, Ladder
 from rainahead.models.station.outages import with_outages
 from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, station_needs
@@ -33,13 +33,13 @@ WITH_GAUGE, WITHOUT_GAUGE = "gauge", "no-gauge"
 # Days with 0.5 mm in an hour: the fewest to learn from at all, and to do as well as the shipped model.
 _FEWEST_STORMS, _ENOUGH_STORMS = 4, 60
 _USE_SHIPPED = "The shipped model needs no training: run forecast without a model."
-_COVERED_BY_OTHERS = ("zhd", "zwd")
+_COVERED_BY_OTHERS = ("zhd", "zwd", "mean_temperature")
 _WATCHED = {"temperature": "temperature:now", "pwv": "pwv:now", "rain": "rain:now"}
 
 
 class BoostedSettings(StationSettings):
     learning_rate: PositiveFloat = 0.1
-    leaves: Annotated[int, Field(ge=2, le=4096)] = 24
+    leaves: Annotated[int, Field(ge=2, le=4096)] = 32
     folds: Annotated[int, Field(ge=2, le=20)] = 3
     most_cases: Annotated[PositiveInt, Field(ge=1000)] = 60_000
     """After dry cases are thinned. It bounds time and memory."""
@@ -100,7 +100,7 @@ class Boosted(ProbabilisticModel):
             thin(every, most=settings.most_cases, seed=settings.seed), needs, recipe, settings
         )
         seconds = 60 * (settings.minutes or math.inf) - (time.monotonic() - start)
-        ladders, curves = _fit_ladders(sample, features, predictors, settings, seconds)
+        ladders, curves = _fit_ladders(sample, features, settings, seconds)
         ranges = {
             name: [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))]
             for name, feature in _WATCHED.items()
@@ -129,7 +129,7 @@ class Boosted(ProbabilisticModel):
         for name, (low, high) in self.ranges.items():
             values, slack = prepared.columns.get(_WATCHED[name], np.nan), 0.1 * (high - low)
             if np.any((values < low - slack) | (values > high + slack)):
-                yield f"Beyond the verified range: the latest {name} is outside what the model was trained on."
+                yield f"Beyond the verified range: the latest {name} is outside what the model has met."
 
     def _ladders_for(self, features: _Features, quantity: str) -> Iterator[tuple[Ladder, np.ndarray]]:
         ladders = self.ladders[quantity]
@@ -226,7 +226,7 @@ def _at_other_steps(windows: Windows, recipe: Recipe, random: np.random.Generato
 
 
 def _fit_ladders(
-    sample: Sample, features: _Features, predictors: Sequence[str], settings: BoostedSettings, seconds: float
+    sample: Sample, features: _Features, settings: BoostedSettings, seconds: float
 ) -> tuple[dict[str, dict[str, Ladder]], tuple[dict[str, float | None], ...]]:
     varying = [
         name for name, values in features.columns.items() if np.fmin.reduce(values) < np.fmax.reduce(values)
@@ -234,11 +234,7 @@ def _fit_ladders(
     kinds = {}
     if features.has_gauge.sum() >= 10 * settings.folds:
         kinds[WITH_GAUGE] = (varying, features.has_gauge)
-    if not kinds or set(predictors) != {GAUGE[0]}:
-        kinds[WITHOUT_GAUGE] = (
-            [name for name in varying if not is_from_gauge(name)],
-            np.ones(len(sample), bool),
-        )
+    kinds[WITHOUT_GAUGE] = ([name for name in varying if not is_from_gauge(name)], np.ones(len(sample), bool))
     jobs = [(quantity, kind) for quantity in settings.targets for kind in kinds]
     ladders: dict[str, dict[str, Ladder]] = {quantity: {} for quantity in settings.targets}
     curves: list[list[float]] = []
@@ -260,11 +256,11 @@ def _boosting(settings: BoostedSettings, *, seconds: float) -> Boosting:
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
         "extra_trees": True,
-        "feature_fraction": 0.2,
-        "lambda_l2": 30,
+        "feature_fraction": 0.15,
+        "lambda_l2": 100,
         "min_sum_hessian_in_leaf": 3,
         "max_delta_step": 2,
-        "max_bin": 63,
+        "max_bin": 31,
         "bin_construct_sample_cnt": 20_000,
         "enable_bundle": False,
     }

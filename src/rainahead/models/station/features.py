@@ -97,7 +97,7 @@ class Recipe(Options):
     step: timedelta
     """Finer data is brought to about this step."""
     portable: bool = False
-    """Leave out what only tells the training stations apart: place, season, pressure level, wind direction."""
+    """Leave out what tells the training stations apart: place, season, pressure level, wind direction."""
     clock: Clock = Clock()
     pwv_by_season: tuple[float, float, float] | None = None
     """The mean PWV, and the cosine and sine of its yearly cycle."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rainahead.data.options import Options
-from rainahead.models.station.distribution import chance_of, log_odds
+from rainahead.models.station.distribution import LEVELS, chance_of, log_odds
 from rainahead.models.station.probabilistic import LEAST_STORMS, fit_cuts, judged_leads
 from rainahead.models.station.sample import Sample, main_lead, time_folds
 from rainahead.scores.calibration import Calibration
@@ -26,7 +26,10 @@ _NEGLIGIBLE = 1e-3
 # The step to a level that no case tried, and how many cases that guess is worth.
 _PRIOR_STEP, _PRIOR_CASES = 0.1, 3.0
 # The share of the cases that also serve the leads after and before the main one.
-_LATER_SHARE, _EARLIER_SHARE = 0.5, 0.3
+_LATER_SHARE, _EARLIER_SHARE = 0.5, 0.2
+# Each tree sees a random few of the features. Copies put the lead and the level within reach of most.
+_LEAD_COPIES, _LEVEL_COPIES = 5, 10
+_RECENT_RAIN = ("rain:now", "rain:mean_30", "rain:mean_60", "rain:lowest_30", "rain:mean_180")
 _CAUTION = 200.0
 _FIXED = {"objective": "binary", "verbose": -1, "force_col_wise": True, "deterministic": True}
 
@@ -45,6 +48,7 @@ class Boosting:
 class Steps(Options):
     """A ladder without its trees."""
 
+    quantity: str
     features: tuple[str, ...]
     leads: tuple[float, ...]
     usual: list[list[float]]
@@ -65,7 +69,12 @@ class Ladder:
     ) -> tuple[Self, list[float]]:
         """`table` has a row for each case of the sample. Also gives the held-out loss of each round."""
         events, folds = sample.events(quantity), time_folds(sample.times, boosting.folds)
-        steps = Steps(features=features, leads=sample.leads.tolist(), usual=_usual(events, sample.weights))
+        steps = Steps(
+            quantity=quantity,
+            features=features,
+            leads=sample.leads.tolist(),
+            usual=_usual(events, sample.weights),
+        )
         boosters, losses = _grow(table, steps, events, sample.weights, folds, boosting)
         leads = judged_leads(sample.leads)
         held_out = np.empty((len(table), len(leads), events.shape[2]))
@@ -88,7 +97,7 @@ class Ladder:
         for level in range(usual.shape[1]):
             odds, alive = usual[lead, level], np.flatnonzero(reached > _NEGLIGIBLE)
             if alive.size:
-                rows = _rows(table, case[alive], np.array(self.steps.leads)[lead[alive]], level)
+                rows = _rows(table, self.steps, case[alive], lead[alive], level)
                 odds[alive] += np.mean([trees.predict(rows, raw_score=True) for trees in self.boosters], 0)
             reached = reached * chance_of(odds)
             chances.append(reached)
@@ -132,9 +141,17 @@ def _usual(events: np.ndarray, weights: np.ndarray) -> list[list[float]]:
     return log_odds((made + _PRIOR_STEP * _PRIOR_CASES) / (tried + _PRIOR_CASES)).tolist()
 
 
-def _rows(table: np.ndarray, case: np.ndarray, minutes: np.ndarray, level: np.ndarray | int) -> np.ndarray:
-    rows = np.empty((len(case), table.shape[1] + 2), np.float32)
-    rows[:, 0], rows[:, 1], rows[:, 2:] = minutes, level, table[case]
+def _rows(
+    table: np.ndarray, steps: Steps, case: np.ndarray, lead: np.ndarray, level: np.ndarray | int
+) -> np.ndarray:
+    """The features, then the lead, the level, and the share of the level that recent rain would bring."""
+    minutes, width = np.array(steps.leads)[lead], table.shape[1]
+    rates = [steps.features.index(name) for name in _RECENT_RAIN if name in steps.features]
+    rows = np.empty((len(case), width + _LEAD_COPIES + _LEVEL_COPIES + len(rates)), np.float32)
+    features, leads, levels, shares = np.split(rows, np.cumsum([width, _LEAD_COPIES, _LEVEL_COPIES]), axis=1)
+    features[:], leads[:], levels[:] = table[case], minutes[:, None], np.reshape(level, (-1, 1))
+    hours = minutes / 60 if steps.quantity == "total" else np.ones_like(minutes)
+    shares[:] = features[:, rates] * (hours / LEVELS[steps.quantity][level])[:, None]
     return rows
 
 
@@ -156,7 +173,7 @@ def _grow(
     case, lead, level = np.nonzero(_tried(events) & chosen[..., None])
     parameters = boosting.parameters | _FIXED | {"seed": boosting.seed}
     dataset = lgb.Dataset(
-        _rows(table, case, leads[lead], level),
+        _rows(table, steps, case, lead, level),
         events[case, lead, level],
         weight=weights[case],
         init_score=np.array(steps.usual)[lead, level],

@@ -1,7 +1,7 @@
 """What the station models that give probabilities share: from chances at set levels to a forecast."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any, Self
 
@@ -80,28 +80,23 @@ class ProbabilisticModel(Model):
 
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
         given = served_quantities(self.name, tuple(self.experience.frequencies), request)
-        minutes = request.leads / MINUTE.to_timedelta64()
-        prepared = self.prepare(windows)
-        curves, best = self._distributions(prepared, given, minutes), {}
-        # One draw serves every lead and quantity of a member, so that its total never falls.
-        draws = np.random.default_rng(request.seed).random((request.members, len(windows), 1, 1))
+        prepared, asked = self.prepare(windows), request.leads / MINUTE.to_timedelta64()
+        known = np.array(self.experience.leads)
+        main_and_later = known[main_lead(known) :]
+        minutes = np.union1d(asked, main_and_later[main_and_later <= asked[-1]])
+        curves, leads = self._distributions(prepared, given, minutes), np.searchsorted(minutes, asked)
+        best = {
+            quantity: curve.amount_at(self.cuts(prepared, quantity)) for quantity, curve in curves.items()
+        }
+        if len(best) > 1:  # the cuts of the two differ, but no peak is below the mean rate of the total
+            spans = main_and_later.take(np.searchsorted(main_and_later, minutes - 1e-3), mode="clip")
+            best["peak"] = np.maximum(best["peak"], np.maximum.accumulate(best["total"] * 60 / spans, axis=1))
         arrays, notes = {}, list(self.notes(prepared))
-        for quantity, curve in curves.items():
-            best[quantity] = curve.amount_at(self.cuts(prepared, quantity))
-            if quantity == "peak" and "total" in best:
-                best["peak"] = np.fmax(best["peak"], np.fmax.accumulate(best["total"] * 60 / minutes, axis=1))
-            for name in request.variables:
-                if name == quantity:
-                    arrays[name] = best[quantity]
-                elif name == f"{quantity}_mean":
-                    arrays[name] = curve.mean()
-                elif name == f"{quantity}_probability":
-                    arrays[name] = curve.probability(request.thresholds[quantity])
-                elif name == f"{quantity}_members":
-                    arrays[name] = np.stack([curve.amount_at(draw) for draw in draws])
         for quantity in given:
-            asked = request.thresholds[quantity] if f"{quantity}_probability" in arrays else ()
-            notes += self._beyond_range(quantity, minutes, asked, best[quantity])
+            curve = Distribution(curves[quantity].levels, curves[quantity].odds[:, leads])
+            arrays |= _read_off(curve, best[quantity][:, leads], quantity, request)
+            thresholds = request.thresholds[quantity] if f"{quantity}_probability" in arrays else ()
+            notes += self._beyond_range(quantity, asked, thresholds, best[quantity][:, leads])
         return labelled(arrays, windows, request, model=self.name, notes=notes)
 
     def _distributions(
@@ -137,7 +132,7 @@ class ProbabilisticModel(Model):
     ) -> Iterator[str]:
         unit, lowest = UNITS[quantity], LEVELS[quantity][0]
         if any(threshold < lowest for threshold in thresholds):
-            yield f"A {quantity} below {lowest:g} {unit} counts as dry: lower thresholds get that one's chance."
+            yield f"A {quantity} below {lowest:g} {unit} counts as dry; lower thresholds get its chance."
         limits: dict[float, str] = {}
         for lead, values in zip(minutes, best.T, strict=True):
             limit = self.experience.verified_up_to(quantity, lead)
@@ -148,6 +143,25 @@ class ProbabilisticModel(Model):
                 f"Beyond the verified range: the model met too few storms with a {quantity} above "
                 f"{' or '.join(limits.values())}, so higher amounts and their chances are extrapolated."
             )
+
+
+def _read_off(
+    curve: Distribution, best: np.ndarray, quantity: str, request: Request
+) -> dict[str, np.ndarray]:
+    """The variables of this quantity that were asked for."""
+
+    def members() -> np.ndarray:
+        # One draw serves every lead and quantity of a member, so that its total never falls.
+        draws = np.random.default_rng(request.seed).random((request.members, len(best), 1, 1))
+        return np.stack([curve.amount_at(draw) for draw in draws])
+
+    makers: dict[str, Callable[[], np.ndarray]] = {
+        quantity: lambda: best,
+        f"{quantity}_mean": curve.mean,
+        f"{quantity}_probability": lambda: curve.probability(request.thresholds[quantity]),
+        f"{quantity}_members": members,
+    }
+    return {name: make() for name, make in makers.items() if name in request.variables}
 
 
 def served_quantities(model: str, learned: Sequence[str], request: Request) -> list[str]:

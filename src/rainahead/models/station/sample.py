@@ -75,6 +75,18 @@ class Sample:
             for some in _chunks(cases, needs.frames(step_of(record))):
                 yield cut_windows(record, some, needs)
 
+    def usable(self, needs: Needs, *, model: str) -> "Sample":
+        """The cases with enough history for a model with these needs."""
+        keep = np.concatenate(
+            [np.zeros(0, bool), *(windows.suffice(needs) for windows in self.windows(needs))]
+        )
+        if not keep.any():
+            raise RainaheadError(
+                f"No case has both the history of {', '.join(needs.variables) or 'any input'} that {model} "
+                "needs and the rain after it. Give a longer record, or choose other predictors."
+            )
+        return self[keep]
+
     def events(self, quantity: str) -> np.ndarray:
         """(case, lead, level): 1 where the level was reached, 0 where not, NaN where unknown."""
         amounts = self.amounts[quantity][..., None]
@@ -112,6 +124,8 @@ def take_sample(records: Sequence[Observations], leads: np.ndarray, *, seed: int
         random = np.random.default_rng(seed)
         listed = [cases[random.random(len(cases)) < share] for cases in listed]
     pairs = list(zip(records, listed, strict=True))
+    if not any(map(len, listed)):
+        raise RainaheadError("No case to learn from. Give a longer record or a shorter lead.")
     amounts = {q: np.concatenate([_amounts(q, *pair, leads) for pair in pairs]) for q in QUANTITIES}
     is_seen = ~np.isnan(amounts["total"]).all(axis=1)
     if not is_seen.any():
