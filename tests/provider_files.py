@@ -39,7 +39,9 @@ def saved(dataset, path, **how):
     return path
 
 
-def write_odim(path, stored, *, time="2021-06-01T12:00", quantity="RATE", minutes=15, level="data", **what):
+def write_odim(
+    path, stored, *, time="2021-06-01T12:00", quantity="RATE", minutes=15, level="data", storage=None, **what
+):
     """A composite of 2 km cells whose north-west corner is 55 N, 10 E."""
     import pyproj
 
@@ -54,7 +56,7 @@ def write_odim(path, stored, *, time="2021-06-01T12:00", quantity="RATE", minute
             position = to_degrees(1950000 + 2000 * east, -2100000 + 2000 * north, inverse=True)
             where |= dict(zip((f"{corner}_lon", f"{corner}_lat"), position, strict=True))
         _set(root, "where", **where)
-        root.create_dataset("dataset1/data1/data", data=stored, compression="gzip")
+        root.create_dataset("dataset1/data1/data", data=stored, **({"compression": "gzip"} | (storage or {})))
         root["dataset1/data1/quality1/data"] = np.ones_like(stored)
         for edge, instant in (("start", end - pd.Timedelta(minutes=minutes)), ("end", end)):
             _set(

@@ -7,7 +7,16 @@ import zipfile
 import netCDF4
 import numpy as np
 import pytest
-from provider_files import cf_dataset, mrms_message, saved, showers, write_geotiff, write_knmi, write_odim
+from provider_files import (
+    cf_dataset,
+    grib_message,
+    mrms_message,
+    saved,
+    showers,
+    write_geotiff,
+    write_knmi,
+    write_odim,
+)
 
 import rainahead
 from rainahead import RainaheadError
@@ -83,6 +92,27 @@ def test_a_grib_message_that_lost_its_start_is_not_passed_over(tmp_path):
         rainahead.read(tmp_path / "a.grib2")
     (tmp_path / "b.grib2").write_bytes(b"YAUP01 KWNR 010000\r\r\n" + first + bytes(700) + second + bytes(9))
     assert rainahead.read(tmp_path / "b.grib2").sizes["time"] == 2
+
+
+@pytest.mark.parametrize(
+    ("make", "keys", "position"),
+    [(grib_message, {}, 60), (mrms_message, {}, 126), (mrms_message, {"packingType": "grid_png"}, 162)],
+    ids=["section length", "unit of time", "bits per value"],
+)
+def test_damage_that_would_crash_or_hang_eccodes(tmp_path, make, keys, position):
+    data = bytearray(make(RAIN[0], **keys))
+    data[position] = 255
+    (tmp_path / "a.grib").write_bytes(data)
+    with pytest.raises(RainaheadError, match="truncated or corrupt"):
+        rainahead.read(tmp_path / "a.grib").load()
+
+
+def test_a_grib_1_message_too_long_for_its_length_field(tmp_path):
+    rain = np.resize(RAIN, (2400, 2400))
+    ends = {"latitudeOfLastGridPointInDegrees": 26.01, "longitudeOfLastGridPointInDegrees": 23.99}
+    (tmp_path / "a.grib").write_bytes(grib_message(rain, west=0.0, paramId=228, **ends))
+    record = rainahead.read(tmp_path / "a.grib", units="mm/h")
+    np.testing.assert_allclose(record["rain"][0, -9:], rain[-9:], atol=1e-3)
 
 
 @pytest.mark.parametrize("suffix", ["h5", "dat"])

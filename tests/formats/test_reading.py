@@ -177,7 +177,7 @@ def test_a_file_that_changes_or_goes_before_loading_is_named(folder):
 
 def test_reading_radar_loads_no_library_that_it_does_not_need(archive):
     unneeded = {"netCDF4", "zarr", "eccodes", "rasterio", "torch", "matplotlib"}
-    code = f"import rainahead, sys; rainahead.read(sys.argv[1]).rain.values; print(*{unneeded} & set(sys.modules))"
+    code = f"import rainahead, sys; rainahead.read(sys.argv[1]).load(); print(*{unneeded} & {{*sys.modules}})"
     assert not subprocess.check_output([sys.executable, "-c", code, archive]).split()
 
 

@@ -56,7 +56,7 @@ class InputFile:
     def __init__(self, name: str, archive: "InputFile | None" = None) -> None:
         self.name = name
         self.archive = archive
-        self._address = name if archive else os.path.abspath(name)  # noqa: PTH100
+        self._address = Path(name).absolute()
         self._version: tuple[int, int] | None = None
         self._handle: Any = None
         self._members: dict[str, Path] | None = None
@@ -86,12 +86,12 @@ class InputFile:
     def path(self) -> Path:
         if self.archive:
             return self.archive.members()[self.name]
-        status = os.stat(self._address)  # noqa: PTH116
+        status = self._address.stat()
         version = (status.st_size, status.st_mtime_ns)
         if self._version not in (None, version):
             raise RainaheadError("it has changed since its header was read. Read it again.")
         self._version = version
-        return Path(self._address)
+        return self._address
 
     def head(self) -> bytes:
         with self.path.open("rb") as stream:

@@ -64,9 +64,14 @@ def test_a_polar_volume_is_refused(tmp_path):
         rainahead.read(write_odim(tmp_path / "volume.h5", STORED, object="PVOL"))
 
 
-def test_a_box_on_a_projection(tmp_path):
+@pytest.mark.parametrize(
+    "storage", [{"chunks": (13, 7)}, {"shuffle": True}, {"compression": None}, {"dtype": ">f8"}]
+)
+def test_a_box_on_a_projection(tmp_path, storage):
     rain = showers(1, (100, 100))
-    record = rainahead.read(write_odim(tmp_path / "a.h5", rain[0]), bbox=(10.5, 54, 11, 54.5))
+    path = write_odim(tmp_path / "a.h5", rain[0], storage=storage)
+    np.testing.assert_array_equal(rainahead.read(path)["rain"], rain)
+    record = rainahead.read(path, bbox=(10.5, 54, 11, 54.5))
     assert first_cell(record) == pytest.approx((10.5, 54.5), abs=0.03)
     row, column = (int(abs(record[axis][0] - edge) // 2000) for axis, edge in (("y", -2.1e6), ("x", 1.95e6)))
     np.testing.assert_array_equal(record["rain"][0, :9, :9], rain[0, row : row + 9, column : column + 9])

@@ -17,6 +17,8 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import is_forecast
 from rainahead.formats.stamps import time_in_name
 
+_MOST_BANDS = 16
+
 
 def geotiff_layers(file: InputFile, options: ReadOptions) -> list[Layer] | None:
     """One layer a band; None for a forecast of ours."""
@@ -24,6 +26,10 @@ def geotiff_layers(file: InputFile, options: ReadOptions) -> list[Layer] | None:
         tags = {key.lower(): value for key, value in image.tags().items()}
         if is_forecast(tags):
             return None
+        if image.count > _MOST_BANDS:
+            raise RainaheadError(
+                f"it has {image.count} bands. Give a file for each time, named by that time."
+            )
         grid, times = _grid(image), one_time(time_in_name(file.name, options.time_pattern))
         layers = []
         for band, described in enumerate(image.descriptions):

@@ -19,12 +19,12 @@ from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.data.times import HOUR
 from rainahead.formats.grid.axes import Grid, make_grid
 from rainahead.formats.grid.cf_time import MONTHLY
+from rainahead.formats.grid.grib_messages import messages
 from rainahead.formats.grid.layer import Layer, Packing
 from rainahead.formats.input_file import InputFile
 from rainahead.formats.limits import check_grid_size
 
 _MISSING = 2.0**127
-_BULLETIN_BYTES = 80  # a message may follow the heading of its WMO bulletin
 _MRMS_DISCIPLINE, _MRMS_RAIN_CATEGORY = 209, 6
 _MRMS_REFLECTIVITY = Packing(missing=(-999.0, _MISSING), no_echo=(-99.0,))
 # What tells one field from another, as plain numbers: ecCodes' names take far longer to look up.
@@ -39,7 +39,7 @@ def grib_layers(file: InputFile) -> list[Layer]:
     described: dict[tuple, Layer] = {}
     found: dict[tuple, list[tuple[str, int, int]]] = defaultdict(list)
     with file.opened(_open) as stream:
-        for offset, data in _messages(stream):
+        for offset, data in messages(stream):
             with _decoded(codes, data) as message:
                 key = _identity(codes, message, data[7])
                 if key not in described:
@@ -47,8 +47,8 @@ def grib_layers(file: InputFile) -> list[Layer]:
                 day, clock = (codes.codes_get_long(message, f"validity{part}") for part in ("Date", "Time"))
                 found[key].append((f"{day:08}T{clock:04}", offset, len(data)))
     layers = []
-    for key, messages in found.items():
-        stamps, offsets, lengths = zip(*messages, strict=True)
+    for key, places in found.items():
+        stamps, offsets, lengths = zip(*places, strict=True)
         times = pd.to_datetime(list(stamps), format="%Y%m%dT%H%M").as_unit("ns").values
         read = partial(_read, file, np.array([offsets, lengths]).T)
         layers.append(replace(described[key], times=times, read=read))
@@ -63,38 +63,6 @@ def _eccodes() -> Any:
 
 def _open(path: Path) -> IO[bytes]:
     return path.open("rb", buffering=0)
-
-
-def _messages(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Each message with its offset. ecCodes would pass over one whose start is damaged."""
-    size = stream.seek(0, 2)
-    offset = 0
-    while offset < size:
-        stream.seek(offset)
-        head = stream.read(512)
-        start = head.find(b"GRIB")
-        if start < 0 and not head.strip(b"\0\r\n\x03"):  # padding
-            offset += len(head)
-            continue
-        if start > 0 and len(head[:start].strip(b"\0")) <= _BULLETIN_BYTES:
-            offset += start
-            continue
-        length = int.from_bytes(head[8:16] if head[7:8] == b"\2" else head[4:7])
-        if start or head[7:8] not in (b"\1", b"\2") or not 16 < length <= size - offset:
-            raise EOFError(f"the message at byte {offset} is incomplete")
-        stream.seek(offset)
-        data = stream.read(length)
-        if not data.endswith(b"7777") or (data[7] == 2 and not _sections_add_up(data)):
-            raise EOFError(f"the message at byte {offset} is damaged")
-        yield offset, data
-        offset += length
-
-
-def _sections_add_up(data: bytes) -> bool:
-    position = 16
-    while position < len(data) - 4 and (length := int.from_bytes(data[position : position + 4])) >= 5:
-        position += length
-    return position == len(data) - 4
 
 
 @contextmanager

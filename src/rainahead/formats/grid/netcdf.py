@@ -39,27 +39,22 @@ def _holds_arrays(group: Any) -> bool:
 
 
 def _open(path: Path) -> Any:
-    dataset = netCDF4.Dataset(path)
-    try:
-        if dataset.disk_format == "NETCDF3":
-            _check_length(path, dataset)
-    except BaseException:
-        dataset.close()
-        raise
-    dataset.set_auto_maskandscale(False)
-    return dataset
-
-
-def _check_length(path: Path, dataset: Any) -> None:
-    """The library reads zeros past the end of a classic file, and zeros look like weather."""
-    needed = sum(variable.size * variable.dtype.itemsize for variable in dataset.variables.values())
-    if path.stat().st_size < needed:
-        raise EOFError("it is shorter than its header says")
-    if dataset.data_model != "NETCDF3_64BIT_DATA":
+    # The library reads zeros past the end of a classic file, and zeros look like weather.
+    with path.open("rb") as stream:
+        magic = stream.read(4)
+    if magic in (b"CDF\1", b"CDF\2"):
         from scipy.io import netcdf_file
 
         with warnings.catch_warnings(action="ignore"):
             netcdf_file(path, mmap=True).close()
+    dataset = netCDF4.Dataset(path)
+    if magic == b"CDF\5":  # which SciPy does not know
+        needed = sum(variable.size * variable.dtype.itemsize for variable in dataset.variables.values())
+        if path.stat().st_size < needed:
+            dataset.close()
+            raise EOFError("it is shorter than its header says")
+    dataset.set_auto_maskandscale(False)
+    return dataset
 
 
 def _take(file: InputFile, group: str | None, name: str, key: Any) -> np.ndarray:
