@@ -51,7 +51,7 @@ class Scale(Options):
 
     @classmethod
     def of(cls, name: str, summary: Summary) -> "Scale":
-        """Rain as log1p, wind by its largest magnitude, pressure to 0-1, cloud as it is, others by z-score."""
+        """Rain as log1p, wind by its largest magnitude, pressure to 0-1, cloud as is, others by z-score."""
         if name in _RAINS:
             return cls(is_log=True)
         offset, size = {

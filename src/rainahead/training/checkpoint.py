@@ -23,7 +23,9 @@ Groups = Mapping[str, Mapping[str, Tensor]]
 def checkpoint_path(folder: Path, *, text: str, tensors: Any) -> Path:
     """Any change in `text` or `tensors` gives another file, so no run resumes from another's state."""
     digest = hashlib.sha256(f"{FORMAT_VERSION} {text}".encode())
-    map_tensors(lambda tensor: digest.update(_portable(tensor).flatten().view(torch.uint8).numpy()), tensors)
+    map_tensors(
+        lambda tensor: digest.update(_portable(tensor).flatten().view(torch.uint8).numpy().data), tensors
+    )
     return folder.expanduser() / f"{digest.hexdigest()[:24]}.safetensors"
 
 

@@ -26,7 +26,7 @@ class Gradient:
         total = sum(terms[1:], terms[0])
         if combine == "surgery" and len(terms) > 1:
             self.vector.copy_(without_conflicts([self._of(term, keep=True).clone() for term in terms]))
-        elif combine == "normalised":
+        elif combine == "normalised" and len(terms) > 1:
             units = [
                 loss * (weights.get(name, 1.0) / loss.detach().abs().clamp(min=_TINY))
                 for name, loss in losses.items()

@@ -124,7 +124,7 @@ class Contest(nn.Module):
 class GAN(NetworkModel):
     name = "gan"
     settings_type = GANSettings
-    calibration_cells = 2**19
+    calibration_cells = 2**18
 
     @staticmethod
     def build(shape: Shape) -> Network:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rainahead.models.grid.networks.model import NetworkModel
-from rainahead.models.grid.networks.network import Network, Shape, convolution
+from rainahead.models.grid.networks.network import Network, Shape, convolution, favour_rain
 from rainahead.models.grid.networks.settings import RegressionSettings
 
 _HEADS = 2
@@ -68,6 +68,7 @@ class SpaceTimeTransformer(Network):
         super().__init__(shape, head_kernel=3)
         channels, frames = shape.channels, shape.history + shape.steps
         self.embed = convolution(shape.inputs * shape.patch**2, channels, shape.kernel)
+        favour_rain(self.embed, shape)
         self.first_guess = convolution(shape.history * channels, shape.steps * channels, shape.kernel)
         self.times = nn.Parameter(0.02 * torch.randn(frames, 1, 1, 1, channels))
         self.blocks = nn.Sequential(

@@ -39,7 +39,7 @@ _VALIDATION_CELLS = 2**19
 
 class NetworkModel(Model):
     settings_type: ClassVar[type[NetworkSettings]] = RegressionSettings
-    calibration_cells: ClassVar[int] = 2**21
+    calibration_cells: ClassVar[int] = 2**20
 
     def __init__(self, needs: Needs, scaling: Mapping[str, Scale], shape: Shape, *, seed: int = 0) -> None:
         self.needs, self.scaling = needs, scaling

@@ -51,6 +51,11 @@ def convolution(inputs: int, outputs: int, kernel: int, *, bias: bool = True) ->
     return layer
 
 
+def favour_rain(first_layer: nn.Module, shape: Shape) -> None:
+    """Scaled rain is mostly near zero, so with even weights the other predictors would drown it at first."""
+    first_layer.get_parameter("weight").data[:, : shape.patch**2] *= 4
+
+
 def channels_last(images: Tensor) -> Tensor:
     """The memory order in which convolutions are fastest, on CPUs and GPUs alike."""
     return images.contiguous(memory_format=torch.channels_last)

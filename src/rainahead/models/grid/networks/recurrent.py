@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rainahead.models.grid.networks.network import Network, Shape, channels_last, convolution
+from rainahead.models.grid.networks.network import Network, Shape, channels_last, convolution, favour_rain
 
 State = tuple[Tensor, ...]
 """The hidden state comes first."""
@@ -52,6 +52,7 @@ class EncoderDecoder(Network):
             )
             for inputs in (shape.inputs * shape.patch**2, noise_channels)
         )
+        favour_rain(self.get_submodule("encoder.0.from_input"), shape)
 
     @property
     def reach(self) -> int:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from rainahead.models.neural import NeuralSettings
-from rainahead.training.settings import Share
+from rainahead.training.settings import Combine, Share
 
 
 def _listed(value: Any) -> Any:
@@ -26,7 +26,7 @@ class NetworkSettings(NeuralSettings):
     kernel: int = Field(default=3, ge=1, le=15)
     patch: int | None = Field(default=None, ge=1, le=16)
     """Cells a side that the network treats as one. By default 2 for hourly data and 4 for faster."""
-    skip: bool = True
+    skip: bool = False
     """Predict the change from the latest frame rather than the rain itself."""
     calibrate: bool = True
 
@@ -45,7 +45,11 @@ class NetworkSettings(NeuralSettings):
 
 
 class RegressionSettings(NetworkSettings):
-    losses: Annotated[tuple[LossName, ...], BeforeValidator(_listed), Field(min_length=1)] = ("mse",)
+    combine: Combine = "normalised"
+    losses: Annotated[tuple[LossName, ...], BeforeValidator(_listed), Field(min_length=1)] = (
+        "mse",
+        "spatial",
+    )
     loss_weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] | None = None
 
     @model_validator(mode="after")
