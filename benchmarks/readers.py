@@ -13,7 +13,6 @@ from pathlib import Path
 import h5py
 import netCDF4
 import pandas as pd
-import pyproj  # noqa: F401  (it must load before ecCodes)
 import rasterio
 
 import rainahead

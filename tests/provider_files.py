@@ -93,8 +93,6 @@ def write_geotiff(path, stored, *, crs="EPSG:2154", corner=(807000, 6484000), ce
 
 
 def grib_message(values, *, edition=1, west=230.0, **keys):
-    import pyproj  # noqa: F401  (it must load before ecCodes)
-
     codes = pytest.importorskip("eccodes")
     rows, columns = values.shape
     message = codes.codes_grib_new_from_samples(f"regular_ll_sfc_grib{edition}")

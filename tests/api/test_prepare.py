@@ -83,6 +83,15 @@ def test_a_newer_format_is_refused(tmp_path):
             rainahead.read(source)
 
 
+def test_a_table_that_was_cut_or_changed_is_refused(tmp_path):
+    rainahead.prepare(_stations(), table := tmp_path / "a.csv")
+    whole = table.read_bytes()
+    for changed in (whole[:-9], whole[: whole.rindex(b"\n", 0, -1) + 1], whole.replace(b",", b";")):
+        table.write_bytes(changed)
+        with pytest.raises(RainaheadError, match=r"a\.csv.*cut off, or was changed"):
+            rainahead.read(table)
+
+
 def test_a_store_that_lost_a_chunk_is_refused(tmp_path):
     rainahead.prepare(drifting_grid(30), store := tmp_path / "a.zarr")
     assert json.loads((store / ".zattrs").read_text())[VERSION_KEY] == 1

@@ -79,6 +79,27 @@ def test_names_in_local_time_change_nothing(archive, tmp_path, hours):
     np.testing.assert_array_equal(record["rain"][-4:], RAIN[17:21])
 
 
+def test_names_that_give_the_day_of_download_hide_nothing(tmp_path):
+    for day, first in ((1, 20), (2, 0)):
+        saved(
+            cf_dataset(RAIN[first : first + 20], start=TIMES[first]), tmp_path / f"download_2024050{day}.nc"
+        )
+    np.testing.assert_array_equal(read_record(tmp_path, ReadOptions(), frames=4)["rain"][-4:], RAIN[-4:])
+    np.testing.assert_array_equal(rainahead.read(tmp_path, end=TIMES[5])["rain"], RAIN[:6])
+
+
+def test_a_variable_whose_files_run_on_after_the_rain(tmp_path):
+    for name, units, day in (("rain", "mm/h", 1), ("t2m", "K", 1), ("t2m", "K", 2)):
+        dataset = cf_dataset(RAIN + 280, name=name, units=units, start=f"2021-06-0{day}")
+        saved(dataset, tmp_path / f"{name}_2021060{day}.nc")
+    np.testing.assert_array_equal(read_record(tmp_path, ReadOptions(), frames=4)["temperature"], RAIN + 280)
+
+
+def test_a_time_zone_is_not_ignored_on_a_grid(archive):
+    with pytest.raises(RainaheadError, match="--timezone is for stations"):
+        rainahead.read(archive, timezone="Europe/Rome")
+
+
 @pytest.mark.parametrize("fault", ["empty", "other grid", "other quantity"])
 def test_nothing_after_the_issue_time_matters(folder, fault):
     path = folder / f"radar_{TIMES[21]:%Y%m%d%H%M}.h5"

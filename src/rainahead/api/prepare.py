@@ -1,5 +1,6 @@
 """`rainahead.prepare`"""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ def prepare(observations: Source, output: PathLike, **reading: Any) -> Observati
     """
     check_suffix(output)
     target = Path(output).expanduser()
-    source = list(observations) if hasattr(observations, "__next__") else observations
+    source: Source = list(observations) if isinstance(observations, Iterator) else observations
     if target.exists() and any(target.samefile(file) for file in files_of(source) if Path(file).exists()):
         raise RainaheadError(f"{output} is one of the inputs, and would be replaced. Choose another output.")
     write_observations(read_record(source, ReadOptions.parse(**reading)), target)
-    return read_record(target, ReadOptions())
+    return read_record(target, ReadOptions.parse())

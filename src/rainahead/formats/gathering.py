@@ -21,6 +21,8 @@ from rainahead.formats.probing import Found, probe
 from rainahead.formats.stamps import Family, families, key_time
 
 ProbeAll = Callable[[Iterable[str]], Found]
+Group = tuple[str, list[str]]
+ProbeGroup = Callable[[str, list[str]], Found]
 _MANY_FILES = 200
 
 
@@ -62,21 +64,29 @@ class Gatherer:
 
     def _from_family(self, family: Family, probe_all: ProbeAll) -> Found:
         """Names may be in local time or mark a start, so they give the order and contents the end."""
-        period = self.period.widened()
+        period, misnamed = self.period.widened(), []
+
+        def probe_group(key: str, names: list[str]) -> Found:
+            found = probe_all(names)
+            misnamed.append(bool(found.layers) and not _is_about(key, stamps_of(found.layers)))
+            return found
+
         split = len(family)
         if period.end is not None:
             split = bisect_right(family, period.end, key=lambda entry: key_time(entry[0]) or pd.Timestamp.min)
-        found = self._earlier(_same_stamp(reversed(family[:split])), probe_all)
-        later = self._later(_same_stamp(family[split:]), probe_all, is_all=not split)
+        found = self._earlier(_same_stamp(reversed(family[:split])), probe_group)
+        later = self._later(_same_stamp(family[split:]), probe_group, is_all=not split)
+        if any(misnamed):  # such as by the day of their download
+            return probe_all(path for _, path in family)
         found += Found(later.layers) if found.layers else later
         return found
 
-    def _earlier(self, groups: Iterator[list[str]], probe_all: ProbeAll) -> Found:
+    def _earlier(self, groups: Iterator[Group], probe_group: ProbeGroup) -> Found:
         wide, start = self.period.widened(), self.period.start
         parts, seen, reached_start = [], set(), False
-        for names in groups:
+        for group in groups:
             try:
-                parts.append(own := probe_all(names))
+                parts.append(own := probe_group(*group))
             except RainaheadError:
                 if reached_start:
                     break
@@ -90,11 +100,11 @@ class Gatherer:
             reached_start = start is not None and times[0] <= start
         return reduce(iadd, reversed(parts), Found())
 
-    def _later(self, groups: Iterator[list[str]], probe_all: ProbeAll, *, is_all: bool) -> Found:
+    def _later(self, groups: Iterator[Group], probe_group: ProbeGroup, *, is_all: bool) -> Found:
         found, before_end = Found(), Period(end=self.period.widened().end)
-        for names in groups:
+        for group in groups:
             try:
-                found += (own := probe_all(names))
+                found += (own := probe_group(*group))
             except RainaheadError as error:  # what lies after the end must not matter, even if half written
                 found.passed_over += [str(error)] * is_all
                 break
@@ -103,8 +113,14 @@ class Gatherer:
         return found
 
 
-def _same_stamp(entries: Iterable[tuple[str, str]]) -> Iterator[list[str]]:
-    return (sorted(path for _, path in group) for _, group in groupby(entries, key=itemgetter(0)))
+def _same_stamp(entries: Iterable[tuple[str, str]]) -> Iterator[Group]:
+    return ((key, sorted(path for _, path in group)) for key, group in groupby(entries, key=itemgetter(0)))
+
+
+def _is_about(key: str, times: np.ndarray) -> bool:
+    """Whether the stamp in a name is of the time in the file, give or take a time zone and a day."""
+    named, slack = np.datetime64(key_time(key)), np.timedelta64(40, "h")
+    return not times.size or bool(times[0] - slack <= named <= times[-1] + slack)
 
 
 def _shown(names: list[str]) -> Iterator[str]:

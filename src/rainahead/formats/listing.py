@@ -39,6 +39,8 @@ def last_name(path: str) -> str:
 
 
 def may_hold_data(name: str) -> bool:
+    if name.endswith(_DATA_SUFFIXES):
+        return name[0] != "."
     name = name.lower()
     return not (name.startswith(_NO_DATA_STARTS) or name.endswith(_NO_DATA_ENDS)) or name in (".", "..")
 
@@ -70,7 +72,12 @@ def _expand(entry: str) -> list[str]:
 
 def _descend(paths: Iterable[str], visited: set[str]) -> Iterator[str]:
     for path in paths:
-        if path.endswith(_DATA_SUFFIXES) or not os.path.isdir(path) or is_zarr(path):
+        if (
+            path.endswith(_DATA_SUFFIXES)
+            or not os.path.isdir(path)
+            or path.endswith(".zarr")
+            or is_zarr(path)
+        ):
             yield path
         elif (real := os.path.realpath(path)) not in visited:
             visited.add(real)

@@ -34,8 +34,8 @@ def passes_through(dataset: xr.Dataset, options: ReadOptions) -> bool:
     """Whether it is Observations still, as attributes outlive slicing and arithmetic, and is to stay so."""
     if "step" not in dataset.attrs or "time" not in dataset.variables or not dataset.data_vars:
         return False
-    if options.model_fields_set - _HARMLESS_OPTIONS and any(
-        getattr(options, name) is not None for name in options.model_fields_set - _HARMLESS_OPTIONS
+    if any(
+        getattr(options, name) not in (None, [], {}) for name in options.model_fields_set - _HARMLESS_OPTIONS
     ):
         return False
     dimensions = DIMENSIONS["station" if "station" in dataset.dims else "grid"]

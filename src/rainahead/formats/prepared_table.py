@@ -39,6 +39,7 @@ def write_table(record: Observations, path: Path) -> None:
     header = {
         VERSION_KEY: VERSION,
         "attrs": plain_attrs(record.attrs),
+        "rows": len(table),
         "stations": stations,
         "places": {name: [record[name].values.tolist(), plain_attrs(record[name].attrs)] for name in places},
         "variables": {name: [columns[name], plain_attrs(record[name].attrs)] for name in record.data_vars},
@@ -56,31 +57,34 @@ def write_table(record: Observations, path: Path) -> None:
 
 
 def is_prepared_table(head: bytes) -> bool:
-    return head.partition(b"\n")[0].rstrip(b'"\r').replace(b',"', b",").endswith(f",{_MARK}".encode())
+    return _MARK.encode() in head.lower().replace(b"\0", b"")
 
 
 def read_table(path: Path) -> xr.Dataset:
-    text = dict.fromkeys(("time", "station", _MARK), str)
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
-    headers = table[_MARK].dropna()
-    if len(headers) != 1:
-        raise RainaheadError(f"the column {_MARK} must hold one entry. Prepare the file again.")
-    header = json.loads(headers.iloc[0])
-    check_version(header)
-    if not path.read_bytes().endswith(b"\n"):
-        raise EOFError("its last row is cut off")
-    table = table.dropna(subset="time")
-    table["time"] = (
-        pd.to_datetime(table["time"], format="ISO8601", utc=True).dt.tz_localize(None).dt.as_unit("ns")
-    )
-    shown = list(map(spreadsheet_text, header["stations"]))
-    if strangers := set(table["station"]) - set(shown):
+    try:
+        return _read(path)
+    except (ValueError, KeyError, TypeError) as error:
+        # Read as any table, it would lose marks such as that its rain is borrowed.
         raise RainaheadError(
-            f"station {strangers.pop()} is not in {_MARK}. Remove that column to read the table."
-        )
-    wide = table.pivot(
-        index="time", columns="station", values=[column for column, _ in header["variables"].values()]
-    )
+            f"it is cut off, or was changed after `prepare` wrote it ({str(error)[:80]}). Prepare it again, "
+            f"or remove the column {_MARK} to read it as any other table."
+        ) from error
+
+
+def _read(path: Path) -> xr.Dataset:
+    text = dict.fromkeys(("time", "station", _MARK), str)
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""]).dropna(how="all")
+    (entry,) = table[_MARK].dropna().unique()
+    header = json.loads(entry)
+    check_version(header)
+    shown = list(map(spreadsheet_text, header["stations"]))
+    if len(table) != header["rows"] or set(table["station"]) != set(shown):
+        raise ValueError("its rows are not those that were written")
+    if not path.read_bytes().rstrip().endswith(b'"'):
+        raise ValueError("its last row is incomplete")
+    table["time"] = pd.to_datetime(table["time"], format="%Y-%m-%dT%H:%M:%SZ").dt.as_unit("ns")
+    columns = [column for column, _ in header["variables"].values()]
+    wide = table.pivot(index="time", columns="station", values=columns)
     variables = {
         name: (DIMENSIONS["station"], wide[column].reindex(columns=shown).to_numpy(np.float32), attrs)
         for name, (column, attrs) in header["variables"].items()

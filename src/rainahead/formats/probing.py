@@ -53,7 +53,9 @@ def probe(file: InputFile, options: ReadOptions, importer: "Importer | None") ->
 
 def _probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -> Found | None:
     path = file.path
-    if path.is_dir() and is_zarr(os.fspath(path)):
+    if path.is_dir():
+        if not is_zarr(os.fspath(path)):
+            raise RainaheadError("it is a folder, but no complete Zarr store. Copy it again, or remove it.")
         from rainahead.formats.grid.zarr_store import open_zarr
 
         return _from_cf(file, container_of(open_zarr(path), label=file.label, format="Zarr"), options)

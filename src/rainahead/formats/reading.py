@@ -49,9 +49,19 @@ def read_record(
     if layers and stations:
         odd = stations[0].label if isinstance(stations[0], InputFile) else "an object given with it"
         raise RainaheadError(f"{layers[0].label} holds a grid, and {odd} does not. Give one kind at a time.")
-    if layers:
-        return assemble(layers, options, period, notes)
-    return period.cut(_stations(stations, options, as_one=True)[0])
+    if not layers:
+        return period.cut(_stations(stations, options, as_one=True)[0])
+    _refuse_station_options(options)
+    record = assemble(layers, options, period, notes)
+    newest = record.variables["time"].values[-1]
+    if (
+        frames
+        and len(record.data_vars) > 1
+        and Period(pd.Timestamp(newest), period.end).holds(stamps_of(layers)).sum() > 1
+    ):
+        # Another variable's files run on after the rain's, so its newest ones were not those needed.
+        return read_record([*paths, *objects], options, until=pd.Timestamp(newest), frames=frames)
+    return record
 
 
 def read_records(source: Source, options: ReadOptions) -> list[Observations]:
@@ -59,6 +69,8 @@ def read_records(source: Source, options: ReadOptions) -> list[Observations]:
     period = Period(options.start, options.end)
     paths, objects = _paths_and_objects(source)
     layers, files, notes = _find(paths, options, period, alone=not objects)
+    if layers and not files:
+        _refuse_station_options(options)
     records: list[Observations] = []
     failures: list[RainaheadError] = []
     for group in by_grid(layers):
@@ -139,6 +151,13 @@ def _sift(
 
 def _without_digits(label: str) -> str:
     return "".join(letter for letter in label if not letter.isdigit())
+
+
+def _refuse_station_options(options: ReadOptions) -> None:
+    # A subclass carries a station's own options to the grid that lends it rain or weather.
+    for name in ("timezone", "step") if type(options) is ReadOptions else ():
+        if getattr(options, name):
+            raise RainaheadError(f"--{name} is for stations: a grid keeps its step, and its times are UTC.")
 
 
 def _by_interval(layers: list[Layer], options: ReadOptions, period: Period) -> list[list[Layer]]:

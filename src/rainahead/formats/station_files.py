@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -15,7 +16,7 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.prepared_table import is_prepared_table, read_table
 
-StationSource = InputFile | pd.DataFrame | xr.Dataset
+StationSource: TypeAlias = InputFile | pd.DataFrame | xr.Dataset
 
 
 def station_records(
@@ -23,17 +24,11 @@ def station_records(
 ) -> list[Observations]:
     opened = [_open(source) if isinstance(source, InputFile) else source for source in sources]
     if len(opened) == 1 and isinstance(opened[0], xr.Dataset) and passes_through(opened[0], options):
-        records = [opened[0]]
-    else:
-        from rainahead.formats.station import reading
+        return [opened[0]]
+    from rainahead.formats.station.reading import read_station_records, read_stations
 
-        with _in_their_own_names(sources):
-            records = (
-                [reading.read_stations(opened, options)]
-                if as_one or not hasattr(reading, "read_station_records")
-                else reading.read_station_records(opened, options)
-            )
-    return records
+    with _in_their_own_names(sources):
+        return [read_stations(opened, options)] if as_one else read_station_records(opened, options)
 
 
 def _open(file: InputFile) -> Path | xr.Dataset:

@@ -56,8 +56,6 @@ def grib_layers(file: InputFile) -> list[Layer]:
 
 
 def _eccodes() -> Any:
-    import pyproj  # noqa: F401  (loaded after ecCodes, whose wheel has another PROJ, it can crash at exit)
-
     return import_extra("eccodes", extra="grib", purpose="Reading GRIB")
 
 

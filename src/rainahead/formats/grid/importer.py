@@ -40,7 +40,7 @@ class Importer:
     def _describe(self, file: InputFile, times: np.ndarray) -> Layer:
         values, metadata = self.load(file)
         units, minutes = _units(metadata), metadata.get("accutime")
-        zr = (metadata.get("zr_a"), metadata.get("zr_b"))
+        zr = (metadata.get("zr_a", 0), metadata.get("zr_b", 0))
         return Layer(
             file.label,
             f"pysteps' {self.options.importer}",

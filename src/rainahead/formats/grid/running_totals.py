@@ -39,7 +39,7 @@ def are_running(millimetres: Series, grid: Grid, label: str) -> bool:
         if (before - after > _FALL).any():
             return False
         wet = ((before > _WET) & ~np.isnan(after)).sum(axis=(1, 2))
-        wet_cells, wet_frames = wet_cells + wet.sum(), wet_frames + np.count_nonzero(wet)
+        wet_cells, wet_frames = wet_cells + int(wet.sum()), wet_frames + int(np.count_nonzero(wet))
         if wet_frames >= 12 or (wet_frames >= 4 and wet_cells >= 400):
             return True
     land, hourly = (_lies_on(grid, spacing) for spacing in (0.1, 0.25))

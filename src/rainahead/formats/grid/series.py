@@ -127,5 +127,5 @@ class _LazyArray(xr.backends.BackendArray):
 
 def lazy_variable(take: Take, shape: tuple[int, ...], attrs: dict[str, Any]) -> xr.Variable:
     """Like a variable of an opened file: loading all of it keeps the values, and loading a part does not."""
-    lazy = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(_LazyArray(take, shape)))
-    return xr.Variable(DIMENSIONS["grid"], indexing.MemoryCachedArray(lazy), attrs)
+    lazy: Any = indexing.LazilyIndexedArray(_LazyArray(take, shape))
+    return xr.Variable(DIMENSIONS["grid"], indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy)), attrs)

@@ -38,8 +38,7 @@ def interval_of_layer(layer: Layer, options: ReadOptions, period: Period) -> pd.
 
 def common_interval(rain: Sequence[Layer], options: ReadOptions, period: Period) -> pd.Timedelta | None:
     inside = [layer for layer in rain if period.holds(layer.times).any()] or rain
-    examples = {interval_of_layer(layer, options, period): layer.label for layer in inside}
-    examples.pop(None, None)
+    examples = {span: layer.label for layer in inside if (span := interval_of_layer(layer, options, period))}
     if len(examples) > 1:
         spans = " and ".join(f"{format_duration(span)} in {label}" for span, label in examples.items())
         raise RainaheadError(f"The rain covers different intervals: {spans}. Give files of one interval.")
