@@ -10,9 +10,9 @@ import pandas as pd
 from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast, make_forecast
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.request import make_request
+from rainahead.data.request import QUANTITIES, make_request
 from rainahead.data.times import Duration, Instant, format_duration, format_instant, parse_instant
-from rainahead.data.windows import Windows, cases_at, cut_windows
+from rainahead.data.windows import BORROWED_RAIN, Windows, cases_at, cut_windows
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.models.interface import Model
@@ -21,6 +21,7 @@ from rainahead.models.resolve import ModelLike, resolve_model
 log = logging.getLogger(__name__)
 # Enough for every built-in grid model, and to tell the step, which is what picks the model.
 _USUAL_FRAMES = 12
+_THRESHOLDS = [f"{quantity}_threshold" for quantity in QUANTITIES]
 
 
 def forecast(
@@ -34,12 +35,14 @@ def forecast(
     thresholds: float | Sequence[float] | None = None,
     members: int | None = None,
     seed: int = 0,
+    no_gauge: bool = False,
     **reading: Any,
 ) -> Forecast:
     """Forecast from the issue time `at`, by default the newest stamp. Nothing after it is used.
 
     `observations` is whatever `read` takes, and `reading` are its options. `model` is a name, a folder
-    or a Model; without it, the shipped model for this kind of data runs.
+    or a Model; without it, the shipped model for this kind of data runs. With `no_gauge`, a station's
+    own rain is withheld from a model that can do without it.
     """
     options = ReadOptions.parse(**reading)
     until = None if at is None else parse_instant(at, name="at")
@@ -48,6 +51,8 @@ def forecast(
     chosen.needs.check(record, model=chosen.name)
     if (frames := chosen.needs.frames(step_of(record))) > max(_USUAL_FRAMES, record.sizes["time"]):
         record = read_record(observations, options, until=until, frames=frames)
+    if no_gauge:
+        record = record.assign_attrs({BORROWED_RAIN: 1})
     request = make_request(
         record,
         lead=chosen.needs.lead if lead is None else lead,
@@ -70,8 +75,12 @@ def forecast(
             ", ".join(map(str, windows.sites["station"][~usable])),
         )
         predicted = predicted.assign_coords(case=np.flatnonzero(usable))
-        predicted = predicted.reindex(case=np.arange(len(usable))).drop_vars("case")
-    if (thresholds is not None or request.members) and set(predicted) <= set(request.quantities):
+        predicted = predicted.reindex(case=np.arange(len(usable)), fill_value={"inputs": ""}).drop_vars(
+            "case"
+        )
+    if (thresholds is not None or request.members) and not {"realization", *_THRESHOLDS} & set(
+        predicted.dims
+    ):
         log.warning("%s is deterministic: it gives no probabilities and no members.", chosen.name)
     return make_forecast(predicted, record, issue_time=issue_time, model=chosen.name)
 

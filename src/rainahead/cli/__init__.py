@@ -12,6 +12,13 @@ from rainahead.data.errors import RainaheadError
 COMMANDS = ("demo", "inspect", "fetch", "prepare", "explore", "train", "forecast", "verify", "ppp")
 
 
+class _ToStderr(logging.Handler):
+    """Looks stderr up for each line, because a progress bar swaps it to keep lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(self.format(record) + "\n")
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Forecast rain for the next minutes to hours.",
@@ -33,7 +40,7 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("rainahead")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers = [_ToStderr()]
     log.setLevel(logging.INFO)
     try:
         build_app()(arguments, prog_name="rainahead")

@@ -95,16 +95,21 @@ def _on_regular_step(
         raise RainaheadError("Every value of the time coordinate must be a date and time.")
     if not record.indexes["time"].is_monotonic_increasing:
         record = record.sortby("time")
-    times = record["time"].values.astype("datetime64[ns]")
-    step = known if known is not None and len(times) < 3 else _commonest_spacing(times)
+    times, step = regular_stamps(record["time"].values.astype("datetime64[ns]"), known)
+    return record.assign_coords(time=times), step
+
+
+def regular_stamps(times: np.ndarray, known: pd.Timedelta | None) -> tuple[np.ndarray, pd.Timedelta | None]:
+    """Sorted stamps, moved onto their step, and that step. `known` serves where they are too few to tell."""
+    step = known if known is not None and len(times) < 3 else commonest_spacing(times)
     if step is not None:
         times = _snap(times, step)
     if (twice := np.flatnonzero(times[1:] == times[:-1])).size:
         raise RainaheadError(f"The stamp {format_instant(times[twice[0]])} occurs twice. Remove one.")
-    return record.assign_coords(time=times), step
+    return times, step
 
 
-def _commonest_spacing(times: np.ndarray) -> pd.Timedelta | None:
+def commonest_spacing(times: np.ndarray) -> pd.Timedelta | None:
     seconds = np.diff(times) / np.timedelta64(1, "s")
     whole_minutes = np.round(seconds / 60) * 60
     rounded = np.where(np.abs(seconds - whole_minutes) <= _STAMP_TOLERANCE * seconds, whole_minutes, seconds)

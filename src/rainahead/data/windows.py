@@ -14,6 +14,8 @@ from rainahead.data.observations import Observations, interval_of, kind_of, step
 # A boolean coordinate along time. In a part of a split it marks the stamps that may be targets;
 # the others are only history.
 IN_PART = "in_part"
+# An attribute of a station record whose rain is only a target: the site will have no gauge.
+BORROWED_RAIN = "borrowed_rain"
 SITE_FIELDS = ("latitude", "longitude", "height")
 
 Selection = slice | np.ndarray
@@ -92,7 +94,9 @@ def list_cases(record: Observations, *, steps: int) -> Cases:
 def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
     """The history that a model with these needs may see. It ends at each case's issue time."""
     step = step_of(record)
-    names = [*needs.variables, *(name for name in needs.optional_variables if name in record)]
+    hidden = ("rain", "rain_peak") if record.attrs.get(BORROWED_RAIN) else ()
+    optional = [name for name in needs.optional_variables if name in record and name not in hidden]
+    names = [*needs.variables, *optional]
     values = _gather(record, cases, names, np.arange(1 - needs.frames(step), 1))
     windows = Windows(values, cases.times, step, interval_of(record))
     if cases.stations is None:

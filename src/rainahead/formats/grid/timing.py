@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.observations import _commonest_spacing as commonest_spacing
+from rainahead.data.observations import commonest_spacing as commonest_spacing
 from rainahead.data.times import format_duration
 from rainahead.data.units import rain_units
 from rainahead.formats.grid.layer import Layer

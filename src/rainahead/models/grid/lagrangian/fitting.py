@@ -60,6 +60,8 @@ class LagrangianSettings(NeuralSettings):
     """For the frames held to draw crops from. Of a larger archive, evenly spread runs are held."""
     uses_clock: bool | None = None
     """Whether to learn the daily cycle; by default with at least 20 days of one grid."""
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
+    """Channels at each level of the U-Net, when starting from scratch."""
     dropout: Share = 0.1
     learns_motion: bool = True
 

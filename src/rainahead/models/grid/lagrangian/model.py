@@ -206,6 +206,7 @@ def _starting_state(
     scales = {name: Scale.of(name, summary) for name, summary in summaries.items() if summary.count}
     shape = {
         "patch": 1 if min(map(step_of, train)) >= HOUR else 2,
+        "widths": state.shape.widths if parent else settings.widths or state.shape.widths,
         "predictors": CHANNELS_PER_PREDICTOR * len(scales),
         "dropout": settings.dropout,
         "learns_motion": settings.learns_motion,

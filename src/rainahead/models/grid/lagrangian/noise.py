@@ -68,7 +68,7 @@ class Noise:
 
 
 def _spectrum_like(rain: np.ndarray, frequency: np.ndarray) -> np.ndarray:
-    """The power of log rain at these frequencies. Products differ most at the small scales."""
+    """Power of log rain at these frequencies; products differ most at the small scales."""
     usual = (frequency**2 + 256.0**-2) ** (-_USUAL_SLOPE / 2)
     field = np.log1p(np.fmax(_wettest_part(rain), 0) * np.float32(2))
     if min(field.shape) < 12 or np.count_nonzero(field > 0.2) < 30 or field.std() < 1e-3:
