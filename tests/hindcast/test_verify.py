@@ -214,3 +214,18 @@ def test_the_reference_is_the_baseline_that_is_harder_to_beat(scores):
     rain = drifting_rain(2, (24, 28), velocity=(0, 2))
     stalled = rainahead.verify(grid_of(rain[[0, 1, 1, 1]]), "persistence", lead="10min")
     assert set(stalled["reference"]) == {"persistence"}
+
+
+def test_no_gauge_keeps_rain_from_the_shipped_model():
+    record = stormy_stations(days=4)
+    wetter = record.assign(rain=record["rain"] + 5)
+
+    def mean_forecast(own, **options):
+        scores = rainahead.verify(own, variables="total", **options)
+        bias = rows_where(scores, score="bias").set_index("model")["value"]
+        return bias["boosted"] + (7.5 if own is wetter else 0)  # 5 mm/h more, over leads of 1 and 2 h
+
+    assert mean_forecast(record, no_gauge=True) == pytest.approx(
+        mean_forecast(wetter, no_gauge=True), abs=1e-3
+    )
+    assert mean_forecast(record) != pytest.approx(mean_forecast(wetter), abs=0.1)

@@ -16,7 +16,7 @@ from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.outputs import PathLike
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.times import Duration, Instant, format_instant, parse_instant
-from rainahead.data.windows import list_cases
+from rainahead.data.windows import BORROWED_RAIN, list_cases
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_records
 from rainahead.hindcast.lineup import CLIMATOLOGY, Models, fit_climatology, line_up
@@ -45,6 +45,7 @@ def verify(
     scales: Sequence[int] | None = None,
     reference: str | None = None,
     training: Source | None = None,
+    no_gauge: bool = False,
     forecast: Forecasts | None = None,
     diagrams: bool = False,
     output: PathLike | None = None,
@@ -56,9 +57,10 @@ def verify(
     record, spread evenly, and `at` names them. `margin` leaves out cells near the edge of coverage, and
     `common_cells` those that any model gave no forecast for. `scales` are the sides of the squares of
     FSS and pooled CSI, in cells. Differences and ratios are paired against the model `reference`, by
-    default the baseline with the best CSI. At stations, `training` is data to fit the climatology on.
-    `diagrams` adds the points of the diagrams as rows. `output` is a folder for scores.csv and
-    report.html. The counts of cases and any caveats are in the table's `attrs`.
+    default the baseline with the best CSI. At stations, `training` is data to fit the climatology on, and
+    `no_gauge` keeps the rain from models that can do without it. `diagrams` adds the points of the
+    diagrams as rows. `output` is a folder for scores.csv and report.html. The counts of cases and any
+    caveats are in the table's `attrs`.
     """
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
     if output is not None:
@@ -66,6 +68,10 @@ def verify(
     options = ReadOptions.parse(**reading)
     records = read_records(observations, options)
     is_station = kind_of(records[0]) == "station"
+    if no_gauge:
+        if not is_station:
+            raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
+        records = [record.assign_attrs({BORROWED_RAIN: 1}) for record in records]
     result = compare(
         records,
         models,

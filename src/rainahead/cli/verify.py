@@ -49,6 +49,7 @@ def command(
     training: Annotated[
         list[str] | None, typer.Option(help="Earlier station data, to fit the climatology on.")
     ] = None,
+    no_gauge: Annotated[bool, typer.Option("--no-gauge", help="At a station, rain is no input.")] = False,
     **reading: Any,
 ) -> None:
     """Score models or stored forecasts against what came true, beside the baselines."""
@@ -76,6 +77,7 @@ def command(
         scales=numbers(scales, option="--scales"),  # type: ignore[arg-type]
         reference=reference,
         training=training or None,
+        no_gauge=no_gauge,
         **reading,
     )
     typer.echo(as_text(scores))

@@ -12,6 +12,7 @@ from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Kind, kind_of
 from rainahead.data.progress import progress
 from rainahead.data.times import format_duration
+from rainahead.data.windows import BORROWED_RAIN
 from rainahead.hindcast.batch import Tally, score_batch
 from rainahead.hindcast.examples import example_of
 from rainahead.hindcast.lineup import BASELINES, CLIMATOLOGY, LEAST_CLIMATE_DAYS, add_reference_brier
@@ -112,8 +113,13 @@ class Verification:
                 f"No climatology baseline: it needs {LEAST_CLIMATE_DAYS} days of rain data from before the "
                 "scored cases, or the training data."
             )
-        if any(trial.record.attrs.get("borrowed_rain") for trial in self.trials):
-            notes.append("Rain is the target only, but persistence still starts from the latest rain.")
+        if any(trial.record.attrs.get(BORROWED_RAIN) for trial in self.trials):
+            users = ", ".join(
+                label for label, model in self.models.items() if "rain" in model.needs.variables
+            )
+            notes.append(
+                f"Rain is the target only, but it is an input of what cannot run without it: {users}."
+            )
         if self.kind == "station" and not all(trial.is_unbroken for trial in self.trials):
             notes.append("No storm scores: they need every issue time (cases=all).")
         return list(dict.fromkeys(notes))
