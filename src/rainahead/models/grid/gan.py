@@ -38,6 +38,7 @@ _CELLS_AT_ONCE = 2**23
 
 class GANSettings(NetworkSettings):
     momentum: Share = 0.7
+    skip: bool = True
     combine: Literal["weights"] = "weights"
     adversarial_weight: PositiveFloat = 0.02
     """Of the discriminators' verdict in the generator's loss, beside the CRPS at 1."""
