@@ -82,3 +82,13 @@ def radar_parts(events):
         train += with_copies(kept, copies)
         validation += with_copies(held, copies[:1])
     return train, validation
+
+
+def hourly_parts(data, without):
+    """The hourly sets and hourly means of radar and satellite; the last tenth of each is held out."""
+    records = [hourly_set(data, name) for name in HOURLY if name not in without]
+    germany = radar_event(data, "germany-20180510")
+    records += [coarser(germany, 12, cells, True) for cells in (1, 2, 4)]
+    records += [coarser(radar_event(data, "brazil-imerg-202311"), 2, cells, True) for cells in (1, 2)]
+    parts = [hold_out(record, {"time": slice(round(0.9 * record.sizes["time"]), None)}) for record in records]
+    return [kept for (kept,), _ in parts], [held for _, (held,) in parts]

@@ -78,7 +78,7 @@ class Crops:
         if self.level >= _VARIETIES.index("all"):
             rain = self._vary_intensity(rain, random)
             # Storms look alike across scales, so the labels of step and size need not be exact.
-            step_minutes = step_minutes * np.exp(random.normal(0, 0.2, count))
+            step_minutes = step_minutes * np.exp(random.normal(0, 0.25, count))
             cell_km = cell_km * zooms * np.exp(random.normal(0, 0.25, count))
         times = np.array([clip.times[frame] for clip, frame in zip(clips, frames, strict=True)])
         inputs = Inputs(
