@@ -58,6 +58,7 @@ FORMATS = {
     "BoM": ("formats/radar/bom/*", partial(bare_netcdf, "precipitation"), ("bom_rf3", {}), {}),
     "IMERG": ("formats/radar/imerg/*", partial(bare_netcdf, "precipitationCal"), None, {}),
     "GeoTIFF": ("formats/radar/geotiff/*", bare_geotiff, None, {"units": "0.1mm/h"}),
+    "GeoTIFF, made from ODIM RATE": (None, bare_geotiff, None, {"units": "mm/h"}),
     "OpenMRG": ("sites/openmrg_rad_8d.nc", partial(bare_netcdf, "R"), None, {}),
     "ERA5 NetCDF": ("formats/era5/every-sixth-hour.nc", partial(bare_netcdf, "tp"), None, {}),
     "ERA5 GRIB": ("formats/era5/yukon.grib", bare_grib, None, {}),
@@ -78,9 +79,21 @@ def pysteps_importer(name, options, path):
     return importer
 
 
-def compare(data, name, repeats):
+def large_geotiffs(data, folder):
+    """The only real sample has 40 x 40 cells."""
+    rain = rainahead.read(data / FORMATS["ODIM RATE"][0])["rain"]
+    place = {"crs": rain["crs"].attrs["crs_wkt"], "transform": rasterio.Affine(2000, 0, 0, 0, -2000, 0)}
+    layout = {"height": rain.shape[1], "width": rain.shape[2], "count": 1, "dtype": "float32", "nodata": -1}
+    for time, frame in zip(rain.indexes["time"], rain.fillna(-1).values, strict=True):
+        path = folder / f"{time:%Y%m%d%H%M}.tif"
+        with rasterio.open(path, "w", driver="GTiff", compress="deflate", **layout, **place) as image:
+            image.write(frame, 1)
+        yield path
+
+
+def compare(data, name, repeats, scratch):
     pattern, bare, peer, options = FORMATS[name]
-    files = sorted(data.glob(pattern))
+    files = sorted(data.glob(pattern) if pattern else large_geotiffs(data, scratch))
     calls = {
         "ours": lambda: rainahead.read(files, **options)["rain"].values,
         "bare": lambda: [bare(file) for file in files],
@@ -147,7 +160,9 @@ def main():
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     if names := [name for name in given.only if name in FORMATS]:
-        print_table([compare(given.data, name, given.repeats) for name in names], title="From files to mm/h")
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = [compare(given.data, name, given.repeats, Path(scratch)) for name in names]
+        print_table(rows, title="From files to mm/h")
     if "folder" in given.only:
         print_table(list(folder_sizes(given.data, given.repeats)), title="A forecast from a folder")
 

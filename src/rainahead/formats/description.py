@@ -103,7 +103,8 @@ def _times(record: Observations) -> list[tuple[str, str]]:
     absent = np.diff(times) // step.to_timedelta64() - 1
     gaps = "none"
     if absent.any():
-        after, length = times[absent.argmax()], format_duration(pd.Timedelta(absent.max() * step))
+        after, longest = times[absent.argmax()], pd.Timedelta(absent.max() * step)
+        length = format_duration(longest) if longest.days < 2 else f"{longest / HOUR / 24:.1f} days"
         gaps = (
             f"{np.count_nonzero(absent):,}, with {absent.sum():,} stamps absent; "
             f"the longest is {length}, after {format_instant(after)}"

@@ -116,7 +116,7 @@ class InputFile:
     def opened(self, opener: Callable[[Path], Any]) -> Iterator[Any]:
         """The library's handle. It stays open for the next read, until newer files push it out."""
         with _lock, blaming(self.label):
-            path = self.path
+            path = self.path  # also checks that the file is still the same
             if self._handle is None:
                 self._handle = opener(path)
                 self._close = weakref.finalize(self, _close_handle, self._handle)

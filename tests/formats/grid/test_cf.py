@@ -81,8 +81,17 @@ def test_start_stamps_move_to_the_end_before_the_cut():
     np.testing.assert_array_equal(record["rain"], RAIN[:2])
 
 
-def test_time_units_with_an_offset_give_utc(tmp_path):
-    local = ("time", [0, 5, 10, 15], {"units": "minutes since 2021-06-01 02:00:00 +02:00"})
+@pytest.mark.parametrize(
+    ("units", "first", "step"),
+    [
+        ("minutes since 2021-06-01 02:00:00 +02:00", 0, 5),
+        ("days since 1900-01-01", 44346, 5 / 1440),
+        ("hours since 1-1-1 00:00:0.0", 24 * 737943, 5 / 60),
+        ("nanoseconds since 2021-06-01", 0, 300 * 10**9),
+    ],
+)
+def test_time_units(tmp_path, units, first, step):
+    local = ("time", first + step * np.arange(4), {"units": units})
     record = rainahead.read(saved(cf_dataset(RAIN).assign_coords(time=local), tmp_path / "a.nc"))
     np.testing.assert_array_equal(record["time"], TIMES)
 

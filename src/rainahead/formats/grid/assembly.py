@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.observations import DIMENSIONS, UNITS, Observations, make_observations
-from rainahead.data.times import HOUR
+from rainahead.data.observations import UNITS, Observations, regular_stamps
+from rainahead.data.times import HOUR, format_duration
 from rainahead.formats.grid.axes import Grid, cut_to_box
 from rainahead.formats.grid.conversion import Humidity, other_converter, rain_converter
 from rainahead.formats.grid.layer import Layer
@@ -44,16 +44,18 @@ def assemble(
     grid, named = _on_one_grid(named, leading[0], options, notes)
     times = stamps_of(leading)
     running = bool(may_run) and "rain" in named and _are_running(named["rain"], options)
-    frame = _frame(times, grid, leading[0], None if running else interval, running=running)
-    takes = _takes(named, times, frame, options, notes, running=running)
+    stamps, step = _on_step(times, leading[0], None if running else interval, running=running)
+    interval = step if running else interval or step
+    takes = _takes(named, times, interval, options, notes, running=running)
 
     shape = (len(times), *grid.shape)
     variables = {name: lazy_variable(take, shape, _attrs(name, named, grid)) for name, take in takes.items()}
-    record = frame.assign(variables) if "rain" in takes else frame.drop_vars("rain").assign(variables)
-    told = [line for layer in leading for line in str(layer.attrs.get("notes", "")).splitlines()]
-    record.attrs = leading[0].attrs | frame.attrs
-    if told or notes:
-        record.attrs["notes"] = "\n".join(dict.fromkeys([*told, *notes]))
+    attrs = dict(leading[0].attrs)
+    if step and interval:
+        attrs.update(step=format_duration(step), interval=format_duration(interval))
+    if told := [*(line for one in leading for line in str(one.attrs.get("notes", "")).splitlines()), *notes]:
+        attrs["notes"] = "\n".join(dict.fromkeys(told))
+    record = xr.Dataset(variables, {"time": pd.DatetimeIndex(stamps), **grid.coords()}, attrs)
     record.encoding["read_from"] = _origins(named, leading)
     record = period.cut(record)
     return record.load() if all(layer.in_memory for layer in layers) else record
@@ -115,29 +117,28 @@ def _are_running(rain: list[Layer], options: ReadOptions) -> bool:
     return True in said
 
 
-def _frame(
-    times: np.ndarray, grid: Grid, first: Layer, interval: pd.Timedelta | None, *, running: bool
-) -> xr.Dataset:
-    """The checked record, with a stand-in for the rain: converting amounts needs the step first."""
-    step = first.step or (HOUR if running and len(times) == 1 else None)
-    if len(times) == 2 and interval is not None and times[1] - times[0] < 0.85 * (step or interval):
-        step = pd.Timedelta(times[1] - times[0])
-    nothing = np.broadcast_to(np.float32(0), (len(times), *grid.shape))
-    dataset = xr.Dataset({"rain": (DIMENSIONS["grid"], nothing)}, {"time": times, **grid.coords()})
+def _on_step(
+    times: np.ndarray, first: Layer, interval: pd.Timedelta | None, *, running: bool
+) -> tuple[np.ndarray, pd.Timedelta | None]:
+    """The stamps without their wander, and the step. One or two stamps need a hint to tell it."""
+    known = first.step or interval or (HOUR if running and len(times) == 1 else None)
+    if len(times) == 2 and known and times[1] - times[0] < 0.85 * known:  # intervals that overlap
+        known = None
     with blaming(f"{first.label} and the data with it"):
-        return make_observations(dataset, step=step, interval=interval)
+        if not times.size:
+            raise RainaheadError("it holds no frame. Download or make the file again.")
+        return regular_stamps(times, known)
 
 
 def _takes(
     named: Named,
     times: np.ndarray,
-    frame: xr.Dataset,
+    interval: pd.Timedelta | None,
     options: ReadOptions,
     notes: list[str],
     *,
     running: bool,
 ) -> dict[str, Take]:
-    interval = pd.Timedelta(frame.attrs["interval"]) if "interval" in frame.attrs else None
     takes: dict[str, Take] = {}
     for name, layers in named.items():
         converters: list[Any] = [

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from rainahead.data.errors import RainaheadError
@@ -54,7 +55,7 @@ class Grid:
 
     def coords(self) -> dict[str, Any]:
         coords: dict[str, Any] = {
-            axis: (axis, getattr(self, axis), {"standard_name": name, "units": units})
+            axis: (axis, pd.Index(getattr(self, axis)), {"standard_name": name, "units": units})
             for axis, (name, units) in (_DEGREES if self.in_degrees else _METRES).items()
         }
         return coords | ({"crs": ((), np.int32(0), dict(self.crs))} if self.crs else {})

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -127,17 +128,26 @@ def _decode(variable: Stored, like: Stored | None = None) -> np.ndarray:
 
 
 def _count_from_origin(counts: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    import cftime
-
     if units.lower().startswith("month"):
         raise RainaheadError(MONTHLY)
     if units.lower().startswith("nano"):
         counts, units = counts // 1000, f"micro{units[4:]}"
-    first = int(counts.flat[0])
-    calendar = calendar if calendar == "proleptic_gregorian" else "standard"
-    origin, later = cftime.num2date([first, first + 1], units, calendar)
-    seconds = (counts.astype(np.float64) - first) * (later - origin).total_seconds()
-    if not (np.abs(seconds) < 4e9).all() or not 1800 < origin.year < 2130:
-        raise ValueError("they lie outside 1800 to 2130")
-    start = np.datetime64(origin.isoformat(), "ns")
-    return start + np.round(seconds).astype("timedelta64[s]")
+    # From an origin before the Gregorian calendar, only the library can count the days.
+    anchor = 0 if re.search(r"since\s+(19|20)\d\d", units) else int(counts.flat[0])
+    origin, unit = _origin_and_unit(anchor, units, calendar == "proleptic_gregorian")
+    seconds = np.round(origin + (counts.astype(np.float64) - anchor) * unit)
+    if not (np.abs(seconds) < 7e9).all():
+        raise ValueError("they lie outside 1750 to 2190")
+    return seconds.astype(np.int64).astype("datetime64[s]").astype("datetime64[ns]")
+
+
+@lru_cache(maxsize=64)
+def _origin_and_unit(anchor: int, units: str, is_proleptic: bool) -> tuple[float, float]:
+    """In seconds, the first since 1970."""
+    import cftime
+
+    first, second = cftime.num2date(
+        [anchor, anchor + 1], units, "proleptic_gregorian" if is_proleptic else "standard"
+    )
+    since_1970 = np.datetime64(first.isoformat(), "us").astype(np.int64) / 1e6
+    return float(since_1970), (second - first).total_seconds()
