@@ -59,11 +59,11 @@ def _on_own_clock(
     columns: Mapping[str, pd.Series], dayfirst: bool | None, decimal: str
 ) -> tuple[np.ndarray, np.ndarray]:
     if "time" in columns and "date" in columns and _is_time_of_day(columns["time"]):
-        day = _texts(columns["date"]).str.replace(r"[ T]00:00(:00)?$", "", regex=True)
-        clock = _texts(columns["time"]).str.replace(r"^(\d\d?)(\d\d)$", r"\1:\2", regex=True)
-        return _from_column(
-            day + " " + clock.str.replace(r"^(\d\d?)$", r"0:\1", regex=True), dayfirst, decimal
-        )
+        days, _ = _from_column(columns["date"], dayfirst, decimal)
+        codes, cells = pd.factorize(columns["time"], use_na_sentinel=False)
+        clocks = [_with_colon(text) for text in _texts(pd.Series(cells)).fillna("")]
+        seconds, offsets = dates.from_texts([f"1970-01-01 {clock}" for clock in clocks], dayfirst=None)
+        return days // 86400 * 86400 + seconds[codes], offsets[codes]
     parts = {name: numbers_in(columns[name]).values for name in TIME_PARTS if name in columns}
     column = columns.get("time", columns.get("date"))
     if column is None:
@@ -76,13 +76,18 @@ def _on_own_clock(
 
 
 def _is_time_of_day(column: pd.Series) -> bool:
-    sample = _texts(column.dropna().iloc[:50])
+    sample = _texts(column.dropna().drop_duplicates().iloc[:200])
     if sample.str.fullmatch(r"\d\d?").all() and len(sample):
         raise RainaheadError(
             f"column {column.name!r} holds bare numbers. If they are hours, "
             f"give --column hour={column.name!r}."
         )
     return bool(sample.str.match(r"\d\d?:\d\d|\d{1,4}$").mean() > 0.5)
+
+
+def _with_colon(clock: str) -> str:
+    """Loggers write 0:10 as 10, and 13:30 as 1330."""
+    return f"{clock[:-2] or 0}:{clock[-2:]:0>2}" if clock.isdigit() else clock if ":" in clock else "99:99"
 
 
 def _texts(column: pd.Series) -> pd.Series:
@@ -96,7 +101,7 @@ def _from_column(column: pd.Series, dayfirst: bool | None, decimal: str) -> tupl
         seconds = (naive.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         return seconds, np.full(len(index), np.nan if index.tz is None else 0.0)
     codes, cells = pd.factorize(column)
-    texts = [str(cell) for cell in cells.tolist()]
+    texts = list(map(str, cells.tolist()))
     sample = texts[:50]
     if 2 * sum(bool(re.fullmatch(r"\s*\d+([.,]\d+)?([eE]\+?\d+)?\s*", text)) for text in sample) > len(
         sample

@@ -127,7 +127,7 @@ def _amount_or_counter(name: str, column: Column, values: np.ndarray) -> str:
     if column.form:
         return f"rain_{column.form}"
     said_counter = name == "rain_counter" or "counter" in column.header.lower()
-    counts = _behaves_like_counter(values)
+    counts = _behaves_like_counter(values, is_suspect="total" in column.header.lower())
     if counts is None or counts == said_counter:
         return "rain_counter" if said_counter else "rain_amount"
     request = f'--column rain="{without_units(column.header)}:{column.units or "mm"}'
@@ -138,11 +138,13 @@ def _amount_or_counter(name: str, column: Column, values: np.ndarray) -> str:
     )
 
 
-def _behaves_like_counter(values: np.ndarray) -> bool | None:
+def _behaves_like_counter(values: np.ndarray, *, is_suspect: bool) -> bool | None:
     """A counter holds its level when rain stops. None where too little fell to tell."""
     known = values[(values >= 0) & np.isfinite(values)]
     wet = known[:-1] > 0.005
     before, after = known[:-1][wet], known[1:][wet]
+    if is_suspect and len(before) > 2 and (after >= before).all():
+        return True
     if len(before) < 20:
         return None
     resets, dips = (after < 0.5 * before).mean(), ((after < 0.99 * before) & (after >= 0.5 * before)).mean()

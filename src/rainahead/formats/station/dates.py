@@ -68,20 +68,44 @@ def from_numbers(numbers: np.ndarray, *, modified_julian: bool) -> tuple[np.ndar
 
 def from_texts(texts: list[str], dayfirst: bool | None) -> tuple[np.ndarray, np.ndarray]:
     """Seconds since 1970 on the texts' own clock, and its offset from UTC; NaN where unreadable or unsaid."""
-    cuts = [text.find(":") - 2 for text in texts]
-    if min(cuts, default=0) < 0:
-        texts = [text if cut > 0 else _with_clock(text) for text, cut in zip(texts, cuts, strict=True)]
-        cuts = [text.find(":") - 2 for text in texts]
-    date_codes, dates = pd.factorize(np.array([t[:cut] for t, cut in zip(texts, cuts, strict=True)], object))
-    clock_codes, clocks = pd.factorize(
-        np.array([t[cut:] for t, cut in zip(texts, cuts, strict=True)], object)
-    )
+    (date_codes, dates), (clock_codes, clocks) = _split_aligned(texts) or _split(texts)
     seconds, offsets = np.array([_clock(clock) for clock in clocks], dtype=np.float64).reshape(-1, 2).T
     return _days(list(dates), dayfirst)[date_codes] * _DAY_S + seconds[clock_codes], offsets[clock_codes]
 
 
 def looks_like_date(text: str) -> bool:
     return len(text) < 50 and bool(re.search(r"\d[-/.]\w{1,3}[-/.]\d|\d:\d\d|^\d{8,14}$", text))
+
+
+def _split(texts: list[str]) -> list[tuple[np.ndarray, Any]]:
+    """The dates and the times of day, each as codes and their distinct texts."""
+    texts = [text if text.find(":") > 2 else _with_clock(text) for text in texts]
+    cuts = [text.find(":") - 2 for text in texts]
+    dates = [text[:cut] for text, cut in zip(texts, cuts, strict=True)]
+    clocks = [text[cut:] for text, cut in zip(texts, cuts, strict=True)]
+    return [pd.factorize(np.array(parts, object)) for parts in (dates, clocks)]
+
+
+def _split_aligned(texts: list[str]) -> list[tuple[np.ndarray, Any]] | None:
+    """The same, ten times as fast, for texts of one layout."""
+    joined = "\n".join([*texts, ""]).encode()
+    width, colon = joined.find(b"\n") + 1, joined.find(b":")
+    if not (2 < colon < width and len(joined) == width * len(texts) and joined.isascii()):
+        return None
+    letters = np.frombuffer(joined, np.uint8).reshape(-1, width)
+    if (letters[:, colon] != ord(":")).any() or (letters[:, -1] != ord("\n")).any():
+        return None
+    return [_distinct(letters[:, : colon - 2]), _distinct(letters[:, colon - 2 : -1])]
+
+
+def _distinct(letters: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    words = np.pad(letters, ((0, 0), (0, -letters.shape[1] % 4))).view(np.uint32)
+    codes = np.zeros(len(letters), np.int64)
+    for word in words.T:
+        codes = pd.factorize(codes << 32 | word)[0]
+    rows = np.empty(codes.max() + 1, np.int64)
+    rows[codes] = np.arange(len(codes))
+    return codes, [row.tobytes().decode() for row in letters[rows]]
 
 
 def _with_clock(text: str) -> str:

@@ -39,7 +39,8 @@ def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
             "it is neither a known format nor a table with a header and a column of times "
             f"in its first {_HEAD_LINES} lines. If it is a table, give it a header."
         )
-    separator = max(layouts, key=lambda mark: layouts[mark].known)
+    # Spaces also stand inside headers, so they count only where nothing else separates the data.
+    separator = max(layouts, key=lambda m: (layouts[m].first_row < len(lines), m != " ", layouts[m].known))
     layout, rows = layouts[separator], split[separator]
     body = rows[layout.first_row :]
     decimal = decimal_mark((cell for row in body for cell in row), "," if separator == ";" else ".")
@@ -61,7 +62,7 @@ def read_spreadsheet(path: Path, options: ReadOptions) -> list[Readings]:
     tables = []
     for name, cells in sheets.items():
         rows = [[str(cell).strip() for cell in row] for row in cells.iloc[:_HEAD_LINES].to_numpy()]
-        if (layout := find_layout(rows, options)) and layout.first_row < len(rows):
+        if (layout := find_layout(rows, options)) and (layout.first_row < len(rows) or len(sheets) == 1):
             decimal = decimal_mark(cell for row in rows[layout.first_row :] for cell in row)
             table = cells.iloc[layout.first_row :].set_axis(layout.headers, axis=1).infer_objects()
             tables.append((name, layout.known, table, decimal))

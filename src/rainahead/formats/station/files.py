@@ -50,6 +50,10 @@ def _read(source: StationSource, options: ReadOptions) -> list[Readings]:
         return [objects.read_frame(pd.read_parquet(source), options)]
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_spreadsheet(source, options)
+    if magic.startswith((b"\x89HDF", b"CDF\x01", b"CDF\x02", b"CDF\x05")):
+        return [
+            objects.read_dataset(xr.load_dataset(source, engine="netcdf4", decode_timedelta=False), options)
+        ]
     opener = gzip.open if magic.startswith(b"\x1f\x8b") else open
     with opener(source, "rt", encoding="utf-8-sig", errors="replace") as text:
         return _read_text(text.read(), source.name, options)
@@ -59,7 +63,7 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
     head = text[:4096]
     if not text.strip():
         raise RainaheadError("it is empty. Export or download it again, or remove it.")
-    if "\x00" in head:
+    if head.count("\x00") > len(head) // 10:
         raise RainaheadError(
             "it is in no known format, and it is not UTF-8 text. Save a table as CSV in UTF-8."
         )
@@ -81,7 +85,7 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
         return [suominet.read_suominet(text, name, units=options.units)]
     if loggers.is_weatherlink(head):
         return loggers.read_weatherlink(text, options)
-    return read_delimited(text, options)
+    return read_delimited(text.replace("\x00", ""), options)  # what a power cut leaves on a logger's card
 
 
 def _timed(readings: Readings) -> Readings:

@@ -9,8 +9,12 @@ from rainahead.data.units import linear_units, rain_units
 from rainahead.formats.station.readings import JITTER
 
 _RAIN = "(?:rain|rainfall|precip|precipitation|prcp|prec)"
+# A counter that is reset less often loses less rain.
 _COUNTED = (
-    "(?:cumul|cumulative|cumulated|cum|accum|accumulated|acc|counter|daily|day|today|year|yearly|event)"
+    "cumul|cumulative|cumulated|cum|accum|accumulated|acc|counter",
+    "year|yearly",
+    "daily|day|today",
+    "event",
 )
 _PRESSURE = "(?:pressure|press|pres)"
 _TEMPERATURE = "(?:temperature|temp)"
@@ -43,11 +47,10 @@ NAMES: dict[str, tuple[str, ...]] = {
     "height": ("(?:station)?(?:height|altitude|alt|elevation|elev)",),
     "ellipsoidal_height": ("ellipsoidalheight",),
     "rain": (
-        f"(?:total|interval|hourly)?{_RAIN}(?:amount|depth|gauge)?|tp|rr"
-        "|niederschlag|regen|pluie|lluvia|pioggia",
+        f"(?:total|interval)?{_RAIN}(?:amount|depth|gauge)?|tp|rr|niederschlag|regen|pluie|lluvia|pioggia",
         "p",
     ),
-    "rain_counter": (f"{_COUNTED}{_RAIN}|{_RAIN}{_COUNTED}|rnc",),
+    "rain_counter": (*(f"(?:{words}){_RAIN}|{_RAIN}(?:{words})" for words in _COUNTED), "rnc"),
     "rain_rate": (f"{_RAIN}(?:rate|intensity)|rni",),
     "rain_peak": (
         f"{_RAIN}(?:peak(?:rate)?|(?:rate|intensity)(?:max|peak))|(?:max|peak){_RAIN}(?:rate|intensity)",
@@ -156,6 +159,8 @@ def meaning_of(header: str) -> Meaning | None:
             for units in [*bracketed, None] if end == len(key) else _suffix(key[end:], header):
                 if units is None and "%" in header:
                     units = "%"
+                if units == "in" and "pressure" in variable:
+                    units = "inhg"
                 if units and are_units_of(variable, units):
                     return Meaning(variable, rank, units)
         # One letter with foreign units, like T (s), is no temperature.

@@ -21,6 +21,8 @@ from rainahead.physics.water_vapour import LAPSE_K_PER_M, pressure_above_pa, sta
 
 WEATHER_RANGE_KM, GAUGE_RANGE_KM = 100, 25
 _NEAREST = 4
+# The rain of the first step fell before the first stamp.
+_RUN_UP = pd.Timedelta(hours=1)
 _WEATHER = ("temperature", "pressure", "humidity", "wind_speed", "wind_u", "wind_v")
 _OWN = {
     "latitude",
@@ -92,7 +94,7 @@ def with_target(parts: list[Readings], places: pd.DataFrame, options: ReadOption
         max(part.rows["time"].max() for part in parts),
     )
     record = read_record(options.target, _for_neighbours(options, step=options.step)).sel(
-        time=slice(first, last)
+        time=slice(first - _RUN_UP, last)
     )
     if "rain" not in record or not record.sizes["time"]:
         raise RainaheadError("--target has no rain in the station's period. Check its files and --timezone.")

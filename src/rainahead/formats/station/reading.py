@@ -51,6 +51,7 @@ def _record(parts: list[Readings], options: ReadOptions) -> Observations:
     places = places_of(parts, options)
     if options.weather or options.target:
         from rainahead.formats.station import neighbours
+    first = min(part.rows["time"].min() for part in parts)
     if options.target:
         parts = neighbours.with_target(parts, places, options)
     notes = [note for part in parts for note in part.notes]
@@ -67,7 +68,8 @@ def _record(parts: list[Readings], options: ReadOptions) -> Observations:
             derived.add_water_vapour(merged.values, places, notes)
         if not merged.values:
             raise RainaheadError(f"{parts[0].source} holds nothing that can be used. {' '.join(notes)}")
-        return _as_observations(merged, places, parts, notes)
+        record = _as_observations(merged, places, parts, notes)
+    return record.sel(time=slice(first, None)) if options.target else record
 
 
 def _as_observations(

@@ -75,9 +75,12 @@ def _states(text: str, kind: str, fields: dict[int, str]) -> pd.DataFrame:
     table = table.iloc[:, 1:].astype(float)
     table = table[~table[3].isin((_NO_SOLUTION, _CODE_ONLY))]
     seconds = (_GPS_EPOCH_S + table[1] * _WEEK_S + table[2]).rename("seconds")
-    backward = (seconds.diff() < 0).cummax().rename("backward")
+    # A backward pass repeats the last epoch, then runs down. One step back is only two files out of order.
+    falls = seconds.diff() < 0
+    follows_fall = falls.shift(-1, fill_value=False) | falls.shift(1, fill_value=False)
+    backward = ((seconds.diff() <= 0) & follows_fall).rename("backward")
     states = table[list(fields)].rename(columns=fields).set_index([seconds, backward])
-    return states[~states.index.duplicated()]
+    return states[~states.index.duplicated()].sort_index()
 
 
 def _settled(seconds: np.ndarray, settle: pd.Timedelta | None) -> tuple[np.ndarray, list[str]]:

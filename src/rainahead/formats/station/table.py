@@ -1,6 +1,7 @@
 """Any table of station data, as readings."""
 
 import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -35,7 +36,7 @@ _LOWEST_SEA_LEVEL_PA = 94_000
 
 def read_table(table: pd.DataFrame, options: ReadOptions, *, decimal: str = ".") -> Readings:
     """`table` has its headers as column names, and cells of any type."""
-    headers = [" ".join(str(header).replace("\ufffd", "").split()) for header in table.columns]
+    headers = [_tidied(str(header).replace("\ufffd", "")) for header in table.columns]
     table = table.set_axis(headers, axis=1)
     columns = assign_columns(headers, options)
     _require_time(table, columns)
@@ -68,6 +69,10 @@ def read_table(table: pd.DataFrame, options: ReadOptions, *, decimal: str = ".")
     return readings
 
 
+def _tidied(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text.replace("º", "°")).split())
+
+
 def _listed(headers: list[str]) -> str:
     return ", ".join(repr(header[:40]) for header in headers[:30]) + (" ..." if len(headers) > 30 else "")
 
@@ -96,10 +101,10 @@ def _stations(table: pd.DataFrame, column: Column | None) -> pd.Categorical:
     if column is None:
         return unnamed
     codes, cells = pd.factorize(table.iloc[:, column.position], use_na_sentinel=False)
-    if column.rank == 2 and len(cells) == len(table) > 1:  # an `id` that numbers the rows
+    if column.rank == 2 and len(cells) > max(0.6 * len(table), 1):  # an `id` that numbers the rows
         return unnamed
     names = [
-        "" if pd.isna(cell) else f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
+        "" if pd.isna(cell) else f"{cell:.15g}" if isinstance(cell, float) else _tidied(str(cell))
         for cell in cells
     ]
     merged, distinct = pd.factorize(np.array(names, dtype=object))

@@ -1,0 +1,75 @@
+"""`rainahead.ppp`"""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.outputs import PathLike, whole_output
+from rainahead.data.progress import progress
+from rainahead.data.times import Duration
+from rainahead.formats.listing import list_files
+from rainahead.formats.station.options import StationOptions
+from rainahead.sources.rtklib import PppOptions, solve
+
+log = logging.getLogger(__name__)
+
+# Each column's header and decimals.
+_COLUMNS = {
+    "ztd": ("ztd_mm", 1),
+    "gradient_north": ("gradient_north_mm", 3),
+    "gradient_east": ("gradient_east_mm", 3),
+    "latitude": ("latitude", 10),
+    "longitude": ("longitude", 10),
+    "ellipsoidal_height": ("ellipsoidal_height_m", 5),
+    "height": ("height_m", 1),
+}
+
+
+def ppp(
+    observations: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    products: PathLike | Sequence[PathLike] = (),
+    backward: bool = False,
+    kinematic: bool = False,
+    elevation_mask: float | None = None,
+    settle: Duration | None = None,
+) -> pd.DataFrame:
+    """Zenith delays from RINEX observations, through RTKLIB, as a table that `read` takes.
+
+    `products` are navigation, orbits, clocks and antennas: files, folders or patterns. The solution
+    runs forward only and loses its first `settle` (1h). With `backward` it is smoother, but each delay
+    has then seen later data. `output` is a CSV file. Warnings are logged, and kept in `attrs["notes"]`.
+    """
+    options = PppOptions.parse(
+        backward=backward,
+        kinematic=kinematic,
+        elevation_mask=elevation_mask,
+        settle=StationOptions.parse(settle=settle).settle,
+    )
+    if output is not None and Path(output).suffix.lower() != ".csv":
+        raise RainaheadError(f"ppp writes CSV, so {output} must end in .csv.")
+    if not (files := _files(observations)):
+        raise RainaheadError("No observations were given. Give RINEX files.")
+    with progress("Solving with RTKLIB"):
+        solved, notes = solve(files, _files(products), options)
+    for note in notes:
+        log.warning("%s", note)
+    columns = {header: solved[name].round(decimals) for name, (header, decimals) in _COLUMNS.items()}
+    table = pd.DataFrame(
+        {"time": solved["time"].dt.tz_localize("UTC"), "station": solved["station"], **columns}
+    )
+    table.attrs["notes"] = "\n".join(notes)
+    if output is not None:
+        with whole_output(output) as partial:
+            table.to_csv(partial, index=False, date_format="%Y-%m-%dT%H:%M:%SZ")
+    return table
+
+
+def _files(given: PathLike | Sequence[PathLike]) -> list[str]:
+    paths = [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    return [os.path.normpath(name) for name in list_files(paths)] if paths else []

@@ -1,0 +1,1 @@
+"""What `explore` works out and shows."""

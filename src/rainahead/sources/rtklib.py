@@ -1,0 +1,207 @@
+"""Zenith delays from GNSS observations, by precise point positioning with RTKLIB's rnx2rtkp."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import Field
+
+from rainahead.data.errors import RainaheadError, import_extra
+from rainahead.data.options import Options
+from rainahead.formats.input_file import blaming
+from rainahead.formats.station.rinex_met import header_values
+from rainahead.formats.station.sinex import short_names
+from rainahead.formats.station.solutions import rtklib_solution
+
+# RTKLIB knows a file by its ending. Each kind is told here by its first lines.
+_KINDS = {
+    "obs": r"\A.{20}O.{39}RINEX VERSION",
+    "nav": r"\A.{20}[NG].{39}RINEX VERSION",
+    "clk": r"\A.{20,21}C.{39,43}RINEX VERSION",
+    "sp3": r"\A#[a-d][PV]\d{4}",
+    "atx": r"\A.{60}ANTEX VERSION",
+    "blq": r"(?i)\A\$\$.*ocean loading",
+    "erp": r"(?is)\Aversion 2.*\bMJD\b",
+    "dcb": r"DIFFERENTIAL \(P1-[CP][12]\) CODE BIASES",
+}
+_PACKED = (b"\x1f\x8b", b"\x1f\x9d", b"BZh", b"PK\x03\x04")
+_SYSTEMS = {"G": (1, "GPS"), "R": (4, "GLONASS"), "E": (8, "Galileo"), "C": (32, "BeiDou")}
+_REQUIRED = {"nav": "broadcast navigation (RINEX NAV)", "sp3": "precise orbits (SP3)"}
+_WANTED = {
+    "clk": "No clock file: the orbits' sparser clocks are used, which makes the delays noisier.",
+    "atx": "No ANTEX file: satellite antennas go uncorrected, which biases the delays.",
+    "blq": "No BLQ file: ocean tide loading goes uncorrected, which matters near coasts.",
+}
+_HEADER_BYTES = 1 << 16
+
+
+class PppOptions(Options):
+    backward: bool = False
+    kinematic: bool = False
+    elevation_mask: float = Field(7.0, ge=0, le=45)
+    settle: Any = None
+
+
+def solve(
+    files: Sequence[str], products: Sequence[str], options: PppOptions
+) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each station and epoch, and notes. A station's files are solved as one run."""
+    if (program := shutil.which("rnx2rtkp")) is None:
+        raise RainaheadError(
+            "ppp needs RTKLIB's rnx2rtkp on the PATH. On Debian or Ubuntu: sudo apt install rtklib. "
+            "Elsewhere, get it from https://github.com/tomojitakasu/RTKLIB."
+        )
+    with tempfile.TemporaryDirectory(prefix="rainahead-") as scratch:
+        folder = Path(scratch)
+        receivers = _lay_out(files, products, folder)
+        kinds = {path.suffix[1:] for path in folder.iterdir()}
+        if lacking := [what for kind, what in _REQUIRED.items() if kind not in kinds]:
+            raise RainaheadError(
+                f"ppp needs {' and '.join(lacking)} for the same days. Give them with --products."
+            )
+        notes = [note for kind, note in _WANTED.items() if kind not in kinds]
+        antennas = _joined(folder, "atx")
+        systems = _systems(antennas, notes)
+        settings = _settings(options, systems, folder)
+        tables = []
+        for number, (station, antenna) in enumerate(receivers.items()):
+            with blaming(station):
+                table, own = _run(program, folder, number, settings, options)
+            own += _about_antenna(antenna, antennas)
+            notes += [f"{station}: {note}" for note in own]
+            tables.append(table.assign(station=station))
+    return pd.concat(tables, ignore_index=True), notes
+
+
+def _lay_out(files: Sequence[str], products: Sequence[str], folder: Path) -> dict[str, str]:
+    """Unpack all under names that RTKLIB cannot take for patterns. Gives each receiver's antenna."""
+    antennas: dict[str, set[str]] = defaultdict(set)
+    for number, name in enumerate(dict.fromkeys([*files, *products])):
+        with blaming(name):
+            content = _unpacked(Path(name).read_bytes())
+            head = content[:_HEADER_BYTES].decode("ascii", "replace").replace("\r", "")
+            kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, head[:2000])), None)
+            if kind is None and name in files and not re.match(r".{20}M.{39}RINEX", head):
+                raise RainaheadError(
+                    "it is neither RINEX observations nor a product that RTKLIB reads. Leave it out."
+                )
+        prefix = "product"
+        if kind == "obs" and name in files:
+            marker = re.sub(r"\W", "", "".join(header_values(head, "MARKER NAME")[:1])) or "station"
+            station = short_names([marker])[marker]
+            antennas[station] |= {line[20:40].strip() for line in header_values(head, "ANT # / TYPE")[:1]}
+            prefix = f"receiver{list(antennas).index(station)}"
+        if kind:
+            (folder / f"{prefix}-{number:05}.{kind}").write_bytes(content)
+    if not antennas:
+        raise RainaheadError(
+            f"{files[0]} holds no GNSS observations. Give RINEX observation files, like X_MO.crx.gz."
+        )
+    if changed := next((station for station, kinds in antennas.items() if len(kinds) > 1), None):
+        raise RainaheadError(
+            f"The antenna of {changed} changes between its files. Run ppp on each period apart."
+        )
+    return {station: "".join(kinds) for station, kinds in antennas.items()}
+
+
+def _unpacked(content: bytes) -> bytes:
+    if content.startswith(_PACKED) or b"COMPACT RINEX" in content[:80]:
+        return import_extra("hatanaka", extra="gnss", purpose="Unpacking GNSS files").decompress(content)
+    return content
+
+
+def _joined(folder: Path, kind: str) -> str:
+    """RTKLIB takes one file of this kind, so all become one."""
+    content = b"\n".join(path.read_bytes() for path in sorted(folder.glob(f"product-*.{kind}")))
+    if content:
+        (folder / f"all.{kind}").write_bytes(content)
+    return content.decode("ascii", "replace")
+
+
+def _systems(antennas: str, notes: list[str]) -> list[str]:
+    """Of the four, those whose satellites' antennas are known."""
+    known = {
+        line[20]
+        for line in header_values(antennas, "TYPE / SERIAL NO")
+        if re.match(r"[GREC]\d\d ", line[20:])
+    }
+    if known and (left_out := [name for system, (_, name) in _SYSTEMS.items() if system not in known]):
+        notes.append(f"Left out {', '.join(left_out)}, whose satellites are not in the ANTEX file.")
+    return list(known or _SYSTEMS)
+
+
+def _about_antenna(antenna: str, antennas: str) -> list[str]:
+    known = [line[:20].split() for line in header_values(antennas, "TYPE / SERIAL NO")]
+    model, *radome = antenna.split() or ["(not named)"]
+    if [model, *(radome or ["NONE"])] in known:
+        return []
+    if any(entry[:1] == [model] for entry in known):
+        return [
+            f"The antenna {model} is in the ANTEX file only with another radome, which may bias delays by mm."
+        ]
+    return [
+        f"The antenna {' '.join([model, *radome])} is unknown, "
+        "which can bias delays by a centimetre or more. "
+        "Give an ANTEX file that lists it, like the full igs20.atx."
+    ]
+
+
+def _settings(options: PppOptions, systems: list[str], folder: Path) -> dict[str, object]:
+    files = {"eop": "erp", "blq": "blq", "satant": "atx", "rcvant": "atx"}
+    return {
+        "pos1-posmode": "ppp-kine" if options.kinematic else "ppp-static",
+        "pos1-soltype": "combined" if options.backward else "forward",
+        "pos1-navsys": sum(_SYSTEMS[system][0] for system in systems),
+        "pos1-frequency": 3,  # Galileo's second frequency is RTKLIB's third
+        "pos1-elmask": options.elevation_mask,
+        "pos1-ionoopt": "dual-freq",
+        "pos1-tropopt": "est-ztdgrad",  # on top of Saastamoinen's delay
+        "pos1-sateph": "precise",
+        "pos1-tidecorr": "otl" if _joined(folder, "blq") else "on",
+        # Antennas of satellites and receiver, phase wind-up, and no satellites in eclipse.
+        **{f"pos1-posopt{number}": "on" for number in (1, 2, 3, 4)},
+        "pos2-armode": "off",
+        "ant1-anttype": "*",
+        "out-outstat": "state",
+        "out-height": "geodetic",
+        "out-geoid": "internal",
+        "file-dcbfile": "product-*.dcb",
+        **{f"file-{use}file": f"all.{kind}" for use, kind in files.items() if _joined(folder, kind)},
+    }
+
+
+def _run(
+    program: str, folder: Path, number: int, settings: dict[str, object], options: PppOptions
+) -> tuple[pd.DataFrame, list[str]]:
+    (folder / "ppp.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()), "ascii")
+    inputs = [f"receiver{number}-*.obs", *(f"product-*.{kind}" for kind in ("nav", "sp3", "clk"))]
+    positions, states = folder / f"{number}.pos", folder / f"{number}.pos.stat"
+    done = subprocess.run(
+        [program, "-k", "ppp.conf", "-o", positions.name, *inputs], cwd=folder, capture_output=True
+    )
+    text = states.read_text("ascii", "replace") if states.exists() else ""
+    if done.returncode or not re.search(r"(?m)^\$TROP,[^,]*,[^,]*,6,", text):
+        said = re.findall(r"error\s*:\s*([^\r\n]*)", done.stderr.decode(errors="replace"))
+        cause = (
+            said[-1].strip()
+            if said
+            else f"exit code {done.returncode}"
+            if done.returncode
+            else "no epoch solved"
+        )
+        raise RainaheadError(
+            f"RTKLIB found no solution ({cause}). It needs two frequencies, "
+            "and navigation, orbits and clocks of the same days as the observations."
+        )
+    table, notes = rtklib_solution(text, settle=options.settle)
+    # Only this file has the height above sea level, by RTKLIB's own geoid.
+    heights = pd.read_csv(
+        positions, sep=r"\s+", comment="%", header=None, usecols=[4], encoding_errors="replace"
+    )
+    return table.assign(height=round(float(heights[4].median()), 1)), notes
