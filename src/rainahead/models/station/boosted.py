@@ -39,7 +39,7 @@ _WATCHED = {"temperature": "temperature:now", "pwv": "pwv:now", "rain": "rain:no
 
 class BoostedSettings(StationSettings):
     learning_rate: PositiveFloat = 0.1
-    leaves: Annotated[int, Field(ge=2, le=4096)] = 32
+    leaves: Annotated[int, Field(ge=2, le=4096)] = 40
     folds: Annotated[int, Field(ge=2, le=20)] = 3
     most_cases: Annotated[PositiveInt, Field(ge=1000)] = 60_000
     """After dry cases are thinned. It bounds time and memory."""
@@ -110,7 +110,16 @@ class Boosted(ProbabilisticModel):
         model.provenance = Provenance(curves=curves, notes=notes)
         return model
 
+    def base_rate(self, quantity: str, threshold: float, lead: pd.Timedelta) -> float:
+        """Other stations' frequency is so easy to beat that skill against it would flatter."""
+        return np.nan if self.recipe.portable else super().base_rate(quantity, threshold, lead)
+
     def prepare(self, windows: Windows) -> _Features:
+        if not windows.values:
+            raise RainaheadError(
+                f"The data holds none of this model's inputs: {', '.join(self.needs.optional_variables)}. "
+                "Add one of them, or train a model on this data."
+            )
         return _Features.of(self.recipe.features(windows))
 
     def chances(self, prepared: _Features, quantity: str, leads: np.ndarray) -> np.ndarray:
@@ -242,7 +251,7 @@ def _fit_ladders(
         for done, (quantity, kind) in enumerate(jobs):
             report(done / len(jobs), f"{quantity}, {kind}")
             names, cases = kinds[kind]
-            boosting = _boosting(settings, seconds=0.8 * seconds / len(jobs))
+            boosting = _boosting(settings, kind, seconds=0.8 * seconds / len(jobs))
             table = features.table(names, cases)
             ladders[quantity][kind], losses = Ladder.fit(table, names, sample[cases], quantity, boosting)
             curves.append(losses)
@@ -250,13 +259,13 @@ def _fit_ladders(
     return ladders, tuple({"step": step, "training": None, "validation": float(loss)} for step, loss in rows)
 
 
-def _boosting(settings: BoostedSettings, *, seconds: float) -> Boosting:
+def _boosting(settings: BoostedSettings, kind: str, *, seconds: float) -> Boosting:
     # Storms are few, so the trees are held back: random cuts, few features each, and shrunken leaves.
     parameters = {
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
         "extra_trees": True,
-        "feature_fraction": 0.15,
+        "feature_fraction": 0.15 if kind == WITH_GAUGE else 0.3,
         "lambda_l2": 100,
         "min_sum_hessian_in_leaf": 3,
         "max_delta_step": 2,

@@ -133,7 +133,7 @@ def paper_predictors(
     check_records(records, model=model)
     if len(steps := sorted(set(map(step_of, records)))) > 1:
         raise RainaheadError(
-            f"Model {model} learns at one step, but the data has {' and '.join(map(format_duration, steps))}. "
+            f"Model {model} takes one step, but the data has {' and '.join(map(format_duration, steps))}. "
             "Bring it to one with step, or train boosted."
         )
     shared = [name for name in PAPER_PREDICTORS if all(name in record for record in records)]

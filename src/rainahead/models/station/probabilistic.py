@@ -120,10 +120,11 @@ class ProbabilisticModel(Model):
             odds = _never_falling(odds, main - rows[0])
             totals = odds if quantity == "total" else None
             at_leads = interpolate(odds, known[rows], minutes, axis=1)
-            for n in np.flatnonzero(minutes < known[0] - 1e-3) if quantity == "total" else ():
-                # Within the shortest learned lead, rain is taken to fall evenly.
+            nearest = np.clip(minutes, known[0], known[-1])
+            for n in np.flatnonzero(np.abs(nearest - minutes) > 1e-3) if quantity == "total" else ():
+                # Just outside the learned leads, rain is taken to fall evenly.
                 curve = Distribution.of(quantity, at_leads[:, n])
-                at_leads[:, n] = curve.odds_of(LEVELS[quantity] * known[0] / minutes[n])
+                at_leads[:, n] = curve.odds_of(LEVELS[quantity] * nearest[n] / minutes[n])
             curves[quantity] = Distribution.of(quantity, at_leads)
         return curves
 

@@ -54,7 +54,7 @@ class Encoding(Options):
         return len(self.spreads) * len(self.leads)
 
     def inputs(self, windows: Windows) -> np.ndarray:
-        """(case, frame, channel): each variable, whether it is missing, and the season and hour on circles."""
+        """(case, frame, channel): each variable, whether it is missing, the season and the hour."""
         scaled = np.stack([scale.apply(windows.values[name]) for name, scale in self.scales.items()], axis=-1)
         is_missing, frames = np.isnan(scaled), np.arange(scaled.shape[1])
         if is_missing.any():

@@ -84,7 +84,7 @@ class _Member:
         )
 
     def opinion(self, quantity: str, leads: np.ndarray, minutes: np.ndarray) -> np.ndarray:
-        """(case, lead, level): chances, or for a single value how it compares with each level, from 0 to 1."""
+        """(case, lead, level): chances, or how a single value compares with each level, from 0 to 1."""
         opinion = np.full((len(self.able), len(leads), len(LEVELS[quantity])), np.nan)
         if not self.able.any():
             return opinion
@@ -233,7 +233,7 @@ def _fit_blend(members: list[dict[str, _Member]], sample: Sample, quantity: str)
 def _best_weights(
     chances: np.ndarray, events: np.ndarray, weights: np.ndarray, *, caution: float
 ) -> list[float]:
-    """Shares with the lowest Brier score over all levels. `chances` is (case, lead, level, model), boosted first."""
+    """Shares with the lowest Brier score. `chances` is (case, lead, level, model), boosted first."""
     from scipy.optimize import nnls
 
     alone = np.eye(chances.shape[-1])[0]
