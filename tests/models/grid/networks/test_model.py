@@ -146,6 +146,25 @@ def test_forecasting_refuses_data_that_it_does_not_fit(record, options, message)
         rainahead.forecast(record, trained("convgru"), **options)
 
 
+def test_a_dry_validation_part_does_not_choose_the_weights(caplog):
+    model = fit("convgru", [drifting_grid(12)], [grid_of(np.zeros((12, 32, 40)))])
+    alone = fit("convgru", [drifting_grid(12)])
+    xr.testing.assert_identical(*(rainahead.forecast(drifting_grid(6), one) for one in (model, alone)))
+    assert "too dry" in caplog.text
+
+
+def test_fine_tuning_starts_from_the_parent_and_keeps_its_form(tmp_path):
+    trained("convgru").save(tmp_path)
+    parts = [drifting_grid(12, velocity=(0, 2), seed=7)], [drifting_grid(12, velocity=(0, 2), seed=8)]
+    tuned, fresh = (fit("convgru", *parts, start_from=start) for start in (tmp_path, "scratch"))
+    assert tuned.provenance.curves[0]["validation"] < 0.5 * fresh.provenance.curves[0]["validation"]
+    for options, message in [({"kernel": 5}, "keeps kernel at 3"), ({"lead": "1h"}, "--lead 15min")]:
+        with pytest.raises(RainaheadError, match=message):
+            fit("convgru", *parts, start_from=tmp_path, **options)
+    with pytest.raises(RainaheadError, match="holds a convgru"):
+        fit("gan", *parts, start_from=tmp_path)
+
+
 def test_the_papers_settings_run_end_to_end(tmp_path):
     rain = drifting_rain(pd.Timedelta("15D") // pd.Timedelta("1h"), (9, 12))
     others = {"wind_u": 5 - rain, "wind_v": rain - 2, "temperature": 290 - rain, "pressure": 1e5 - 90 * rain}

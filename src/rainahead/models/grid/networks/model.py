@@ -1,9 +1,11 @@
 """A grid network as a Model: fitting, predicting and storing."""
 
+import logging
 import math
 import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -19,7 +21,7 @@ from rainahead.data.observations import Observations, step_of
 from rainahead.data.quantities import from_rates
 from rainahead.data.request import Request, default_lead
 from rainahead.data.scaling import Scale
-from rainahead.data.times import HOUR
+from rainahead.data.times import HOUR, format_duration
 from rainahead.data.windows import Windows
 from rainahead.models.grid.networks.inputs import choose_inputs
 from rainahead.models.grid.networks.intensity import Correction
@@ -29,12 +31,16 @@ from rainahead.models.grid.networks.tiles import run_network
 from rainahead.models.grid.sampling import Sample, Sampler
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.neural import fingerprint_of, load_weights, save_weights
+from rainahead.models.store import open_model
 from rainahead.training.devices import choose_device, device_of, seeded, to_device
 from rainahead.training.loop import Task, run_training
 from rainahead.training.losses import LOSSES
 
+log = logging.getLogger(__name__)
 Batch = tuple[Tensor, Tensor]
 _VALIDATION_CELLS = 2**19
+# On a dry validation part, weights that never forecast rain would be the best.
+_WET_MMH, _LEAST_WET_CELLS = 0.1, 200
 
 
 class NetworkModel(Model):
@@ -56,6 +62,15 @@ class NetworkModel(Model):
         started = time.monotonic()
         choose_device(settings.device)  # refuse before any data is read
         lead = settings.lead or default_lead(train[0])
+        is_new = str(settings.start_from or "scratch").lower() == "scratch"
+        model = (cls._new if is_new else cls._inherited)(train, validation, settings, lead)
+        model._learn(train, validation, settings, started)
+        return model
+
+    @classmethod
+    def _new(
+        cls, train: Sequence[Observations], validation: Sequence[Observations], settings: Any, lead: timedelta
+    ) -> Self:
         needs, scaling = choose_inputs(train, validation, settings, lead=lead, model=cls.name)
         step = step_of(train[0])
         shape = Shape(
@@ -65,8 +80,28 @@ class NetworkModel(Model):
             patch=settings.patch or (2 if step >= HOUR else 4),
             **settings.model_dump(include={"channels", "layers", "kernel", "skip"}),
         )
-        model = cls(needs, scaling, shape, seed=settings.seed)
-        model._learn(train, validation, settings, started)
+        return cls(needs, scaling, shape, seed=settings.seed)
+
+    @classmethod
+    def _inherited(
+        cls, train: Sequence[Observations], validation: Sequence[Observations], settings: Any, lead: timedelta
+    ) -> Self:
+        model = open_model(settings.start_from)
+        if not isinstance(model, cls):
+            raise RainaheadError(f"{settings.start_from} holds a {model.name}. Give --model {model.name}.")
+        for record in [*train, *validation]:
+            model.needs.check(record, model=str(settings.start_from))
+        step, shape = step_of(train[0]), model.network.shape
+        if math.ceil(lead / step) != shape.steps:
+            raise RainaheadError(
+                f"Fine-tuning keeps the lead. Give --lead {format_duration(shape.steps * step)}."
+            )
+        own = shape.model_dump(exclude={"steps"}) | {"predictors": model.needs.variables}
+        given = settings.model_dump(mode="json")
+        for name in sorted(settings.model_fields_set & set(own)):
+            if getattr(settings, name) != own[name] and given[name] != model.provenance.settings.get(name):
+                raise RainaheadError(f"Fine-tuning keeps {name} at {own[name]}. Leave that setting out.")
+        model.corrections, model.provenance = [], Provenance(fitted_on=model.provenance.fitted_on)
         return model
 
     def trainee(self, settings: Any) -> nn.Module:
@@ -141,7 +176,7 @@ class NetworkModel(Model):
         curves = run_training(
             trainee, task, settings, name=self.name, seconds_spent=time.monotonic() - started
         )
-        self.provenance = Provenance(curves=curves)
+        self.provenance = self.provenance.model_copy(update={"curves": curves})
         if settings.calibrate and held_out:
             self._calibrate(held_out[:: _stride(held_out, self.calibration_cells)])
 
@@ -154,7 +189,10 @@ class NetworkModel(Model):
     def _held_out(self, validation: Sequence[Observations], settings: Any) -> list[Sample]:
         if not validation:
             return []
-        samples = self._sampler(validation, settings).spread(NetworkModel.calibration_cells)
+        samples = list(self._sampler(validation, settings).spread(NetworkModel.calibration_cells))
+        if sum(np.count_nonzero(targets >= _WET_MMH) for _, targets in samples) < _LEAST_WET_CELLS:
+            log.warning("The validation part is too dry to stop early or to calibrate on. Try split=weeks.")
+            return []
         return [sample for sample in samples if np.isfinite(sample[1]).any()]
 
     def _encoded(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The settings of the grid networks."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
@@ -21,6 +22,8 @@ class NetworkSettings(NeuralSettings):
     learning_rate: PositiveFloat = 4e-3
     averaging: Share = 0.99
 
+    start_from: Path | None = None
+    """The folder of a model to fine-tune. It keeps its inputs, scaling, size and lead."""
     channels: int = Field(default=32, ge=1, le=1024)
     layers: int = Field(default=2, ge=1, le=32)
     kernel: int = Field(default=3, ge=1, le=15)
