@@ -92,6 +92,14 @@ def test_a_table_that_was_cut_or_changed_is_refused(tmp_path):
             rainahead.read(table)
 
 
+def test_a_table_that_a_spreadsheet_has_saved(tmp_path):
+    record = rainahead.prepare(stormy_stations(2, 2), table := tmp_path / "a.csv")
+    pd.read_csv(table).to_csv(table, sep=";", decimal=",", index=False, lineterminator="\r\n")
+    again = rainahead.read(table)
+    for name in record.data_vars:
+        np.testing.assert_allclose(again[name], record[name], rtol=1e-6)
+
+
 def test_a_store_that_lost_a_chunk_is_refused(tmp_path):
     rainahead.prepare(drifting_grid(30), store := tmp_path / "a.zarr")
     assert json.loads((store / ".zattrs").read_text())[VERSION_KEY] == 1

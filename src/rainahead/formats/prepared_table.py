@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import xarray as xr
 
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import DIMENSIONS, UNITS, Observations
+from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.prepared import VERSION, VERSION_KEY, check_version
 from rainahead.formats.writers.tables import spreadsheet_text
@@ -24,7 +26,9 @@ def write_table(record: Observations, path: Path) -> None:
         name for name, values in record.coords.items() if values.dims == ("station",) and name != "station"
     ]
     columns = {
-        name: spreadsheet_text(f"{name}{_SUFFIXES.get(UNITS.get(str(name), ''), '')}")
+        name: spreadsheet_text(
+            f"{name}{_SUFFIXES.get(UNITS.get(str(name)) or record[name].attrs.get('units', ''), '')}"
+        )
         for name in (*record.data_vars, *places)
     }
     table = record.to_dataframe(("station", "time"))[list(columns)].rename(columns=columns)
@@ -57,7 +61,14 @@ def write_table(record: Observations, path: Path) -> None:
 
 
 def is_prepared_table(head: bytes) -> bool:
-    return _MARK.encode() in head.lower().replace(b"\0", b"")
+    """Once a spreadsheet has saved it, it is a table like any other, unless it needs its header."""
+    text = head.replace(b"\0", b"").decode(errors="ignore").lower()
+    if not (version := re.search(rf"{VERSION_KEY}\W+(\d+)", text)):
+        return False
+    check_version({VERSION_KEY: version[1]})
+    spans = set(re.findall(r'"(?:step|interval)"+: "+(\w+)', text))
+    needs_header = BORROWED_RAIN in text or len(spans) > 1
+    return needs_header or bool(re.match(rf'\ufeff?"time","station",.*"{_MARK}"\n', text))
 
 
 def read_table(path: Path) -> xr.Dataset:
@@ -80,7 +91,8 @@ def _read(path: Path) -> xr.Dataset:
     shown = list(map(spreadsheet_text, header["stations"]))
     if len(table) != header["rows"] or set(table["station"]) != set(shown):
         raise ValueError("its rows are not those that were written")
-    if not path.read_bytes().rstrip().endswith(b'"'):
+    lines = path.read_text(encoding="utf-8-sig").rstrip().splitlines()
+    if len(next(csv.reader(lines[-1:]))) < table.shape[1]:
         raise ValueError("its last row is incomplete")
     table["time"] = pd.to_datetime(table["time"], format="%Y-%m-%dT%H:%M:%SZ").dt.as_unit("ns")
     columns = [column for column, _ in header["variables"].values()]
