@@ -16,6 +16,12 @@ from rainahead.data.observations import Observations, interval_of, kind_of, step
 IN_PART = "in_part"
 # An attribute of a station record whose rain is only a target: the site will have no gauge.
 BORROWED_RAIN = "borrowed_rain"
+# An attribute of a station's variable: for so many steps before each issue time it has not arrived yet.
+LATE_STEPS = "late_steps"
+# Variables so named sum up a grid as it was known at their stamp. Each costs a nowcast, so a window holds
+# that of its issue time in every frame, and a forecast needs no earlier one.
+GRID_PREFIX = "grid."
+GAUGE = ("rain", "rain_peak")
 SITE_FIELDS = ("latitude", "longitude", "height")
 
 Selection = slice | np.ndarray
@@ -94,10 +100,10 @@ def list_cases(record: Observations, *, steps: int) -> Cases:
 def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
     """The history that a model with these needs may see. It ends at each case's issue time."""
     step = step_of(record)
-    hidden = ("rain", "rain_peak") if record.attrs.get(BORROWED_RAIN) else ()
+    hidden = GAUGE if record.attrs.get(BORROWED_RAIN) else ()
     optional = [name for name in needs.optional_variables if name in record and name not in hidden]
     names = [*needs.variables, *optional]
-    values = _gather(record, cases, names, np.arange(1 - needs.frames(step), 1))
+    values = _history(record, cases, names, needs.frames(step))
     windows = Windows(values, cases.times, step, interval_of(record))
     if cases.stations is None:
         return replace(windows, cell_km=cell_size_km(record))
@@ -110,6 +116,27 @@ def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
 def cut_targets(record: Observations, cases: Cases, *, steps: int, variable: str = "rain") -> np.ndarray:
     """What followed each issue time: (case, step, y, x) or (case, step). For losses and scores only."""
     return _gather(record, cases, [variable], np.arange(1, steps + 1))[variable]
+
+
+def _history(record: Observations, cases: Cases, names: Sequence[str], frames: int) -> dict[str, np.ndarray]:
+    series = [name for name in names if not name.startswith(GRID_PREFIX)]
+    values = _gather(record, cases, series, np.arange(1 - frames, 1))
+    for name in series:
+        if late := record.variables[name].attrs.get(LATE_STEPS):
+            _withhold(values[name], record, cases, name, late)
+    if len(series) < len(names):
+        latest = _gather(record, cases, [name for name in names if name not in values], np.array([0]))
+        values |= {name: np.broadcast_to(column, (len(cases), frames)) for name, column in latest.items()}
+    return {name: values[name] for name in names}
+
+
+def _withhold(frames: np.ndarray, record: Observations, cases: Cases, name: str, late: int) -> None:
+    """As `watch` shows a late source: its newest value stands until the issue time, but rain is unknown."""
+    if name in GAUGE:
+        frames[:, -late:] = np.nan
+    else:
+        before, newest = _gather(record, cases, [name], np.array([-late - 1, -late]))[name].T
+        frames[:, -late - 1 :] = np.where(np.isnan(newest), before, newest)[:, None]
 
 
 def _gather(
