@@ -52,7 +52,7 @@ SPELLINGS = {
     "units row": CLEAN.replace(HEADER, "time,temperature,pressure,rain\n,Deg C,mbar,mm"),
     "units in cells": "time,temp,pressure,rain\n"
     + "\n".join("{},{} °C,{} hPa,{}mm".format(*r.split(",")) for r in ROWS),
-    "TOA5": '"TOA5","Site","CR1000"\n"TIMESTAMP","AirTC_Avg","BP_Avg","Rain_mm_Tot"\n"TS","Deg C","mbar","mm"\n'
+    "TOA5": '"TOA5","Site"\n"TIMESTAMP","AirTC_Avg","BP_Avg","Rain_mm_Tot"\n"TS","Deg C","mbar","mm"\n'
     + '"","Avg","Avg","Tot"\n'
     + "\n".join(ROWS),
     "unknown time header": CLEAN.replace("time", "Aika"),

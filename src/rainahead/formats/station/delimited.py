@@ -11,9 +11,9 @@ import pandas as pd
 from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.cells import decimal_mark
-from rainahead.formats.station.columns import requested, requests
+from rainahead.formats.station.columns import assign_columns, requested, requests
 from rainahead.formats.station.dates import looks_like_date
-from rainahead.formats.station.headers import LABELS, meaning_of
+from rainahead.formats.station.headers import meaning_of
 from rainahead.formats.station.readings import Readings
 from rainahead.formats.station.table import read_table
 
@@ -46,7 +46,11 @@ def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
     decimal = decimal_mark((cell for row in body for cell in row), "," if separator == ";" else ".")
     text = text.split("\n", layout.first_row)[-1] if layout.first_row < len(lines) else ""
     text, notes = _without_cut_line(text, separator, body)
-    table = _parse(text, layout.headers, separator, decimal, width=max(map(len, body), default=0))
+    station = assign_columns(layout.headers, options).get("station")
+    width = max(map(len, body), default=0)
+    table = _parse(
+        text, layout.headers, separator, decimal, width=width, labels=[station.position] if station else []
+    )
     readings = read_table(table, options, decimal=decimal)
     readings.notes += notes
     return [readings]
@@ -135,11 +139,12 @@ def _without_cut_line(text: str, separator: str, body: list[list[str]]) -> tuple
     return text, []
 
 
-def _parse(text: str, headers: list[str], separator: str, decimal: str, *, width: int) -> pd.DataFrame:
+def _parse(
+    text: str, headers: list[str], separator: str, decimal: str, *, width: int, labels: list[int]
+) -> pd.DataFrame:
+    """The columns in `labels` stay text, as stations may be called 007 or NA."""
     if not text.strip():
         raise RainaheadError("it has a header but no rows of data. Export it again.")
-    meanings = [meaning_of(header) for header in headers]
-    labels = [n for n, meaning in enumerate(meanings) if meaning and meaning.variable in LABELS[:3]]
     try:
         table = pd.read_csv(
             io.BytesIO(text.encode()),

@@ -31,12 +31,13 @@ _BOOKKEEPING = re.compile(r"|record|recno|index|level\d|unnamed\d*|row|no|interv
 # As a predictor, such a column would hand the gauge to a model that is meant to do without one.
 _ABOUT_RAIN = re.compile("rain|precip|prcp")
 _TAKEN = {*UNITS, *NAMES, *RAIN_FORMS, "x", "y", "crs", "in_part"}
+_LOST_DEGREE_SIGN = re.compile(r"\ufffd(?= ?[CFcf]\b)")
 _LOWEST_SEA_LEVEL_PA = 94_000
 
 
 def read_table(table: pd.DataFrame, options: ReadOptions, *, decimal: str = ".") -> Readings:
     """`table` has its headers as column names, and cells of any type."""
-    headers = [_tidied(str(header).replace("\ufffd", "")) for header in table.columns]
+    headers = [_tidied(_LOST_DEGREE_SIGN.sub("°", str(header))) for header in table.columns]
     table = table.set_axis(headers, axis=1)
     columns = assign_columns(headers, options)
     _require_time(table, columns)
@@ -208,7 +209,7 @@ def _passed_through(
             name = f"other_{name}"
         values[name] = numbers.values
         if said := units_in(header) or numbers.units:
-            units[name] = said
+            units[name] = said.replace("\ufffd", "?")
     if about_rain:
         notes.append(f'Left out {_listed(about_rain)}. If one is the rain, give --column rain="HEADER:mm".')
     return values, units

@@ -116,7 +116,8 @@ def _curves(forest: RandomForestRegressor, values: np.ndarray, names: pd.Series)
     """The mean estimate as one input runs through its range. `names` is indexed by the inputs' positions."""
     rows, curves = values[:: max(1, len(values) // _CURVE_ROWS)], []
     for position, name in names.items():
-        points = np.unique(np.linspace(*np.nanquantile(values[:, position], [0.005, 0.995]), _CURVE_POINTS))
+        low, high = np.nanquantile(values[:, position], [0.005, 0.995])
+        points = np.unique(np.linspace(low, high, _CURVE_POINTS))
         varied = np.tile(rows, (len(points), 1))
         varied[:, position] = np.repeat(points, len(rows))
         rain = forest.predict(varied).reshape(len(points), -1).mean(axis=1)

@@ -60,7 +60,7 @@ def series(exploration: Exploration, record: Observations) -> Figure:
     )
     spans = table[names].resample(span.ceil("s"))
     low, high = spans.min(), spans.max()
-    figure, panels = _sheet(len(names), 1, 1.35, left=0.75, bottom=0.3, above=0.5)
+    figure, panels = _sheet(len(names), 1, 1.35, left=0.75, above=0.5)
     for axes, name in zip(panels, names, strict=True):
         floor = low[name] * (name not in RAINS)
         axes.fill_between(low.index, floor, high[name], color=_BLUE, linewidth=0.6)
@@ -90,7 +90,7 @@ def distributions(exploration: Exploration) -> Figure:
 
 
 def correlation_matrix(exploration: Exploration) -> Figure:
-    figure, (axes,) = _sheet(1, 1, 1.6 + 0.3 * len(exploration.correlation), left=1.6, bottom=1.2)
+    figure, (axes,) = _sheet(1, 1, 1.6 + 0.3 * len(exploration.correlation), left=1.6, right=0.6, bottom=1.2)
     _heat(axes, exploration.correlation, cmap="RdBu_r", low=-1, high=1, digits=2)
     axes.set_xticklabels(axes.get_xticklabels(), rotation=40, ha="right")
     return figure
