@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rainahead.api.extras import Extras
 from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast, make_forecast
-from rainahead.data.observations import Observations, step_of
+from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import QUANTITIES, make_request
 from rainahead.data.times import Duration, Instant, format_duration, format_instant, parse_instant
 from rainahead.data.windows import BORROWED_RAIN, Windows, cases_at, cut_windows
@@ -36,22 +37,34 @@ def forecast(
     members: int | None = None,
     seed: int = 0,
     no_gauge: bool = False,
+    grid: Source | None = None,
+    grid_model: ModelLike | None = None,
     **reading: Any,
 ) -> Forecast:
     """Forecast from the issue time `at`, by default the newest stamp. Nothing after it is used.
 
     `observations` is whatever `read` takes, and `reading` are its options. `model` is a name, a folder
     or a Model; without it, the shipped model for this kind of data runs. With `no_gauge`, a station's
-    own rain is withheld from a model that can do without it.
+    own rain is withheld from a model that can do without it. `grid` is the radar or ERA5 for a station
+    model that was trained with one, and `grid_model` says where its grid model is, if that has moved.
     """
     options = ReadOptions.parse(**reading)
+    extras = Extras(grid, grid_model, reading=options)
     until = None if at is None else parse_instant(at, name="at")
     record = read_record(observations, options, until=until, frames=_USUAL_FRAMES)
+    extras.check([record])
     chosen = resolve_model(model, record)
+    issue_time = _issue_time(record, until)
+    record, notes = extras.for_forecast(record, chosen, issue_time)
     chosen.needs.check(record, model=chosen.name)
-    if (frames := chosen.needs.frames(step_of(record))) > max(_USUAL_FRAMES, record.sizes["time"]):
+    is_grid = kind_of(record) == "grid"
+    if (frames := chosen.needs.frames(step_of(record))) > max(
+        _USUAL_FRAMES, record.sizes["time"]
+    ) and is_grid:
         record = read_record(observations, options, until=until, frames=frames)
     if no_gauge:
+        if is_grid:
+            raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
         record = record.assign_attrs({BORROWED_RAIN: 1})
     request = make_request(
         record,
@@ -63,7 +76,6 @@ def forecast(
         seed=seed,
     )
     chosen.needs.check(record, model=chosen.name, lead=request.steps * request.step)
-    issue_time = _issue_time(record, until)
     windows = cut_windows(record, cases_at(record, np.array([issue_time.to_datetime64()])), chosen.needs)
     usable = windows.suffice(chosen.needs)
     if not usable.any():
@@ -82,6 +94,8 @@ def forecast(
         predicted.dims
     ):
         log.warning("%s is deterministic: it gives no probabilities and no members.", chosen.name)
+    if notes:
+        predicted.attrs["notes"] = "\n".join([*notes, *predicted.attrs.get("notes", "").splitlines()])
     return make_forecast(predicted, record, issue_time=issue_time, model=chosen.name)
 
 

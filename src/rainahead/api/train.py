@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from rainahead.api.config import read_config
+from rainahead.api.extras import Extras
 from rainahead.api.verify import verify
+from rainahead.data.delays import DelayLike
 from rainahead.data.errors import RainaheadError
 from rainahead.data.footprint import footprints_of
 from rainahead.data.observations import Observations, kind_of, step_of
@@ -21,6 +23,7 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_records
 from rainahead.models.interface import Model
 from rainahead.models.registry import DEFAULT_MODELS, model_class
+from rainahead.models.resolve import ModelLike
 from rainahead.models.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -36,6 +39,9 @@ def train(
     *,
     output: PathLike | None = None,
     config: PathLike | None = None,
+    grid: Source | None = None,
+    grid_model: ModelLike | None = None,
+    delay: DelayLike | None = None,
     **options: Any,
 ) -> Model:
     """Fit a model, and score it on the part of the data that was held out.
@@ -43,18 +49,29 @@ def train(
     `options` are the model's settings (minutes, steps, seed, lead, split, ...) and the options of
     `read`. They win over those in the TOML file `config`. With `output`, the model is saved in that
     folder beside its report, and a run that was killed resumes from there.
+
+    At stations, `grid` is radar or ERA5, whose nowcast by `grid_model` and other fields become
+    predictors. `delay`, like {"pwv": "45min"}, withholds a variable for so long before each issue time.
     """
+    options |= {"grid": grid, "grid_model": grid_model, "delay": delay}
     given = {name: value for name, value in options.items() if value is not None}
     options = (read_config(config, given) if config else {}) | given
     name = options.pop("model", None)
     reading = {key: options.pop(key) for key in list(options) if key in ReadOptions.model_fields}
-    records = read_records(observations, ReadOptions.parse(**reading))
+    read_options = ReadOptions.parse(**reading)
+    extras = Extras(
+        options.pop("grid", None), options.pop("grid_model", None), options.pop("delay", None), read_options
+    )
+    records = read_records(observations, read_options)
+    extras.check(records)
     kind = model_class(model or name or DEFAULT_MODELS[kind_of(records[0])])
     folder = None if output is None else _output_folder(output)
     defaults = {"lead": default_lead(records[0]), "checkpoints": folder and folder / CHECKPOINTS}
     settings = kind.settings_type.parse(**defaults | options)
 
+    records = extras.for_training(records, lead=pd.Timedelta(settings.lead))
     parts = _split(records, settings)
+    settings = settings.model_copy(update={"predictors": extras.predictors(settings.predictors, parts.train)})
     fitted = kind.fit(parts.train, parts.validation, settings)
     own = fitted.provenance
     fitted.provenance = own.model_copy(
@@ -64,6 +81,7 @@ def train(
             "notes": own.notes + (_OPTIMISTIC,) * (settings.split == "paper"),
         }
     )
+    fitted.provenance = extras.recorded(fitted)
     if folder:  # before scoring, so that the work is safe whatever happens then
         fitted.save(folder)
         if "checkpoints" not in options:

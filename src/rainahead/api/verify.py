@@ -11,6 +11,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from rainahead.api.extras import Extras
+from rainahead.data.delays import DelayLike
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.outputs import PathLike
@@ -24,6 +26,7 @@ from rainahead.hindcast.stored import Forecasts, StoredForecasts, open_stored, s
 from rainahead.hindcast.trial import Method, Trial, choose_cases
 from rainahead.hindcast.verification import Verification, describe_cases, run_trials
 from rainahead.models.interface import Model
+from rainahead.models.resolve import ModelLike
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,9 @@ def verify(
     reference: str | None = None,
     training: Source | None = None,
     no_gauge: bool = False,
+    grid: Source | None = None,
+    grid_model: ModelLike | None = None,
+    delay: DelayLike | None = None,
     forecast: Forecasts | None = None,
     diagrams: bool = False,
     output: PathLike | None = None,
@@ -60,12 +66,14 @@ def verify(
     default the baseline with the best CSI. At stations, `training` is data to fit the climatology on, and
     `no_gauge` keeps the rain from models that can do without it. `diagrams` adds the points of the
     diagrams as rows. `output` is a folder for scores.csv and report.html. The counts of cases and any
-    caveats are in the table's `attrs`.
+    caveats are in the table's `attrs`. `grid`, `grid_model` and `delay` are as in `train`; a delay that
+    a model was trained with applies to all unless `delay` names that variable.
     """
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
     if output is not None:
         check_folder(output)
     options = ReadOptions.parse(**reading)
+    extras = Extras(grid, grid_model, delay, options)
     records = read_records(observations, options)
     is_station = kind_of(records[0]) == "station"
     if no_gauge:
@@ -81,6 +89,7 @@ def verify(
         training=read_records(training, options.model_copy(update={"start": None, "end": None}))
         if training is not None and is_station
         else (),
+        extras=extras,
         stored={} if forecast is None else open_stored(forecast),
         lead=lead,
         every=every,
@@ -110,22 +119,26 @@ def compare(
     reference: str | None = None,
     training: Sequence[Observations] = (),
     stored: Mapping[str, StoredForecasts] | None = None,
+    extras: Extras | None = None,
     **wishes: Any,
 ) -> Verification:
     """`verify` for records that are read already. `wishes` are those of `make_request`."""
-    method, stored = method or Method(), stored or {}
+    method, stored, extras = method or Method(), stored or {}, extras or Extras()
     _check(records, method)
+    extras.check(records)
     times = _issue_times(at, stored)
     trials, left_out, beyond_data = [], Counter[str](), times
     for number, record in enumerate(records):
         here = {label: forecasts.on(record) for label, forecasts in stored.items()}
         lineup = line_up(models, record, here)
+        record = extras.for_hindcast(record, lineup, at=record["time"].values[:0])
         request = _request(record, lineup, list(here.values()), wishes)
         cases, counts = choose_cases(record, lineup, request, method, times)
         left_out += counts
         if beyond_data is not None:
             beyond_data = np.setdiff1d(beyond_data, list_cases(record, steps=request.steps).times)
         if len(cases):
+            record = extras.for_hindcast(record, lineup, at=cases.times)
             is_unbroken = not counts["thinned"] and (times is None or _is_run(times, record))
             trials.append(Trial(number, record, lineup, request, method, cases, is_unbroken))
     if beyond_data is not None and beyond_data.size:

@@ -8,12 +8,16 @@ import typer
 from rainahead.cli.options import (
     Every,
     Files,
+    Grid,
+    GridModel,
     Lead,
     Members,
+    NoGauge,
     Seed,
     Thresholds,
     Variables,
     numbers,
+    sort_out_grid,
     with_read_options,
 )
 from rainahead.data.errors import RainaheadError
@@ -34,6 +38,9 @@ def command(
     thresholds: Thresholds = None,
     members: Members = None,
     seed: Seed = 0,
+    no_gauge: NoGauge = False,
+    grid: Grid = None,
+    grid_model: GridModel = None,
     point: Annotated[str | None, typer.Option(metavar="LAT,LON", help="One place on a grid.")] = None,
     layout: Annotated[str | None, typer.Option(help="Of NetCDF: cf (the default) or pysteps.")] = None,
     **reading: Any,
@@ -44,11 +51,12 @@ def command(
     from rainahead.formats.writers.place import parse_point
     from rainahead.report.summary import summarise
 
+    files, grid = sort_out_grid(files, grid)
     paths = output or []
     if point is not None:
         parse_point(point)
     for path in paths:
-        check_output(path, point=point, layout=layout, inputs=files)
+        check_output(path, point=point, layout=layout, inputs=[*files, *(grid or ())])
     if layout is not None and ".nc" not in map(suffix_of, paths):
         raise RainaheadError("--layout concerns NetCDF. Add an output like -o forecast.nc.")
     made = forecast(
@@ -61,6 +69,9 @@ def command(
         thresholds=numbers(thresholds, option="--thresholds"),
         members=members,
         seed=seed,
+        no_gauge=no_gauge,
+        grid=grid,
+        grid_model=grid_model,
         **reading,
     )
     summary = summarise(made, point=point)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, get_args, get_origin
 
@@ -17,6 +18,23 @@ Variables = Annotated[str | None, typer.Option(help="What to compute, like rain,
 Thresholds = Annotated[str | None, typer.Option(help="In mm/h, or mm for totals, like 0.5,2,8.")]
 Members = Annotated[int | None, typer.Option(help="Number of plausible outcomes to draw.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+
+NoGauge = Annotated[bool, typer.Option("--no-gauge", help="At a station, rain is no input.")]
+Grid = Annotated[
+    list[str] | None, typer.Option(metavar="FILES", help="Radar or ERA5 around a station; may repeat.")
+]
+GridModel = Annotated[str | None, typer.Option(help="The model that nowcasts --grid: a name or a folder.")]
+Delay = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=LENGTH", help="A source that runs late, like pwv=45min; may repeat."),
+]
+
+
+def sort_out_grid(files: list[str], grid: list[str] | None) -> tuple[list[str], list[str] | None]:
+    """A shell turns `--grid radar/*.nc` into one grid and many plain arguments. Put those back."""
+    shapes = {re.sub(r"\d", "0", name) for name in grid or ()}
+    own = [name for name in files if re.sub(r"\d", "0", name) not in shapes] or files
+    return own, [*(grid or ()), *(name for name in files if name not in own)] or None
 
 
 def numbers(text: str | None, *, option: str) -> list[float] | None:

@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from rainahead.cli.options import Files, Lead, with_read_options
+from rainahead.cli.options import (
+    Delay,
+    Files,
+    Grid,
+    GridModel,
+    Lead,
+    NoGauge,
+    sort_out_grid,
+    with_read_options,
+)
 from rainahead.data.errors import RainaheadError
 
 
@@ -23,7 +32,10 @@ def command(
     lead: Lead = None,
     history: Annotated[str | None, typer.Option(help="A number of frames, or a length like 8h.")] = None,
     predictors: Annotated[str | None, typer.Option(help="Variables to use, like rain,pwv.")] = None,
-    no_gauge: Annotated[bool, typer.Option("--no-gauge", help="At a station, rain is no input.")] = False,
+    no_gauge: NoGauge = False,
+    grid: Grid = None,
+    grid_model: GridModel = None,
+    delay: Delay = None,
     split: Annotated[str | None, typer.Option(help="time (the default), weeks or paper.")] = None,
     validation_from: Annotated[str | None, typer.Option(help="UTC start of the validation part.")] = None,
     test_from: Annotated[str | None, typer.Option(help="UTC start of the test part.")] = None,
@@ -37,7 +49,11 @@ def command(
     """Train a model, and score it on the held-out end of the data."""
     from rainahead.api.train import train
 
-    named = {
+    files, grid = sort_out_grid(files, grid)
+    named: dict[str, Any] = {
+        "grid": grid,
+        "grid_model": grid_model,
+        "delay": delay or None,
         "minutes": minutes,
         "steps": steps,
         "start_from": start_from,

@@ -6,14 +6,19 @@ from typing import Annotated, Any
 import typer
 
 from rainahead.cli.options import (
+    Delay,
     Every,
     Files,
+    Grid,
+    GridModel,
     Lead,
     Members,
+    NoGauge,
     Seed,
     Thresholds,
     Variables,
     numbers,
+    sort_out_grid,
     with_read_options,
 )
 
@@ -49,7 +54,10 @@ def command(
     training: Annotated[
         list[str] | None, typer.Option(help="Earlier station data, to fit the climatology on.")
     ] = None,
-    no_gauge: Annotated[bool, typer.Option("--no-gauge", help="At a station, rain is no input.")] = False,
+    no_gauge: NoGauge = False,
+    grid: Grid = None,
+    grid_model: GridModel = None,
+    delay: Delay = None,
     **reading: Any,
 ) -> None:
     """Score models or stored forecasts against what came true, beside the baselines."""
@@ -57,6 +65,7 @@ def command(
     from rainahead.hindcast.stored import sort_out_forecasts
     from rainahead.report.tables import as_text
 
+    files, grid = sort_out_grid(files, grid)
     if forecast:
         files, forecast = sort_out_forecasts(files, forecast)
     scores = verify(
@@ -78,6 +87,9 @@ def command(
         reference=reference,
         training=training or None,
         no_gauge=no_gauge,
+        grid=grid,
+        grid_model=grid_model,
+        delay=delay,
         **reading,
     )
     typer.echo(as_text(scores))

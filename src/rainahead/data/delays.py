@@ -83,7 +83,7 @@ def with_newest_held(record: Observations, delays: Delays) -> Observations:
 
 def _pairs(given: str | Sequence[str] | None) -> Iterable[tuple[str, str]]:
     texts = given if isinstance(given, list | tuple) else [] if given is None else [given]
-    for text in (part for text in texts for part in str(text).split(",")):
+    for text in (part for listed in texts for part in str(listed).split(",")):
         name, _, length = text.partition("=")
         if not name.strip() or not length.strip():
             raise RainaheadError(f"Cannot read delay {text!r}. Name the variable too, like pwv=45min.")

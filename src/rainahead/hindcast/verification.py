@@ -120,6 +120,11 @@ class Verification:
             notes.append(
                 f"Rain is the target only, but it is an input of what cannot run without it: {users}."
             )
+        notes += [
+            f"For every model, {name} arrived {length} late."
+            for trial in self.trials
+            for name, length in trial.record.attrs.get("delay", {}).items()
+        ]
         if self.kind == "station" and not all(trial.is_unbroken for trial in self.trials):
             notes.append("No storm scores: they need every issue time (cases=all).")
         return list(dict.fromkeys(notes))

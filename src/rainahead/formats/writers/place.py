@@ -77,6 +77,26 @@ def position_of(grid: xr.Dataset, point: Point) -> tuple[float, float]:
     return x, y
 
 
+def cells_of(
+    grid: xr.Dataset, latitude: np.ndarray, longitude: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row and the column of each place on a grid with a projection, and whether it lies inside."""
+    import pyproj
+
+    x, y = pyproj.Transformer.from_crs(4326, projection_of(grid), always_xy=True).transform(
+        longitude.tolist(), latitude.tolist()
+    )
+    x_edges, y_edges = cell_edges(grid)
+    if is_geographic(grid):
+        x = x_edges[0] + (x - x_edges[0]) % 360
+    rows, columns = np.digitize(y, y_edges) - 1, np.digitize(x, x_edges) - 1
+    return (
+        rows,
+        columns,
+        (rows >= 0) & (rows < grid.sizes["y"]) & (columns >= 0) & (columns < grid.sizes["x"]),
+    )
+
+
 def at_point(forecast: xr.Dataset, point: Point) -> xr.Dataset:
     """The cell that holds the point, as the forecast of one station."""
     x, y = position_of(forecast, point)

@@ -1,0 +1,195 @@
+"""Give a station record what a grid knew at each of its stamps."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.footprint import Footprint, was_fitted_on
+from rainahead.data.geometry import is_geographic
+from rainahead.data.observations import DIMENSIONS, Observations, kind_of, step_of
+from rainahead.data.times import HOUR, format_duration
+from rainahead.data.windows import cases_at
+from rainahead.formats.writers.place import cells_of
+from rainahead.hindcast.joining.crops import Crop, crops_around
+from rainahead.hindcast.joining.feed import PATIENCE, Feed, Nowcaster, is_era5
+from rainahead.hindcast.joining.predictors import field_at_sites, field_names, nowcast_at_sites, nowcast_names
+from rainahead.models.interface import Model
+from rainahead.models.resolve import ModelLike, resolve_model
+
+log = logging.getLogger(__name__)
+_STORM_KMH, _FURTHEST_KM = 80, 300
+_NO_TIME = pd.Timedelta(0)
+
+
+@dataclass(frozen=True)
+class Join:
+    feed: Feed
+    grids: Sequence[Observations]
+    """The finest step first."""
+    model: Model | None
+
+    @classmethod
+    def plan(cls, grids: Sequence[Observations], model: ModelLike | None, *, lead: pd.Timedelta) -> Self:
+        """For training: the nowcast of the rain with the finest step, and every other field."""
+        grids = _checked(grids)
+        fields = dict.fromkeys(str(name) for grid in grids for name in grid.data_vars if name != "rain")
+        nowcaster = resolved = None
+        if (finest := next((grid for grid in grids if "rain" in grid), None)) is not None:
+            resolved = resolve_model(model, finest)
+            nowcaster = Nowcaster.of(model, resolved, finest, lead)
+        elif model is not None:
+            raise RainaheadError("The files of --grid hold no rain to nowcast. Leave out --grid-model.")
+        used = [g for g in grids if set(fields) & set(g.data_vars) or (nowcaster and nowcaster.suits(g))]
+        feed = Feed(nowcaster=nowcaster, fields=tuple(fields), is_research=any(map(is_era5, used)))
+        return cls(feed, grids, resolved)
+
+    @classmethod
+    def again(cls, feed: Feed, grids: Sequence[Observations], model: ModelLike | None) -> Self:
+        """As a model was fed in training. With no grids at all, everything is unknown."""
+        grids = _checked(grids)
+        if grids and (absent := [name for name in feed.fields if all(name not in grid for grid in grids)]):
+            raise RainaheadError(
+                f"This model takes {', '.join(absent)} from a grid, and the files of --grid have none for "
+                "that time. Add those that do, with another --grid."
+            )
+        if not (grids and feed.nowcaster):
+            return cls(feed, grids, None)
+        if (first := next(filter(feed.nowcaster.suits, grids), None)) is None:
+            raise RainaheadError(
+                f"This model takes rain from a grid with a step of about {format_duration(feed.nowcaster.step)}, "
+                "and the files of --grid have none for that time. Give the kind that it was trained with."
+            )
+        return cls(feed, grids, feed.nowcaster.open(model, first))
+
+    @property
+    def fitted_on(self) -> tuple[Footprint, ...]:
+        return self.model.provenance.fitted_on if self.model else ()
+
+    def onto(
+        self,
+        record: Observations,
+        *,
+        at: np.ndarray | None = None,
+        withheld: pd.Timedelta = _NO_TIME,
+        expected: pd.Timedelta = _NO_TIME,
+    ) -> Observations:
+        """The record with the feed's variables, at the issue times `at` or at all of them.
+
+        Frames younger than `withheld` are not used. A grid that is `expected` to be late may be that much older.
+        """
+        times = record["time"].values
+        rows = np.arange(len(times)) if at is None else np.flatnonzero(np.isin(times, at))
+        shape = (len(times), record.sizes["station"])
+        found = {name: np.full(shape, np.nan, np.float32) for name in self.feed.variables}
+        if rows.size and self.grids:
+            places = [_cells_under(record, grid) for grid in self.grids]
+            _check_covered(record, places)
+            for grid, place in zip(self.grids, places, strict=True):
+                served, stamps = _newest_frames(grid, times, rows, withheld, max(withheld, expected))
+                for names, stations, values in (
+                    self._from(grid, place, record, served, stamps) if served.size else ()
+                ):
+                    for name, own in zip(names, values, strict=True):
+                        known = found[name][served[:, None], stations]
+                        found[name][served[:, None], stations] = np.where(np.isnan(known), own, known)
+        return record.assign({name: (DIMENSIONS["station"], values) for name, values in found.items()})
+
+    def _from(
+        self,
+        grid: Observations,
+        place: tuple[np.ndarray, np.ndarray],
+        record: Observations,
+        served: np.ndarray,
+        stamps: np.ndarray,
+    ) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
+        """Names, stations, and their values as (name, served stamp, station)."""
+        for name in (name for name in self.feed.fields if name in grid):
+            for crop in crops_around(grid, *place, km=0):
+                yield field_names(name), crop.stations, field_at_sites(crop, name, stamps)
+        nowcaster = self.feed.nowcaster
+        if not (nowcaster and self.model and nowcaster.suits(grid) and place[0].size):
+            return
+        if reason := self.model.needs.misfit(grid):
+            raise RainaheadError(f"For --grid, --grid-model {self.model.name} {reason}")
+        times, reach = record["time"].values[served], pd.Timedelta(minutes=nowcaster.spans[-1])
+        unseen = self._unseen(self.model, record, times, place[0], reach)
+        for crop in crops_around(grid, *place, km=min(_STORM_KMH * (reach / HOUR), _FURTHEST_KM)):
+            values = _nowcast(crop, self.model, nowcaster, times, stamps, unseen[:, crop.stations])
+            yield nowcast_names(nowcaster.spans), crop.stations, values
+
+    def _unseen(
+        self, model: Model, record: Observations, times: np.ndarray, stations: np.ndarray, reach: pd.Timedelta
+    ) -> np.ndarray:
+        """(time, station): the grid model never learned from the rain that it is to forecast there."""
+        steps = int(np.ceil(reach / step_of(record)))
+        fitted = was_fitted_on(self.fitted_on, record, cases_at(record, times), steps=steps)
+        fitted = fitted.reshape(len(times), -1)
+        if fitted[:, stations].all():
+            raise RainaheadError(
+                f"The grid model {model.name} was fitted on this place and period, so its nowcasts have seen "
+                "what followed. Use data from another time, or train with another --grid-model, like extrapolation."
+            )
+        if share := fitted[:, stations].mean():
+            log.warning("%.0f%% of the cases get no nowcast: %s was fitted on them.", 100 * share, model.name)
+        return ~fitted
+
+
+def has_values(record: Observations, feed: Feed) -> np.ndarray:
+    """(time, station): the nowcast is there, or without one any field."""
+    names = nowcast_names(feed.nowcaster.spans) if feed.nowcaster else feed.variables
+    return np.any([~np.isnan(record.variables[name].values) for name in names], axis=0)
+
+
+def _checked(grids: Sequence[Observations]) -> list[Observations]:
+    for grid in grids:
+        if kind_of(grid) != "grid":
+            raise RainaheadError(
+                "--grid takes radar or ERA5, and was given stations. Give those as the data."
+            )
+        if "crs" not in grid.coords and not is_geographic(grid):
+            raise RainaheadError("The grid of --grid does not say where it lies. Give one with a projection.")
+    return sorted(grids, key=step_of)
+
+
+def _cells_under(record: Observations, grid: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """The stations inside the grid, and their (station, [row, column])."""
+    position = [record[name].values for name in ("latitude", "longitude") if name in record.coords]
+    if len(position) < 2 or np.isnan(position).any(axis=0).all():
+        raise RainaheadError("--grid needs the station's position. Give --latitude and --longitude.")
+    rows, columns, inside = cells_of(grid, *position)
+    return np.flatnonzero(inside), np.stack([rows, columns], axis=1)[inside]
+
+
+def _check_covered(record: Observations, places: list[tuple[np.ndarray, np.ndarray]]) -> None:
+    names = record["station"].values
+    outside = np.delete(names, np.concatenate([stations for stations, _ in places]))
+    listed = ", ".join(map(str, outside[:5])) + " and others" * (len(outside) > 5)
+    if len(outside) == len(names):
+        raise RainaheadError(f"The grid of --grid does not reach {listed}. Check --latitude and --longitude.")
+    if len(outside):
+        log.warning("The grid does not reach %s.", listed)
+
+
+def _newest_frames(
+    grid: Observations, times: np.ndarray, rows: np.ndarray, withheld: pd.Timedelta, late: pd.Timedelta
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows for which a fresh enough frame had arrived, and the stamp of the newest such frame."""
+    stamps = grid["time"].values
+    newest = np.searchsorted(stamps, times[rows] - withheld.to_timedelta64(), side="right") - 1
+    oldest = (step_of(grid) + PATIENCE + late).to_timedelta64()
+    is_served = (newest >= 0) & (times[rows] - stamps[newest] < oldest)
+    return rows[is_served], stamps[newest[is_served]]
+
+
+def _nowcast(
+    crop: Crop, model: Model, nowcaster: Nowcaster, times: np.ndarray, stamps: np.ndarray, unseen: np.ndarray
+) -> np.ndarray:
+    values = np.full((len(nowcast_names(nowcaster.spans)), *unseen.shape), np.nan, np.float32)
+    if (run := unseen.any(axis=1)).any():
+        values[:, run] = nowcast_at_sites(crop, model, stamps[run], (times - stamps)[run], nowcaster.spans)
+    return np.where(unseen, values, np.float32("nan"))
