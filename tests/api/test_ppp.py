@@ -50,6 +50,17 @@ def test_a_backward_pass_keeps_the_start_and_warns(real_data, morning):
 
 
 @needs_rtklib
+def test_ocean_loading_is_applied_or_missed_aloud(real_data, morning, tmp_path):
+    rows = "\n".join(["  .05000" * 11] * 3 + ["    10.0" * 11] * 3)
+    tables = []
+    for site in ("ESBC00DNK", "ONSA"):
+        (tmp_path / "a.blq").write_text(f"$$ Ocean loading displacement\n  {site}\n$$\n{rows}\n")
+        tables.append(rainahead.ppp(morning / "a.crx.gz", products=[real_data / "ppp", tmp_path]))
+    assert ["BLQ" in table.attrs["notes"] for table in tables] == [False, True]
+    assert (tables[0]["ztd_mm"] - tables[1]["ztd_mm"]).abs().max() > 1
+
+
+@needs_rtklib
 @pytest.mark.parametrize(
     ("files", "message"),
     [

@@ -74,6 +74,8 @@ def solve(
             with blaming(station):
                 table, own = _run(program, folder, number, settings, options)
             own += _about_antenna(antenna, antennas)
+            if "blq" in kinds and not re.search(rf"(?im)^  {station}\b", _joined(folder, "blq")):
+                own.append("It is not in the BLQ file, so ocean tide loading goes uncorrected.")
             notes += [f"{station}: {note}" for note in own]
             tables.append(table.assign(station=station))
     return pd.concat(tables, ignore_index=True), notes
@@ -97,6 +99,10 @@ def _lay_out(files: Sequence[str], products: Sequence[str], folder: Path) -> dic
             station = short_names([marker])[marker]
             antennas[station] |= {line[20:40].strip() for line in header_values(head, "ANT # / TYPE")[:1]}
             prefix = f"receiver{list(antennas).index(station)}"
+            # RTKLIB finds a station's ocean loading by its exact name, so both files get the short one.
+            content = re.sub(rb"(?m)^.{60}(?=MARKER NAME)", f"{station:60}".encode(), content, count=1)
+        elif kind == "blq":
+            content = re.sub(rb"(?m)^(  \w{4})00[A-Za-z]{3}\b", rb"\1", content)
         if kind:
             (folder / f"{prefix}-{number:05}.{kind}").write_bytes(content)
     if not antennas:
