@@ -71,7 +71,7 @@ class Ladder:
         events, folds = sample.events(quantity), time_folds(sample.times, boosting.folds)
         steps = Steps(
             quantity=quantity,
-            features=features,
+            features=tuple(features),
             leads=sample.leads.tolist(),
             usual=_usual(events, sample.weights),
         )

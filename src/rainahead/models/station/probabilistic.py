@@ -91,7 +91,8 @@ class ProbabilisticModel(Model):
         if len(best) > 1:  # the cuts of the two differ, but no peak is below the mean rate of the total
             spans = main_and_later.take(np.searchsorted(main_and_later, minutes - 1e-3), mode="clip")
             best["peak"] = np.maximum(best["peak"], np.maximum.accumulate(best["total"] * 60 / spans, axis=1))
-        arrays, notes = {}, list(self.notes(prepared))
+        arrays: dict[str, np.ndarray] = {}
+        notes = list(self.notes(prepared))
         for quantity in given:
             curve = Distribution(curves[quantity].levels, curves[quantity].odds[:, leads])
             arrays |= _read_off(curve, best[quantity][:, leads], quantity, request)
@@ -121,7 +122,7 @@ class ProbabilisticModel(Model):
             totals = odds if quantity == "total" else None
             at_leads = interpolate(odds, known[rows], minutes, axis=1)
             nearest = np.clip(minutes, known[0], known[-1])
-            for n in np.flatnonzero(np.abs(nearest - minutes) > 1e-3) if quantity == "total" else ():
+            for n in np.flatnonzero(np.abs(nearest - minutes) > 1e-3).tolist() if quantity == "total" else ():
                 # Just outside the learned leads, rain is taken to fall evenly.
                 curve = Distribution.of(quantity, at_leads[:, n])
                 at_leads[:, n] = curve.odds_of(LEVELS[quantity] * nearest[n] / minutes[n])

@@ -70,13 +70,13 @@ class PWVThreshold(FrequencyModel):
         return cls.count(sample, needs, signs, settings.targets)
 
 
-def _best_limits(strengths: np.ndarray, rained: np.ndarray) -> list[float]:
+def _best_limits(strengths: np.ndarray, rained: np.ndarray) -> tuple[float, float, float]:
     """The limits for which a warning on all three signs has the best CSI."""
     candidates = np.quantile(strengths, _SHARES_BELOW, axis=0).T
     shown = [values >= limits[:, None] for values, limits in zip(strengths.T, candidates, strict=True)]
 
     def csi(choice: tuple[int, ...]) -> float:
         warned = shown[0][choice[0]] & shown[1][choice[1]] & shown[2][choice[2]]
-        return np.count_nonzero(warned & rained) / max(np.count_nonzero(warned | rained), 1)
+        return int(np.count_nonzero(warned & rained)) / max(int(np.count_nonzero(warned | rained)), 1)
 
-    return candidates[range(3), max(product(range(len(_SHARES_BELOW)), repeat=3), key=csi)].tolist()
+    return tuple(candidates[range(3), max(product(range(len(_SHARES_BELOW)), repeat=3), key=csi)].tolist())
