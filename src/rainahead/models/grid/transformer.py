@@ -65,7 +65,7 @@ class Block(nn.Module):
 
 class SpaceTimeTransformer(Network):
     def __init__(self, shape: Shape) -> None:
-        super().__init__(shape, head_kernel=3)
+        super().__init__(shape, head_kernel=3, head_gain=0.1)
         channels, frames = shape.channels, shape.history + shape.steps
         self.embed = convolution(shape.inputs * shape.patch**2, channels, shape.kernel)
         favour_rain(self.embed, shape)
@@ -105,6 +105,7 @@ class TransformerSettings(RegressionSettings):
 class Transformer(NetworkModel):
     name = "transformer"
     settings_type = TransformerSettings
+    radar_patch = 8  # attention over an hour of radar frames is costly
 
     @staticmethod
     def build(shape: Shape) -> Network:

@@ -166,12 +166,12 @@ def test_fine_tuning_starts_from_the_parent_and_keeps_its_form(tmp_path):
 
 
 def test_the_papers_settings_run_end_to_end(tmp_path):
-    rain = drifting_rain(pd.Timedelta("15D") // pd.Timedelta("1h"), (9, 12))
+    rain = drifting_rain(pd.Timedelta("12D") // pd.Timedelta("1h"), (9, 12))
     others = {"wind_u": 5 - rain, "wind_v": rain - 2, "temperature": 290 - rain, "pressure": 1e5 - 90 * rain}
     record = grid_of(rain, step="1h", cloud_cover=np.tanh(rain), **others)
     config = Path(__file__).parents[4] / "examples" / "conus.toml"
-    model = rainahead.train(record, config=config, output=tmp_path, epochs=2)
-    assert len(model.needs.variables) == 6 and len(model.provenance.curves) == 3
+    model = rainahead.train(record, config=config, output=tmp_path)
+    assert len(model.needs.variables) == 6 and len(model.provenance.curves) == 1 + 30
     assert model.provenance.scores and "Optimistic" in model.provenance.notes[0]
     assert list(rainahead.forecast(record, tmp_path)) == ["rain"]
 

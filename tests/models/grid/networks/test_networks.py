@@ -31,7 +31,7 @@ def test_outputs_and_gradients_match_the_plain_version(kind, is_half, tolerance)
     with torch.autocast("cpu", torch.bfloat16, enabled=is_half):
         predicted = ours(frames)
     expected = plain(frames)
-    (predicted.square().sum() + expected.square().sum()).backward()
+    ((predicted - 1).square().sum() + (expected - 1).square().sum()).backward()
     gradients = [(ours.get_parameter(name).grad, weights.grad) for name, weights in plain.named_parameters()]
     for got, wanted in [(predicted, expected), *gradients]:
         assert (got - wanted).norm() < tolerance * wanted.norm()

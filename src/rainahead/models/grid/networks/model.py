@@ -45,6 +45,7 @@ _WET_MMH, _LEAST_WET_CELLS = 0.1, 200
 
 class NetworkModel(Model):
     settings_type: ClassVar[type[NetworkSettings]] = RegressionSettings
+    radar_patch: ClassVar[int] = 4
     calibration_cells: ClassVar[int] = 2**20
 
     def __init__(self, needs: Needs, scaling: Mapping[str, Scale], shape: Shape, *, seed: int = 0) -> None:
@@ -77,7 +78,7 @@ class NetworkModel(Model):
             inputs=len(scaling) + 1,
             history=needs.frames(step),
             steps=math.ceil(lead / step),
-            patch=settings.patch or (2 if step >= HOUR else 4),
+            patch=settings.patch or (2 if step >= HOUR else cls.radar_patch),
             **settings.model_dump(include={"channels", "layers", "kernel", "skip"}),
         )
         return cls(needs, scaling, shape, seed=settings.seed)

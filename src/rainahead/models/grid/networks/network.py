@@ -64,13 +64,14 @@ def channels_last(images: Tensor) -> Tensor:
 class Network(nn.Module, ABC):
     """From encoded frames to scaled rain, on a grid of any size."""
 
-    def __init__(self, shape: Shape, *, head_kernel: int = 1) -> None:
+    def __init__(self, shape: Shape, *, head_kernel: int = 1, head_gain: float = 1) -> None:
         super().__init__()
         self.shape = shape
         self.head = convolution(shape.channels, (1 + shape.skip) * shape.patch**2, head_kernel)
-        if shape.skip:  # start close to persistence
-            self.head.weight.data *= 0.1
-            nn.init.zeros_(self.head.get_parameter("bias"))
+        # The cells of a patch start alike; otherwise a chequered pattern outlasts a short training.
+        by_cell = self.head.weight.data.unflatten(0, (-1, shape.patch**2))
+        by_cell.copy_(by_cell[:, :1] * (0.1 if shape.skip else head_gain))
+        nn.init.zeros_(self.head.get_parameter("bias"))
 
     @property
     @abstractmethod

@@ -28,7 +28,7 @@ class NetworkSettings(NeuralSettings):
     layers: int = Field(default=2, ge=1, le=32)
     kernel: int = Field(default=3, ge=1, le=15)
     patch: int | None = Field(default=None, ge=1, le=16)
-    """Cells a side that the network treats as one. By default 2 for hourly data and 4 for faster."""
+    """Cells a side that the network treats as one. By default 2 for hourly data, more for faster."""
     skip: bool = False
     """Predict the change from the latest frame rather than the rain itself."""
     calibrate: bool = True
