@@ -143,7 +143,7 @@ class Extras:
             for label in (label for label in feeds if _from_grid(models[label]) - set(record.data_vars)):
                 kind = "ERA5" if (own := feeds[label]) and own.is_research else "radar"
                 raise RainaheadError(
-                    f"Model {label} was trained with a grid, and needs it here too. Give the {kind} with --grid."
+                    f"Model {label} was trained with a grid, and needs it. Give the {kind} with --grid."
                 )
             return None
         if not (distinct := set(filter(None, feeds.values()))):
@@ -153,7 +153,8 @@ class Extras:
             )
         if len(distinct) > 1:
             raise RainaheadError(
-                f"{' and '.join(feeds)} were trained with different grids, grid models or leads. Verify them apart."
+                f"{' and '.join(feeds)} were trained with different grids, grid models or leads. "
+                "Verify them apart."
             )
         return distinct.pop()
 
@@ -201,5 +202,5 @@ def _check_overlap(records: Sequence[Observations], feed: Feed) -> None:
 
 def _no_overlap() -> RainaheadError:
     return RainaheadError(
-        "The files of --grid show nothing at the station's place and times. Check their period and --timezone."
+        "The files of --grid show nothing at the station's times. Check their period and --timezone."
     )

@@ -45,7 +45,7 @@ class Crop:
 
 
 def crops_around(grid: Observations, stations: np.ndarray, cells: np.ndarray, *, km: float) -> list[Crop]:
-    """Each site lies `km` inside its crop, where the grid reaches so far. Sites share one if that is less work."""
+    """Each reaches `km` beyond its sites, as far as the grid does. Sites share one if that is less work."""
     cell_km = np.nan_to_num(cell_size_km(grid), nan=WIDE_KM)
     near = np.maximum(np.round(NEAR_KM / cell_km), 1).astype(int)
     wide = np.maximum(np.round(WIDE_KM / cell_km), near + 1).astype(int)

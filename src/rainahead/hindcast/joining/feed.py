@@ -92,7 +92,7 @@ class Feed(Options):
     @property
     def history(self) -> pd.Timedelta:
         """How far before an issue time frames may be needed."""
-        of_fields = 3 * TENDENCY_SPAN * bool(self.fields)
+        of_fields = 3 * TENDENCY_SPAN if self.fields else pd.Timedelta(0)
         of_rain = (
             _OTHER_STEPS * (self.nowcaster.history + self.nowcaster.step) if self.nowcaster else of_fields
         )

@@ -61,7 +61,7 @@ class Join:
             return cls(feed, grids, None)
         if (first := next(filter(feed.nowcaster.suits, grids), None)) is None:
             raise RainaheadError(
-                f"This model takes rain from a grid with a step of about {format_duration(feed.nowcaster.step)}, "
+                f"This model takes rain from a grid with a step near {format_duration(feed.nowcaster.step)}, "
                 "and the files of --grid have none for that time. Give the kind that it was trained with."
             )
         return cls(feed, grids, feed.nowcaster.open(model, first))
@@ -80,7 +80,7 @@ class Join:
     ) -> Observations:
         """The record with the feed's variables, at the issue times `at` or at all of them.
 
-        Frames younger than `withheld` are not used. A grid that is `expected` to be late may be that much older.
+        Frames younger than `withheld` are not used. Those `expected` to be late may be that much older.
         """
         times = record["time"].values
         rows = np.arange(len(times)) if at is None else np.flatnonzero(np.isin(times, at))
@@ -132,7 +132,7 @@ class Join:
         if fitted[:, stations].all():
             raise RainaheadError(
                 f"The grid model {model.name} was fitted on this place and period, so its nowcasts have seen "
-                "what followed. Use data from another time, or train with another --grid-model, like extrapolation."
+                "what followed. Use data from another time, or train with --grid-model extrapolation."
             )
         if share := fitted[:, stations].mean():
             log.warning("%.0f%% of the cases get no nowcast: %s was fitted on them.", 100 * share, model.name)

@@ -49,7 +49,7 @@ def nowcast_at_sites(
 
 
 def field_at_sites(crop: Crop, field: str, stamps: np.ndarray) -> np.ndarray:
-    """(name, issue time, station): the value, its change in three hours, and its excess over the surroundings."""
+    """(name, issue time, station): the value, its change in three hours, and its excess over the area."""
     history = max(round(TENDENCY_SPAN / step_of(crop.grid)), 1) + 1
     needs = Needs(kind="grid", variables=(field,), history=history, least_history=1)
     found = np.empty((3, len(stamps), len(crop.stations)), np.float32)
