@@ -130,10 +130,13 @@ def is_era5(grid: Observations) -> bool:
 
 
 def _is_built_in(model: Model, grid: Observations) -> bool:
+    if not model.is_learned:
+        return True
     try:
-        return not model.is_learned or _checksum(model) == _checksum(resolve_model(model.name, grid))
+        shipped = resolve_model(model.name, grid)
     except RainaheadError:  # no weights of this kind are shipped
         return False
+    return model is shipped or _checksum(model) == _checksum(shipped)
 
 
 def _checksum(model: Model) -> str:
