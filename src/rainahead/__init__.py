@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rainahead.api.train import train
     from rainahead.api.verify import verify
     from rainahead.api.write import write
+    from rainahead.live.serve import serve
+    from rainahead.live.watch import watch
 
 __all__ = [
     "RainaheadError",
@@ -30,8 +32,10 @@ __all__ = [
     "ppp",
     "prepare",
     "read",
+    "serve",
     "train",
     "verify",
+    "watch",
     "write",
 ]
 
@@ -39,7 +43,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Verbs load on first use, so that importing the package loads no heavy library.
     if name in __all__:
-        return getattr(import_module(f"rainahead.api.{name}"), name)
+        layer = "live" if name in ("watch", "serve") else "api"
+        return getattr(import_module(f"rainahead.{layer}.{name}"), name)
     if name == "__version__":
         return import_module("importlib.metadata").version("rainahead")
     raise AttributeError(f"module 'rainahead' has no attribute {name!r}")

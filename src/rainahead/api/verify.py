@@ -54,6 +54,7 @@ def verify(
     delay: DelayLike | None = None,
     forecast: Forecasts | None = None,
     diagrams: bool = False,
+    rules: PathLike | None = None,
     output: PathLike | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
@@ -68,6 +69,9 @@ def verify(
     diagrams as rows. `output` is a folder for scores.csv and report.html. The counts of cases and any
     caveats are in the table's `attrs`. `grid`, `grid_model` and `delay` are as in `train`; a delay that
     a model was trained with applies to all unless `delay` names that variable.
+
+    `rules` is a watch file. Its alerts are then tested instead, at every stamp: each row has a rule's hits,
+    misses, false alarms and minutes of warning with one model, and `output` gets alerts.csv.
     """
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
     if output is not None:
@@ -80,6 +84,18 @@ def verify(
         if not is_station:
             raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
         records = [record.assign_attrs({BORROWED_RAIN: 1}) for record in records]
+    if rules is not None:
+        from rainahead.api.backtest import backtest
+
+        if any(
+            option is not None for option in (every, variables, thresholds, cases, at, forecast, reference)
+        ):
+            raise RainaheadError(
+                "Rules are tested at every stamp, on their own thresholds. Leave out every, variables, "
+                "thresholds, cases, at, forecast and reference."
+            )
+        given = {"lead": lead, "members": members, "seed": seed or None}
+        return backtest(records, rules, models, extras=extras, output=output, **given)
     result = compare(
         records,
         models,

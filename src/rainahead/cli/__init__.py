@@ -9,7 +9,19 @@ import typer
 
 from rainahead.data.errors import RainaheadError
 
-COMMANDS = ("demo", "inspect", "fetch", "prepare", "explore", "train", "forecast", "verify", "ppp")
+COMMANDS = (
+    "demo",
+    "inspect",
+    "fetch",
+    "prepare",
+    "explore",
+    "train",
+    "forecast",
+    "verify",
+    "ppp",
+    "watch",
+    "serve",
+)
 
 
 class _ToStderr(logging.Handler):

@@ -58,6 +58,7 @@ def command(
     grid: Grid = None,
     grid_model: GridModel = None,
     delay: Delay = None,
+    rules: Annotated[Path | None, typer.Option(help="A watch file, whose alerts are tested instead.")] = None,
     **reading: Any,
 ) -> None:
     """Score models or stored forecasts against what came true, beside the baselines."""
@@ -90,8 +91,12 @@ def command(
         grid=grid,
         grid_model=grid_model,
         delay=delay,
+        rules=rules,
         **reading,
     )
+    if rules is not None:
+        typer.echo(scores.to_string(index=False, na_rep="n/a", float_format="{:.0f}".format))
+        return
     typer.echo(as_text(scores))
     if output is not None:
         typer.echo(f"Report: {output / 'report.html'}")

@@ -22,7 +22,7 @@ _RAIN_COLOURS = [
 ]
 _CHANCE_COLOURS = ["#f3e8f7", "#e2cbee", "#cba6e0", "#ae7ecf", "#8f55b8", "#6b2f9a", "#40106b"]
 _RATES = (0.1, 0.5, 1, 2, 4, 8, 16, 32, 64)
-_SCALES = {
+SCALES = {
     "rain": (_RATES, _RAIN_COLOURS, "rain (mm/h)"),
     "peak": (_RATES, _RAIN_COLOURS, "peak rate (mm/h)"),
     "total": ((0.1, 0.5, 1, 2, 5, 10, 20, 50, 100), _RAIN_COLOURS, "total (mm)"),
@@ -42,7 +42,7 @@ def draw_rain(axes: "Axes", field: xr.DataArray, *, quantity: str = "rain") -> A
     """
     from matplotlib.colors import BoundaryNorm, ListedColormap
 
-    levels, colours, _ = _SCALES[quantity]
+    levels, colours, _ = SCALES[quantity]
     # A value at a level belongs to the class above it, also after rounding to float32.
     bounds = np.array(levels) * (1 - 1e-6)
     style: dict[str, Any] = {
@@ -80,7 +80,7 @@ def add_scale(
     mappable: Any, axes: "Axes | Sequence[Axes]", *, quantity: str = "rain", **layout: Any
 ) -> "Colorbar":
     """The labelled colour bar of `draw_rain`, beside `axes`. `layout` goes to matplotlib's colorbar."""
-    levels, _, label = _SCALES[quantity]
+    levels, _, label = SCALES[quantity]
     is_chance = quantity == "probability"
     bar = mappable.figure.colorbar(
         mappable, ax=axes, extendrect=is_chance, extendfrac="auto", label=f"{label}; grey: unknown", **layout

@@ -73,17 +73,17 @@ def _map(moment: Forecast, quantity: str) -> str:
     parts = []
     if best is not None and (wet := int(np.count_nonzero(reaches(values, WET)))):
         row, column = map(int, np.unravel_index(np.nanargmax(values), values.shape))
-        share = _percent(wet / known, exact=True)
+        share = format_percent(wet / known, exact=True)
         parts.append(
             f"{_noun(best)} of {WET:g} {unit} or more on {share} of the forecast area, "
-            f"up to {_amount(values[row, column])} {unit} {_whereabouts(moment, row, column)}"
+            f"up to {format_amount(values[row, column])} {unit} {_whereabouts(moment, row, column)}"
         )
     elif best is not None:
         parts.append(f"{_noun(best)} stays under {WET:g} {unit} in the forecast area")
     if chances:
         parts.append(f"highest chance of at least {_chances(chances, unit)}")
     if known < values.size:
-        parts.append(f"no forecast for {_percent(1 - known / values.size, exact=True)} of the grid")
+        parts.append(f"no forecast for {format_percent(1 - known / values.size, exact=True)} of the grid")
     return "; ".join(parts)
 
 
@@ -123,7 +123,7 @@ def _course(station: Forecast) -> Iterator[str]:
             start, end = times[leads[0]] - interval, times[leads[-1]]
             spell = f"{state} from {_clock(station, start)} to {_clock(station, end)}"
             if state == "rain":
-                spell += f", up to {_amount(best.values[leads].max())} mm/h"
+                spell += f", up to {format_amount(best.values[leads].max())} mm/h"
             spells.append(spell)
         yield f"{'Most likely' if chances else 'Outlook'}: {'; '.join(spells)}"
     if chances:
@@ -138,9 +138,9 @@ def _outlook(station: Forecast, quantity: str) -> Iterator[str]:
         best, chances = best_of(moment, quantity), chances_of(moment, quantity)
         parts = []
         if best is not None and best.notnull():
-            parts.append(f"{_noun(best)} {_amount(float(best))} {unit}")
+            parts.append(f"{_noun(best)} {format_amount(float(best))} {unit}")
             if quantity in moment and (mean := moment.get(f"{quantity}_mean")) is not None and mean.notnull():
-                parts[0] += f" (expected value {_amount(float(mean))})"
+                parts[0] += f" (expected value {format_amount(float(mean))})"
         if any(chance.notnull() for chance in chances.values()):
             subject = "" if parts else f"a {_NOUNS[quantity]} of "
             parts.append(f"chance of {subject}at least {_chances(chances, unit)}")
@@ -172,10 +172,10 @@ def _noun(best: xr.DataArray) -> str:
 
 def _chances(chances: dict[float, xr.DataArray], unit: str) -> str:
     highest = {limit: np.fmax.reduce(chance.values, axis=None) for limit, chance in chances.items()}
-    return ", ".join(f"{limit:g} {unit}: {_percent(chance)}" for limit, chance in highest.items())
+    return ", ".join(f"{limit:g} {unit}: {format_percent(chance)}" for limit, chance in highest.items())
 
 
-def _percent(share: float, *, exact: bool = False) -> str:
+def format_percent(share: float, *, exact: bool = False) -> str:
     """Rounding never makes a certainty, and no chance is printed as one."""
     if np.isnan(share):
         return "unknown"
@@ -184,7 +184,7 @@ def _percent(share: float, *, exact: bool = False) -> str:
     return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
 
 
-def _amount(value: float) -> str:
+def format_amount(value: float) -> str:
     if 0 < value < WET / 2:
         return f"under {WET:g}"
     return f"{value:.0f}" if value >= 10 or value == 0 else f"{value:.1f}"

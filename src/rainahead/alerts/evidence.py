@@ -1,0 +1,90 @@
+"""What one forecast says about one rule. Rain that was not seen can neither raise nor clear an alert."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rainahead.alerts.rule import Rule
+from rainahead.data.times import HOUR
+from rainahead.scores.events import reaches
+
+# With less of its place in view, a rule may still fire, but its silence means nothing.
+LEAST_SEEN = 0.8
+SPREAD = (0.1, 0.9)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    probability: float = 0.0
+    """A lower bound, where something was not seen."""
+    seen: float = 0.0
+    """The share of the place, and of the window's past, for which the rain is known."""
+    onset_steps: int | None = None
+    """How far ahead the chance first reaches the rule's; 0 if the amount has fallen already."""
+    fallen_mm: float | None = None
+    amounts: tuple[float, float] = (0.0, 0.0)
+    """The range that holds 80% of the members, fallen rain included."""
+    is_deterministic: bool = False
+    """The probability is then a plain yes or no."""
+
+    def fires(self, rule: Rule) -> bool:
+        return bool(reaches(np.float32(self.probability), rule.probability))  # type: ignore[arg-type]
+
+    def tells(self, rule: Rule) -> bool:
+        return self.seen >= LEAST_SEEN or self.fires(rule)
+
+
+def window_steps(rule: Rule, step: pd.Timedelta) -> int:
+    return 0 if rule.window is None else rule.window // step
+
+
+def weigh(
+    rule: Rule, past: np.ndarray, rates: np.ndarray, step: pd.Timedelta, *, chances: np.ndarray | None = None
+) -> Evidence:
+    """`past` is (window_steps, cell) up to the issue time and `rates` (member, step, cell), in mm/h.
+
+    `chances` are a model's own, for each step, and replace those counted from the members.
+    """
+    known = ~np.isnan(rates).any(axis=(0, 1))
+    seen = float((known * (~np.isnan(past)).mean(axis=0)).mean() if len(past) else known.mean())
+    amounts = _highest_so_far(rule, past, rates, np.float32(step / HOUR))
+    by_step = reaches(amounts, rule.threshold).mean(axis=0)
+    if chances is not None:
+        by_step[1:] = np.nan_to_num(chances)
+    reached = np.flatnonzero(reaches(by_step, rule.probability))
+    low, high = np.quantile(amounts[:, -1], SPREAD)
+    return Evidence(
+        probability=round(float(by_step.max()), 6),
+        seen=seen,
+        onset_steps=int(reached[0]) if reached.size else None,
+        fallen_mm=float(amounts[0, 0]) if len(past) else None,
+        amounts=(float(low), float(high)),
+        is_deterministic=len(rates) == 1 and chances is None,
+    )
+
+
+def _highest_so_far(rule: Rule, past: np.ndarray, rates: np.ndarray, hours: np.float32) -> np.ndarray:
+    """(member, 1 + step): the most that the rule's quantity has come to, from the issue time on."""
+    past, rates = (_over_area(rule, values) for values in (past, rates))
+    if rule.quantity == "total":
+        # Each window is the forecast so far, plus the part of the past that it still holds.
+        window, steps = len(past), rates.shape[1]
+        sums = np.zeros((len(rates), steps + 1, rates.shape[2]), np.float32)
+        np.cumsum(rates, axis=1, out=sums[:, 1:])
+        if window:
+            sums[:, window:] = sums[:, window:] - sums[:, : max(steps + 1 - window, 0)]
+            sums[:, :window] += np.cumsum(past[::-1], axis=0)[::-1][: steps + 1]
+        amounts = sums.max(axis=2) * hours
+    else:
+        amounts = np.pad(rates.max(axis=2), ((0, 0), (1, 0)))
+    return np.maximum.accumulate(amounts, axis=1)
+
+
+def _over_area(rule: Rule, values: np.ndarray) -> np.ndarray:
+    """Without NaN. A mean is that of the cells in view."""
+    filled = np.fmax(values, np.float32(0))
+    if rule.over != "mean":
+        return filled
+    count = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True), 1)
+    return (filled.sum(axis=-1, keepdims=True) / count).astype(np.float32)

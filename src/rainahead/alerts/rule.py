@@ -1,0 +1,104 @@
+"""What a user wants to be warned of."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from rainahead.data.options import Options
+from rainahead.data.times import format_duration, parse_duration
+from rainahead.formats.writers.place import parse_point
+
+LONGEST_WINDOW = pd.Timedelta(days=3)
+
+
+def _span(value: Any, about: ValidationInfo) -> pd.Timedelta:
+    return parse_duration(value, name=str(about.field_name))
+
+
+def _one_line(value: Any) -> str:
+    """A name goes into XML, mail headers and logs."""
+    return " ".join("".join(sign if sign.isprintable() else " " for sign in str(value)).split())
+
+
+def any_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Span = Annotated[Any, BeforeValidator(_span)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=100), BeforeValidator(_one_line)]
+Severity = Annotated[Literal["extreme", "severe", "moderate", "minor"], BeforeValidator(any_case)]
+
+
+class Rule(Options):
+    name: Name
+    source: Name | None = None
+    point: Annotated[tuple[float, float], BeforeValidator(lambda point: parse_point(point))] | None = None
+    cell: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    """Row and column from the north-west corner, for a grid that does not say where it lies."""
+    area: Path | None = None
+    station: Name | None = None
+    over: Annotated[Literal["mean", "any"], BeforeValidator(any_case)] | None = None
+    total_mm: float | None = Field(None, gt=0)
+    peak_mmh: float | None = Field(None, gt=0)
+    window: Span = None
+    probability: float = 0.4
+    clear_after: Span = pd.Timedelta(minutes=30)
+    severity: Severity | None = None
+
+    @field_validator("probability", mode="before")
+    @classmethod
+    def _from_percent(cls, value: Any) -> Any:
+        is_percent = isinstance(value, str) and value.strip().endswith("%")
+        return float(value.strip()[:-1]) / 100 if is_percent else value
+
+    @field_validator("probability")
+    @classmethod
+    def _is_a_chance(cls, value: float) -> float:
+        if not 0 < value <= 1:
+            raise ValueError("give a chance above 0 and up to 1, like 0.4")
+        return value
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.total_mm is None) == (self.peak_mmh is None):
+            raise ValueError("Give one of total_mm and peak_mmh")
+        places = [name for name in ("point", "cell", "area", "station") if getattr(self, name) is not None]
+        if len(places) > 1:
+            raise ValueError(f"Give one place, not {' and '.join(places)}")
+        if self.area and not self.over:
+            raise ValueError('An area needs over = "mean" (its average rain) or "any" (its wettest cell)')
+        if self.over and places not in ([], ["area"]):
+            raise ValueError(f"over concerns an area. Leave it out for a {places[0]}")
+        if self.window is not None and self.peak_mmh:
+            raise ValueError("A window adds up rain, so it goes with total_mm, not peak_mmh")
+        if self.window is not None and self.window > LONGEST_WINDOW:
+            raise ValueError(f"The longest window is {format_duration(LONGEST_WINDOW)}")
+        return self
+
+    @property
+    def quantity(self) -> str:
+        return "peak" if self.total_mm is None else "total"
+
+    @property
+    def threshold(self) -> float:
+        return self.total_mm or self.peak_mmh or 0.0
+
+    @property
+    def unit(self) -> str:
+        return "mm/h" if self.total_mm is None else "mm"
+
+    def describe(self) -> str:
+        """Like `10 mm in 3h on average`."""
+        span = "" if self.window is None else f" in {format_duration(self.window)}"
+        where = {"mean": " on average", "any": " at one spot", None: ""}[self.over]
+        return f"{self.threshold:g} {self.unit}{span}{where}"

@@ -1,0 +1,126 @@
+"""A rule tied to its cells or its station, and read off forecasts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from rainahead.alerts.areas import Polygon, cells_in, on_grid, read_area
+from rainahead.alerts.evidence import Evidence, weigh, window_steps
+from rainahead.alerts.rule import Rule
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.data.times import HOUR, format_duration
+from rainahead.formats.writers.place import continuous_x, position_of
+
+Arrays = Mapping[str, np.ndarray]
+"""One issue time of a forecast with every step: its variables, which end in the cells, and thresholds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    rule: Rule
+    cells: np.ndarray | slice
+    """Positions in the flattened grid, or along `station`."""
+    is_grid: bool
+    position: tuple[float, float] | None = None
+    """Latitude and longitude."""
+    polygons: Sequence[Polygon] = field(default=())
+
+    def pick(self, values: np.ndarray) -> np.ndarray:
+        """The rule's cells as the last axis."""
+        return (values.reshape(*values.shape[:-2], -1) if self.is_grid else values)[..., self.cells]
+
+    def observed(self, record: Observations, issued: pd.Timestamp, offsets: np.ndarray) -> np.ndarray:
+        """(offset, cell): the rain so many steps from the issue time, and NaN where a stamp is absent."""
+        width = (
+            self.pick(np.broadcast_to(False, (*record["y"].shape, *record["x"].shape))).size
+            if self.is_grid
+            else 1
+        )
+        found = np.full((len(offsets), width), np.nan, np.float32)
+        if offsets.size and "rain" in record:
+            times = record.variables["time"].values
+            wanted = issued.to_datetime64() + offsets * step_of(record).to_timedelta64()
+            rows = np.minimum(np.searchsorted(times, wanted), len(times) - 1)
+            is_true_peak = self.rule.quantity == "peak" and "rain_peak" in record
+            if (exists := times[rows] == wanted).any():
+                run = record.variables["rain_peak" if is_true_peak else "rain"][rows[0] : rows[-1] + 1].values
+                found[exists] = self.pick(run)[rows[exists] - rows[0]]
+        return found
+
+    def past(self, record: Observations, issued: pd.Timestamp) -> np.ndarray:
+        return self.observed(record, issued, np.arange(1 - window_steps(self.rule, step_of(record)), 1))
+
+    def evidence(self, arrays: Arrays, past: np.ndarray, step: pd.Timedelta) -> Evidence:
+        quantity = "rain" if self.is_grid else self.rule.quantity
+        if (members := arrays.get(f"{quantity}_members")) is None:
+            if quantity not in arrays:
+                raise RainaheadError(
+                    f"Alert {self.rule.name}: the model gives no {quantity}. "
+                    "Use total_mm, or train a model that does."
+                )
+            members = arrays[quantity][None]
+        rates, chances = self.pick(members), None
+        if quantity == "total":
+            rates = np.diff(rates, axis=1, prepend=np.float32(0)) * np.float32(HOUR / step)
+        if not (self.is_grid or len(past)) and f"{quantity}_probability" in arrays:
+            own = np.abs(arrays[f"{quantity}_threshold"] - self.rule.threshold).argmin()
+            chances = self.pick(arrays[f"{quantity}_probability"][own])[:, 0]
+        return weigh(self.rule, past, rates, step, chances=chances)
+
+
+def locate(rule: Rule, record: Observations) -> Target:
+    """Refuses a rule that this record can never decide."""
+    target = _on_grid(rule, record) if kind_of(record) == "grid" else _at_station(rule, record)
+    step = step_of(record)
+    if rule.quantity == "total" and interval_of(record) != step:
+        raise RainaheadError(
+            f"Each value covers {format_duration(interval_of(record))} but they are {format_duration(step)} "
+            "apart, so totals are unknown. Use peak_mmh, or give data without holes."
+        )
+    if rule.window is not None and "rain" not in record:
+        raise RainaheadError("A window counts fallen rain, and the station has no gauge. Leave it out.")
+    if rule.window is not None and rule.window % step:
+        raise RainaheadError(f"The window must be a multiple of the data's step of {format_duration(step)}.")
+    return target
+
+
+def cell_at(grid: Observations, point: Sequence[float]) -> tuple[int, int]:
+    x, y = position_of(grid, point)
+    return int(np.abs(grid["y"].values - y).argmin()), int(np.abs(continuous_x(grid) - x).argmin())
+
+
+def station_number(record: Observations, name: str) -> int:
+    names = [str(own) for own in record["station"].values]
+    for spelled in (names, [own.casefold() for own in names]):
+        if (wanted := name if spelled is names else name.casefold()) in spelled:
+            return spelled.index(wanted)
+    raise RainaheadError(f"There is no station {name!r}. The data holds: {', '.join(names[:20])}.")
+
+
+def _on_grid(rule: Rule, grid: Observations) -> Target:
+    rows, columns = grid.sizes["y"], grid.sizes["x"]
+    if rule.station:
+        raise RainaheadError("A grid has no stations. Give a point, or add the station's files as a source.")
+    if rule.area:
+        polygons = read_area(rule.area)
+        return Target(rule, cells_in(on_grid(polygons, grid), grid), True, polygons=polygons)
+    if rule.over:
+        return Target(rule, slice(None), True)
+    if not (cell := cell_at(grid, rule.point) if rule.point else rule.cell):
+        raise RainaheadError("On a grid, give a point or an area; `over` alone takes the whole grid.")
+    if cell[0] >= rows or cell[1] >= columns:
+        raise RainaheadError(f"The grid has {rows} rows and {columns} columns, counted from 0.")
+    return Target(rule, np.array([cell[0] * columns + cell[1]]), True, rule.point)
+
+
+def _at_station(rule: Rule, record: Observations) -> Target:
+    if rule.point or rule.cell or rule.over or not (rule.station or record.sizes["station"] == 1):
+        raise RainaheadError(f'At stations, name one, like station = "{record["station"].values[0]}".')
+    number = station_number(record, rule.station) if rule.station else 0
+    north, east = (
+        float(record[name][number]) if name in record.coords else np.nan for name in ("latitude", "longitude")
+    )
+    return Target(rule, np.array([number]), False, (north, east) if np.isfinite(north + east) else None)

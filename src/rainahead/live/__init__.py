@@ -1,0 +1,1 @@
+"""Running live: watching sources, sending alerts, and the page."""

@@ -1,0 +1,206 @@
+"""A feed is what gets one forecast at a time: a grid, or the sources of one set of stations."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+
+from rainahead.alerts.evidence import Evidence, window_steps
+from rainahead.alerts.rule import Rule
+from rainahead.alerts.target import Target, locate
+from rainahead.api.forecast import forecast
+from rainahead.api.rules import ForecastTable
+from rainahead.data.errors import RainaheadError
+from rainahead.data.forecast import Forecast
+from rainahead.data.observations import Observations, step_of
+from rainahead.data.request import make_request
+from rainahead.formats.writers.contents import issue_time_of
+from rainahead.hindcast.joining.feed import feed_of
+from rainahead.live.source import NO_STAMPS, Source
+from rainahead.live.stations import belong_together, join
+from rainahead.models.interface import Model
+from rainahead.models.resolve import resolve_model
+
+SHOWN_FRAMES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A forecast with the observations behind it. It never changes, so any thread may read it."""
+
+    record: Observations
+    forecast: Forecast
+
+    @property
+    def issued(self) -> pd.Timestamp:
+        return issue_time_of(self.forecast)
+
+
+class Feed:
+    def __init__(self, first: Source, settings: ForecastTable, *, is_alone: bool, is_shown: bool) -> None:
+        assert first.reader is not None
+        self.name, self.reader, self.is_grid = first.name, first.reader, first.reader.kind == "grid"
+        self.sources, self.settings = (
+            [first],
+            settings.model_copy(update={"lead": first.table.lead or settings.lead}),
+        )
+        self.is_alone, self.is_shown = is_alone, is_shown
+        self.stamps = NO_STAMPS
+        self.view: View | None = None
+        self.targets: dict[str, Target] = {}
+        self.failed: set[pd.Timestamp] = set()
+        """Stamps that gave no forecast. They are tried again when the data changes."""
+        self._changes: object = None
+        self.step = self.lead = pd.Timedelta(0)
+        self._joined: Observations | None = None
+        self._model: Model | None = None
+        self._is_deterministic = False
+        self._place: object = None
+        self._fallen: dict[str, dict[pd.Timestamp, np.ndarray]] = {}
+
+    @property
+    def max_age(self) -> pd.Timedelta:
+        return (
+            max(self.sources[0].max_age, 2 * self.step) if len(self.sources) > 1 else self.sources[0].max_age
+        )
+
+    @property
+    def frames(self) -> int:
+        return max(self._model.needs.frames(self.step) if self._model else 2, SHOWN_FRAMES * self.is_shown, 2)
+
+    def is_current(self, sources: Sequence[Source]) -> bool:
+        return _changes_of(sources) == self._changes
+
+    def update(self, sources: Sequence[Source]) -> None:
+        self.sources, self._changes, self.failed = list(sources), _changes_of(sources), set()
+        if self.is_grid:
+            self.stamps, self.step = sources[0].stamps, self.reader.step
+        else:
+            self._joined, self.stamps = join(sources)
+            self.step = step_of(self._joined)
+
+    def newest_record(self) -> Observations:
+        """Enough to tell the place, the step and the variables."""
+        for stamp in self.stamps[:0:-1]:
+            with suppress(RainaheadError):
+                return self.record(stamp, 2)
+        return self.record(self.stamps[0], 2)
+
+    def recent(self, until: pd.Timestamp, span: timedelta) -> Observations | None:
+        for stamp in self.stamps[(self.stamps <= until) & (self.stamps >= until - span)][::-1]:
+            with suppress(RainaheadError):
+                return self.record(stamp, span // self.step + 2)
+        return None
+
+    def record(self, at: pd.Timestamp, frames: int | None = None) -> Observations:
+        return self.reader.record(at, frames or self.frames) if self._joined is None else self._joined
+
+    def prepare(self, record: Observations) -> None:
+        """Choose the model. When the grid or the stations change, the rules must find their places anew."""
+        place = (
+            self.step,
+            tuple(record),
+            *(record[name].values.tobytes() for name in ("x", "y", "station") if name in record.coords),
+        )
+        if place == self._place:
+            return
+        own = self.sources[0].table.model
+        model = resolve_model(own or self.settings.model, record)
+        if not own and not self.is_alone and model.needs.kind not in (self.reader.kind, "both"):
+            model = resolve_model(None, record)
+        lead = self.step * make_request(record, lead=self.settings.lead or model.needs.lead).steps
+        model.needs.check(record, model=model.name, lead=lead)
+        self._model, self.lead, self._is_deterministic = model, lead, False
+        self._place, self.targets, self._fallen = place, {}, {}
+
+    def adopt(self, rule: Rule, record: Observations) -> None:
+        self.targets[rule.name] = locate(rule, record)
+
+    def history(self) -> pd.Timedelta:
+        """How far back an issue time reaches: for the model, for windows, and for scores."""
+        windows = [target.rule.window for target in self.targets.values() if target.rule.window is not None]
+        return max(self.frames * self.step, self.lead, *windows)
+
+    def predict(self, at: pd.Timestamp, grids: Sequence["Feed"] | None) -> View:
+        """`grids` serve a station model that was trained with one; None if no source is or may be a grid."""
+        record, around = self.record(at), []
+        if self._model and not self.is_grid and grids is not None and (takes := feed_of(self._model)):
+            around = [own for grid in grids if (own := grid.recent(at, takes.history)) is not None]
+            if not around:  # the model goes on without it
+                unseen = (
+                    ("time", "station"),
+                    np.full((record.sizes["time"], record.sizes["station"]), np.nan, np.float32),
+                )
+                record = record.assign(dict.fromkeys(takes.variables, unseen))
+        wishes = self.settings.wishes(
+            record, [target.rule for target in self.targets.values()], spread=self.is_shown
+        )
+        if self._is_deterministic:  # it has said so once
+            wishes |= {"thresholds": None, "members": None}
+        made = forecast(record, self._model, at=at, grid=around or None, **wishes)
+        self._is_deterministic = not any(str(name).endswith(("_probability", "_members")) for name in made)
+        return View(record, made)
+
+    def as_stored(self, view: View) -> Forecast:
+        """Members that only the rules and the page asked for are not written."""
+        return (
+            view.forecast
+            if self.settings.members
+            else view.forecast.drop_dims("realization", errors="ignore")
+        )
+
+    def evidence(self, target: Target, view: View) -> Evidence:
+        arrays = {str(name): variable.values for name, variable in view.forecast.variables.items()}
+        return target.evidence(arrays, self._past(target, view), self.step)
+
+    def _past(self, target: Target, view: View) -> np.ndarray:
+        """A long window keeps just its own cells of each frame."""
+        past = target.past(view.record, view.issued)
+        if not self.is_grid or not len(past):
+            return past
+        known, kept = self._fallen.get(target.rule.name, {}), {}
+        first_held = view.record.indexes["time"][0]
+        for row, stamp in enumerate(
+            pd.date_range(end=view.issued, periods=window_steps(target.rule, self.step), freq=self.step)
+        ):
+            if stamp < first_held:
+                if (values := known.get(stamp)) is None and (record := self.frame(stamp)) is not None:
+                    values = target.pick(record["rain"].values)[0]
+                if values is None:
+                    continue
+                past[row] = values
+            if stamp < first_held or stamp in view.record.indexes["time"]:
+                kept[stamp] = past[row].copy()
+        self._fallen[target.rule.name] = kept
+        return past
+
+    def frame(self, stamp: pd.Timestamp) -> Observations | None:
+        """A record with rain at that stamp, if it can be had."""
+        with suppress(RainaheadError):
+            if stamp in self.stamps and "rain" in (record := self.record(stamp, 1)):
+                return record
+        return None
+
+
+def _changes_of(sources: Sequence[Source]) -> object:
+    return [(source.name, source.reader and source.reader.changes, source.newest) for source in sources]
+
+
+def group(sources: Sequence[Source]) -> list[list[Source]]:
+    """The sources that have data, by feed."""
+    groups: list[list[Source]] = []
+    for source in sources:
+        if not (source.reader and len(source.stamps)):
+            continue
+        is_station = source.reader.kind == "station"
+        stations = [own for own in groups if is_station and own[0].reader and own[0].reader.kind == "station"]
+        if joined := next(
+            (own for own in stations if all(belong_together(source, other) for other in own)), None
+        ):
+            joined.append(source)
+        elif source.reader.step:
+            groups.append([source])
+    return groups

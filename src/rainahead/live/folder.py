@@ -1,0 +1,120 @@
+"""The output folder: forecasts, CAP files and the Atom feed. Each can be written again after a crash."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from rainahead.api.write import write
+from rainahead.data.errors import RainaheadError
+from rainahead.data.forecast import Forecast
+from rainahead.data.outputs import whole_output
+from rainahead.formats.writers.contents import issue_time_of
+from rainahead.live.messages import Message, Wording, as_atom, as_cap
+from rainahead.live.state import FILE_NAME, State, instant, seconds
+
+FEED_NAME = "feed.atom"
+MESSAGES_IN_FEED = 100
+_ROOM_BYTES = 1 << 20
+
+
+def own_paths(output: Path) -> tuple[str, ...]:
+    """How the paths of our outputs start, so that none is taken for data."""
+    return tuple(
+        f"{output}{os.sep}{start}"
+        for start in (FILE_NAME, "forecast_", f"alerts{os.sep}", f"replay{os.sep}", "replay-")
+    )
+
+
+class Folder:
+    def __init__(self, state: State, wording: Wording, *, durable: bool) -> None:
+        self.state, self.wording, self.durable = state, wording, durable
+        self.path = state.path.parent
+        self.alerts = self.path / "alerts"
+        for leftover in (*self.path.glob(".partial-*"), *self.alerts.glob(".partial-*")):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    def forecast_path(self, feed: str, issued: pd.Timestamp) -> Path:
+        return self.path / f"forecast_{feed}_{issued:%Y%m%dT%H%M%S}Z.nc"
+
+    def check_room(self, size: int = 0) -> None:
+        """HDF5 does not recover well from a disk that fills under it."""
+        self.state.keep_reserve()
+        if shutil.disk_usage(self.path).free < size + _ROOM_BYTES:
+            raise RainaheadError(
+                f"The disk of {self.path} is full. Alerts go on, and the forecasts will be written "
+                "when there is room. Make some, or set a retention."
+            )
+
+    def store(self, feed: str, forecast: Forecast) -> None:
+        self.check_room(forecast.nbytes)
+        write(forecast, path := self.forecast_path(feed, issue_time_of(forecast)))
+        self._make_durable(path)
+
+    def messages(self, most: int = MESSAGES_IN_FEED) -> list[Message]:
+        """Newest first."""
+        rows = self.state.rows("SELECT body FROM messages ORDER BY number DESC LIMIT ?", most)
+        return [Message.model_validate_json(body) for (body,) in rows]
+
+    def atom(self, now: pd.Timestamp) -> bytes:
+        messages = self.messages()
+        updated = messages[0].sent if messages else str(self.wording.stamp(now))
+        return as_atom(messages, sender=self.wording.settings.sender, updated=updated)
+
+    def publish(self, now: pd.Timestamp) -> None:
+        rows = self.state.rows("SELECT number, body FROM messages WHERE is_published = 0 ORDER BY number")
+        for _, body in rows:
+            message = Message.model_validate_json(body)
+            self._write(f"{message.identifier}.xml", as_cap(message))
+        if rows or not (self.alerts / FEED_NAME).exists():
+            self._write(FEED_NAME, self.atom(now))
+        if rows:
+            self.state.commit(
+                ("UPDATE messages SET is_published = 1 WHERE is_published = 0 AND number <= ?", rows[-1][0])
+            )
+
+    def remove_before(self, limit: pd.Timestamp, now: pd.Timestamp) -> None:
+        """Only what this watcher wrote goes, and never a feed's newest forecast or an undelivered alert."""
+        forecasts = self.state.rows(
+            """SELECT feed, issued FROM forecasts AS own WHERE file IN ('written', 'owed') AND issued < ?
+            AND issued < (SELECT max(issued) FROM forecasts WHERE feed = own.feed)""",
+            seconds(limit),
+        )
+        messages = self.state.rows(
+            """SELECT identifier FROM messages WHERE sent < ? AND is_published
+            AND number NOT IN (SELECT message FROM deliveries WHERE outcome = 'waiting')""",
+            seconds(limit),
+        )
+        paths = [self.forecast_path(feed, instant(issued)) for feed, issued in forecasts]
+        paths += [self.alerts / f"{identifier}.xml" for (identifier,) in messages]
+        paths += [
+            path
+            for path in self.path.glob("downloads/*/MRMS_*.grib2.gz")
+            if path.stat().st_mtime < seconds(limit)
+        ]
+        for path in paths:
+            path.unlink(missing_ok=True)
+        self.state.commit(
+            *(
+                ("UPDATE forecasts SET file = 'removed' WHERE feed = ? AND issued = ?", *row)
+                for row in forecasts
+            ),
+            *(("DELETE FROM messages WHERE identifier = ?", *row) for row in messages),
+        )
+        if messages:
+            self._write(FEED_NAME, self.atom(now))
+
+    def _write(self, name: str, content: bytes) -> None:
+        def attempt() -> None:
+            with whole_output(self.alerts / name) as temporary:
+                temporary.write_bytes(content)
+            self._make_durable(self.alerts / name)
+
+        self.state.with_reserve(attempt)
+
+    def _make_durable(self, path: Path) -> None:
+        """The state may call a file written only when a power cut would leave it so."""
+        if self.durable:
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())

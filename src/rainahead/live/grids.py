@@ -1,0 +1,204 @@
+"""Grids as they arrive. Each file is read by itself and once, so that a bad one spoils no other."""
+
+from collections import OrderedDict, defaultdict
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import DIMENSIONS, Observations, interval_of
+from rainahead.data.times import format_duration, format_instant
+from rainahead.formats.reading import read_record
+from rainahead.formats.stamps import families
+from rainahead.live.arrivals import Version, version_of
+from rainahead.live.source import NO_STAMPS, Reader, Source
+
+Frame = dict[str, np.ndarray]
+LATE_STEPS = 12
+"""A file that comes so many steps late still gets its forecast."""
+_STAMPS_FOR_STEP = 24
+_WANDER = pd.Timedelta(seconds=45)
+
+
+class GridReader(Reader):
+    kind = "grid"
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._files: dict[str, tuple[Version, pd.Timestamp]] = {}
+        """Those that were read, each with its last stamp."""
+        self._paths: dict[pd.Timestamp, list[str]] = defaultdict(list)
+        """By the stamp as the files give it."""
+        self._as_given: dict[pd.Timestamp, pd.Timestamp] = {}
+        self._frames: OrderedDict[pd.Timestamp, Frame] = OrderedDict()
+        self._most_frames = 1
+        self._layout: xr.Dataset | None = None
+        self._open: tuple[str, Observations] | None = None
+        self._span = source.span
+
+    def refresh(self, paths: list[str], *, now: pd.Timestamp, since: pd.Timestamp | None) -> None:
+        if self._span < self.source.span and not self.source.is_archive:
+            self._files, self._span = {}, self.source.span
+        stamped, unstamped = families(paths, self.options.time_pattern)
+        changes, versions = self.changes, {}
+        for group in (
+            *([path for _, path in family] for family in stamped),
+            *([path] for path in reversed(unstamped)),
+        ):
+            for position in reversed(range(len(group))):
+                path = group[position]
+                if not (version := version_of(path)):
+                    continue
+                versions[path] = version
+                if self._is_news(path, version):
+                    self._take_in(
+                        path, version, group[max(0, position - LATE_STEPS) :] if len(group) > 1 else unstamped
+                    )
+                if path in self._files and self._files[path][1] < self._horizon(now, since):
+                    break
+        self.arrivals.mark(versions)
+        self._files = {path: self._files[path] for path in self._files.keys() & versions}
+        if changes != self.changes:
+            horizon = self._horizon(now, since)
+            for stamp in [stamp for stamp in self._paths if stamp < horizon]:
+                del self._paths[stamp]
+            self._regularise()
+
+    def record(self, at: pd.Timestamp, frames: int) -> Observations:
+        assert self.step is not None and self._layout is not None
+        self._most_frames = max(self._most_frames, frames + 1)
+        wanted = self.stamps[
+            self.stamps.searchsorted(at - (frames - 1) * self.step) : self.stamps.searchsorted(at, "right")
+        ]
+        # Single frames serve windows and scores, and must not push out the model's history.
+        found = {
+            stamp: frame for stamp in wanted if (frame := self._frame(self._as_given[stamp], keep=frames > 1))
+        }
+        if at not in found:
+            raise RainaheadError(f"There is no readable frame at {format_instant(at)}.")
+        layout, variables = self._layout, {}
+        absent = np.broadcast_to(np.float32("nan"), (layout.sizes["y"], layout.sizes["x"]))
+        for name in dict.fromkeys(name for frame in found.values() for name in frame):
+            values = np.stack([frame.get(name, absent) for frame in found.values()])
+            variables[name] = (DIMENSIONS["grid"], values, layout[name].attrs if name in layout else {})
+        step = format_duration(self.step)
+        coords = {name: values.variable for name, values in layout.coords.items()}
+        times = pd.DatetimeIndex(list(found)).as_unit("ns")
+        return xr.Dataset(
+            variables, coords | {"time": times}, {"interval": step} | layout.attrs | {"step": step}
+        )
+
+    def rest(self) -> None:
+        self._open = None
+
+    def _horizon(self, now: pd.Timestamp, since: pd.Timestamp | None) -> pd.Timestamp:
+        if self.source.is_archive or len(self._paths) < _STAMPS_FOR_STEP:
+            return pd.Timestamp.min
+        past = sorted(stamp for stamp in self._paths if stamp <= now)[-_STAMPS_FOR_STEP:]
+        return self.horizon(past[0] if len(past) == _STAMPS_FOR_STEP else None, since, pd.Timedelta(0))
+
+    def _is_news(self, path: str, version: Version) -> bool:
+        is_read = path in self._files and self._files[path][0] == version
+        return not is_read and self.arrivals.is_due(path, version) and self.arrivals.is_whole(path, version)
+
+    def _take_in(self, path: str, version: Version, neighbours: list[str]) -> None:
+        self._open = None
+        try:
+            record = self._read_with_interval(path, neighbours)
+            self._check_grid(path, record)
+        except RainaheadError as error:
+            self.arrivals.refuse(path, error)
+            return
+        stamps = record.indexes["time"]
+        if version_of(path) != version:  # still being written
+            return
+        for stamp in stamps:
+            if path not in self._paths[stamp]:
+                self._paths[stamp].append(path)
+            if len(stamps) == 1 or stamp >= self._files.get(path, (0, stamp))[1]:
+                self._frames.pop(stamp, None)
+        self._files[path] = (version, stamps[-1])
+        self.changes += 1
+
+    def _read_with_interval(self, path: str, neighbours: list[str]) -> Observations:
+        """An amount becomes a rate only by its interval, which may take several files to tell."""
+        try:
+            return self._read(path)
+        except RainaheadError as error:
+            sound = [other for other in neighbours if other == path or other not in self.arrivals.refused]
+            if self._layout is None and self.options.interval is None and len(sound) > 2:
+                with suppress(RainaheadError):
+                    together = read_record(sound, self.options, frames=LATE_STEPS)
+                    self.options = self.options.model_copy(update={"interval": interval_of(together)})
+                    return self._read(path)
+            raise error
+
+    def _read(self, path: str) -> Observations:
+        if self._open is None or self._open[0] != path:
+            self._open = (path, read_record(path, self.options))
+        return self._open[1]
+
+    def _check_grid(self, path: str, record: Observations) -> None:
+        if "y" not in record.dims:
+            raise RainaheadError(f"{path} holds no grid, unlike the files beside it.")
+        if (layout := self._layout) is not None:
+            if all(
+                record[axis].shape == layout[axis].shape
+                and np.allclose(record[axis].values, layout[axis].values)
+                for axis in "xy"
+            ):
+                return
+            # A provider that has changed its grid for good is followed, once the old one has stopped.
+            if self._paths and record.indexes["time"][-1] - max(self._paths) <= self.source.max_age:
+                raise RainaheadError(f"{path} lies on another grid than the files beside it.")
+            self._paths.clear()
+            self._frames.clear()
+        self._layout = xr.Dataset(
+            {name: ((), 0, values.attrs) for name, values in record.items()},
+            {name: values.variable for name, values in record.coords.items() if "time" not in values.dims},
+            {key: value for key, value in record.attrs.items() if key != "notes"},
+        )
+
+    def _frame(self, stamp: pd.Timestamp, *, keep: bool) -> Frame:
+        """Of several files with one stamp, the first that can be read wins."""
+        if stamp in self._frames:
+            return self._frames[stamp]
+        frame: Frame = {}
+        for path in list(self._paths.get(stamp, ())):
+            try:
+                record = self._read(path)
+                for position in np.flatnonzero(record.indexes["time"] == stamp):
+                    frame |= {
+                        str(name): record.variables[name][position].values
+                        for name in record
+                        if name not in frame
+                    }
+                self.arrivals.refused.pop(path, None)
+            except RainaheadError as error:
+                self._open = None
+                self._files.pop(path, None)
+                self.arrivals.refuse(path, error)
+        if keep and frame:
+            self._frames[stamp] = frame
+            while len(self._frames) > self._most_frames:
+                self._frames.popitem(last=False)
+        return frame
+
+    def _regularise(self) -> None:
+        """Put the stamps on the commonest step. One that fits no place there is left out."""
+        given = pd.DatetimeIndex(sorted(self._paths)).as_unit("ns")
+        rounded = given.round("min").unique()
+        if len(rounded) < len(given) / 1.5:
+            rounded = given.round("s").unique()
+        if len(rounded) < 2:
+            self.stamps, self._as_given = (given if len(given) else NO_STAMPS), {}
+            self.step = None
+            return
+        self.step = step = pd.Series(rounded[1:] - rounded[:-1]).mode()[0]
+        phase = pd.Series(rounded - rounded.floor(step)).mode()[0]
+        regular = (given - phase).round(step) + phase
+        fits = abs(regular - given) <= max(0.15 * step, min(_WANDER, 0.4 * step))
+        self._as_given = dict(zip(regular[fits][::-1], given[fits][::-1], strict=True))
+        self.stamps = regular[fits].unique()

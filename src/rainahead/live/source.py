@@ -1,0 +1,127 @@
+"""One [[source]]: what has arrived so far, and how old it is."""
+
+from abc import ABC, abstractmethod
+
+import pandas as pd
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.observations import Kind, Observations, kind_of
+from rainahead.data.times import format_instant
+from rainahead.formats.reading import read_record
+from rainahead.formats.stamps import families
+from rainahead.live.arrivals import Arrivals, version_of
+from rainahead.live.config import SourceTable, slug
+
+_LEAST_MAX_AGE = pd.Timedelta(minutes=20)
+_STEPS_IN_MAX_AGE = 3
+_TRIED_FOR_KIND = 12
+NO_STAMPS = pd.DatetimeIndex([], dtype="datetime64[ns]")
+
+
+class Reader(ABC):
+    """Keeps up with the files of one kind of data."""
+
+    kind: Kind
+    step: pd.Timedelta | None = None
+    stamps = NO_STAMPS
+    changes = 0
+    """Counts up whenever the data has changed."""
+
+    def __init__(self, source: "Source") -> None:
+        self.source, self.arrivals, self.options = source, source.arrivals, source.table.reading
+
+    @abstractmethod
+    def refresh(self, paths: list[str], *, now: pd.Timestamp, since: pd.Timestamp | None) -> None:
+        """Take in what is new. Forecasts are wanted from `since`, or else from the newest stamp, on."""
+
+    @abstractmethod
+    def record(self, at: pd.Timestamp, frames: int) -> Observations:
+        """At least so many frames up to `at`, as far as they exist, in memory."""
+
+    def horizon(
+        self, newest: pd.Timestamp | None, since: pd.Timestamp | None, margin: pd.Timedelta
+    ) -> pd.Timestamp:
+        """Older data is not needed. A replay needs all."""
+        if newest is None or self.source.is_archive:
+            return pd.Timestamp.min
+        return min(newest, since or newest) - self.source.span - margin
+
+    def rest(self) -> None:  # noqa: B027
+        """Let go of open files."""
+
+
+class Source:
+    def __init__(self, table: SourceTable, *, own: tuple[str, ...], is_archive: bool = False) -> None:
+        self.table, self.name, self.is_archive = table, slug(table.name), is_archive
+        self.arrivals = Arrivals(table.files, own=own)
+        self.reader: Reader | None = None
+        self.span = pd.Timedelta(0)
+        """How much history an issue time needs."""
+        self.stamps = NO_STAMPS
+        self.problem: str | None = None
+        self.hidden_after: pd.Timestamp | None = None
+        """A replay's clock."""
+
+    @property
+    def max_age(self) -> pd.Timedelta:
+        if self.table.max_age is not None:
+            return self.table.max_age
+        step = self.reader and self.reader.step
+        return max(_STEPS_IN_MAX_AGE * step, _LEAST_MAX_AGE) if step else _LEAST_MAX_AGE
+
+    @property
+    def newest(self) -> pd.Timestamp | None:
+        stamps, hidden_after = self.stamps, self.hidden_after
+        count = len(stamps) if hidden_after is None else int(stamps.searchsorted(hidden_after, "right"))
+        return stamps[count - 1] if count else None
+
+    def refresh(self, now: pd.Timestamp, since: pd.Timestamp | None) -> None:
+        paths = self.arrivals.paths()
+        self.reader = self.reader or self._reader_for(paths)
+        self.problem = None
+        if self.reader:
+            self.reader.refresh(paths, now=now, since=since)
+            self.stamps = self._believable(self.reader.stamps, now)
+        else:
+            self.arrivals.mark(
+                {path: version for path in paths[-_TRIED_FOR_KIND:] if (version := version_of(path))}
+            )
+        if not self.problem and (self.newest is None or now - self.newest > self.max_age):
+            refusals = sorted(self.arrivals.refused.values(), key=lambda refusal: refusal.version or (0, 0))
+            self.problem = self.arrivals.problem or (refusals[-1].reason if refusals else None)
+
+    def _believable(self, stamps: pd.DatetimeIndex, now: pd.Timestamp) -> pd.DatetimeIndex:
+        """One wild stamp must not shut out all later ones, and local time must not make old data new."""
+        kept, ahead = stamps[stamps - now <= self.max_age], stamps[stamps - now > self.max_age]
+        if not len(ahead):
+            return kept
+        self.problem = (
+            f"Its stamp {format_instant(ahead[0])} lies in the future. Check its clock and its timezone."
+        )
+        return NO_STAMPS if len(kept) and ahead[0] - kept[-1] <= self.max_age else kept
+
+    def _reader_for(self, paths: list[str]) -> Reader | None:
+        from rainahead.live.grids import GridReader
+        from rainahead.live.stations import StationReader
+
+        stamped, unstamped = families(paths, self.table.reading.time_pattern)
+        ordered = [*unstamped, *(path for family in stamped for _, path in family)]
+        due = [
+            path
+            for path in ordered[-_TRIED_FOR_KIND:]
+            if self.arrivals.is_due(path, version_of(path) or (0, 0))
+        ]
+        if not due:
+            return None
+        errors: dict[str, RainaheadError] = {}
+        # Some files make sense only together, and any one of them may be damaged.
+        for some in (*([path] for path in reversed(due)), ordered[-_TRIED_FOR_KIND:]):
+            try:
+                record = read_record(some, self.table.reading)
+            except RainaheadError as error:
+                errors.setdefault(some[0], error)
+            else:
+                return GridReader(self) if kind_of(record) == "grid" else StationReader(self)
+        for path, reason in errors.items():
+            self.arrivals.refuse(path, reason)
+        return None

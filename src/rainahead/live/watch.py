@@ -1,0 +1,91 @@
+"""`rainahead.watch`"""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+from rainahead.data.errors import RainaheadError
+from rainahead.data.outputs import PathLike
+from rainahead.live import running
+from rainahead.live.channels import THREAD_NAME, DeliveryError, send
+from rainahead.live.config import Config, read_watch_file
+from rainahead.live.messages import Wording
+from rainahead.live.skill import recent_skill
+from rainahead.live.watcher import Watcher, utc_now
+
+log = logging.getLogger(__name__)
+
+
+def watch(
+    config: PathLike,
+    *,
+    once: bool = False,
+    replay: bool = False,
+    test_alert: bool = False,
+    stop: threading.Event | None = None,
+) -> Path:
+    """Forecast each new stamp and send alerts, as the TOML file `config` says. Gives the output folder.
+
+    It runs until `stop` is set or the process is interrupted. `once` does the newest stamp and returns.
+    `replay` plays all the files as an exercise, and delivers nothing. `test_alert` only sends a test
+    message to every webhook, address and command.
+    """
+    if once + replay + test_alert > 1:
+        raise RainaheadError("Choose one of once, replay and test-alert.")
+    settings, stop = read_watch_file(config), stop or threading.Event()
+    if test_alert:
+        _try_channels(settings)
+        return settings.forecast.output
+    with closing(open_watcher(settings, replay=replay)) as watcher:
+        if once:
+            running.watch_once(watcher)
+        elif replay:
+            running.replay(watcher, stop)
+            _sum_up(watcher)
+        else:
+            log.info("Watching. Forecasts and alerts go to %s.", watcher.folder.path)
+            with suppress(KeyboardInterrupt):
+                running.keep_watching(watcher, stop)
+        return watcher.folder.path
+
+
+def open_watcher(config: Config, *, replay: bool, is_shown: bool = False) -> Watcher:
+    if replay:
+        return running.open_replay(config, is_shown=is_shown)
+    return Watcher(config, config.forecast.output, is_shown=is_shown)
+
+
+def _sum_up(watcher: Watcher) -> None:
+    forecasts = watcher.state.value("SELECT count(*) FROM forecasts WHERE file = 'written'")
+    messages = watcher.state.value("SELECT count(*) FROM messages")
+    log.info("The replay has %d forecasts and %d messages in %s.", forecasts, messages, watcher.folder.path)
+    for feed in watcher.feeds.values():
+        for skill in recent_skill(watcher.state, feed, watcher.now()):
+            if skill.csi is not None and skill.persistence_csi is not None:
+                log.info(
+                    "%s, last %d forecasts at +%g min: CSI %.2f, persistence %.2f.",
+                    *(feed.name, skill.forecasts, skill.lead_minutes, skill.csi, skill.persistence_csi),
+                )
+
+
+def _try_channels(config: Config) -> None:
+    wording = Wording(config.messages, "Test")
+    with ThreadPoolExecutor(thread_name_prefix=THREAD_NAME) as pool:
+        tries = {
+            channel.key: pool.submit(send, channel, wording.trial(name, utc_now()), config)
+            for name, channels in config.channels.items()
+            for channel in channels
+        }
+    if not tries:
+        raise RainaheadError("No alert names a webhook, an email or a command, so there is nothing to test.")
+    failures = []
+    for key, attempt in tries.items():
+        try:
+            attempt.result()
+            log.info("Delivered a test to %s.", key)
+        except DeliveryError as error:
+            failures.append(f"{key}: {error}")
+    if failures:
+        raise RainaheadError(f"The test did not reach {'; '.join(failures)}. Check the watch file.")

@@ -1,0 +1,125 @@
+import email.policy
+import json
+import logging
+import socket
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from live_scenes import CAP, Site, cap_fields, posted
+from stand_ins import Reply
+
+import rainahead
+
+
+@pytest.fixture
+def mailbox():
+    controller = pytest.importorskip("aiosmtpd.controller")
+
+    class Mailbox(list):
+        async def handle_DATA(self, server, session, envelope):
+            self.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    box = Mailbox()
+    server = controller.Controller(
+        box, hostname="127.0.0.1", port=port, server_hostname="localhost", ready_timeout=120
+    )
+    server.start()
+    box.setting = f'[smtp]\nhost = "127.0.0.1"\nport = {port}\nfrom = "rain@example.org"'
+    yield box
+    server.stop()
+
+
+def test_a_retry_keeps_its_identifier_its_order_and_its_secret(start, hook, caplog):
+    caplog.set_level(logging.DEBUG)
+    hook.faults["hook"] += [Reply(status=503), Reply(status=302, headers={"Location": "/elsewhere"})]
+    site, rounds = start(alert=hook.setting + '\nclear_after = "5min"')
+    rounds.play([0, 30, 0, 0])
+    rounds.watcher.courier.finish()
+    first, last = (own["identifier"] for own in site.alerts())
+    assert [body["identifier"] for body in posted(hook)] == [first, first, first, last]
+    assert hook.calls[0].headers["Idempotency-Key"] == first
+    rounds.close()
+    assert "answered 503" in caplog.text and "s3cret" not in caplog.text
+    assert not [path for path in site.output.rglob("*.*") if b"s3cret" in path.read_bytes()]
+
+
+def test_what_was_not_delivered_goes_out_after_a_restart_to_the_corrected_address(start, hook, closed_port):
+    site, rounds = start(alert=f'webhook = ["{closed_port}/wrong", "{hook.url}/hook/s3cret-key"]')
+    rounds.play([0, 30])
+    rounds.watcher.courier.finish()
+    assert len(hook.calls) == 1
+    site.config.write_text(
+        site.config.read_text().replace(f"{closed_port}/wrong", f"{hook.url}/hook/s3cret-key")
+    )
+    rounds.restart()
+    rounds.at(1)
+    rounds.watcher.courier.finish()
+    assert [body["identifier"] for body in posted(hook)] == [site.alerts()[0]["identifier"]] * 2
+
+
+def test_the_test_alert_tries_each_channel(tmp_path, hook, mailbox, run):
+    command = [sys.executable, "-c", "import sys; open(sys.argv[1], 'w').write(sys.stdin.read())", "got; $"]
+    site = Site(
+        tmp_path,
+        alert=f'{hook.setting}\nemail = "duty@example.org"\ncommand = {json.dumps(command)}\n{mailbox.setting}',
+    )
+    assert run("watch", site.config, "--test-alert")[0] == 0
+    assert posted(hook)[0]["status"] == json.loads((tmp_path / "got; $").read_text())["status"] == "Test"
+    (mail,) = mailbox
+    assert (mail["To"], mail["From"]) == ("duty@example.org", "rain@example.org")
+    assert mail["Subject"] == "TEST: Old town: a test of the rain alert"
+    assert cap_fields(next(mail.iter_attachments()).get_content())["status"] == "Test"
+    assert not site.output.exists()
+
+
+def test_a_failed_test_names_the_channel_but_not_its_address(tmp_path, closed_port):
+    site = Site(tmp_path, alert=f'webhook = "{closed_port}/s3cret"\ncommand = "no-such-program s3cret"')
+    with pytest.raises(rainahead.RainaheadError, match=r"Old town/webhook/1.*Old town/command/1") as raised:
+        rainahead.watch(site.config, test_alert=True)
+    assert "s3cret" not in str(raised.value)
+
+
+def test_a_password_is_not_sent_to_a_server_that_offers_no_encryption(tmp_path, mailbox):
+    site = Site(
+        tmp_path,
+        alert=f'email = "duty@example.org"\n{mailbox.setting}\nsecurity = "starttls"\nuser = "u"\npassword = "p"',
+    )
+    with pytest.raises(rainahead.RainaheadError, match="SMTPNotSupportedError"):
+        rainahead.watch(site.config, test_alert=True)
+    assert not mailbox
+
+
+def test_cap_has_its_elements_in_order_in_the_users_zone(start, tmp_path):
+    ring = [[8.015, 49.945], [8.065, 49.945], [8.065, 49.985], [8.015, 49.945]]
+    (tmp_path / "basin.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    site, rounds = start(
+        alert="""
+        [[alert]]
+        name = "<Basin> & co\\u0007"
+        area = "basin.geojson"
+        over = "mean"
+        peak_mmh = 5
+        severity = "Severe"
+        [messages]
+        sender = "alerts@example.org"
+        timezone = "europe/zurich"
+        """
+    )
+    rounds.play([0, 6])
+    (path,) = (site.output / "alerts").glob("*.xml")
+    root, fields = ElementTree.parse(path).getroot(), cap_fields(path.read_bytes())
+    tags = [
+        " ".join(dict.fromkeys(node.tag.removeprefix(CAP) for node in parent)) for parent in (root, root[-1])
+    ]
+    assert tags == [
+        "identifier sender sent status msgType scope info",
+        "language category event responseType urgency severity certainty onset expires "
+        "headline description parameter area",
+    ]
+    assert (fields["sent"], fields["severity"]) == ("2021-06-01T14:05:30+02:00", "Severe")
+    assert fields["headline"] == "<Basin> & co: 5 mm/h on average expected by 14:35 CEST"
+    assert fields["polygon"].split()[0] == fields["polygon"].split()[-1] == "49.94500,8.01500"
