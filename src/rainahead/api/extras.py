@@ -124,7 +124,7 @@ class Extras:
             if (unfed := record["station"].values[~has_values(record, feed)[-1]]).size:
                 where = "" if unfed.size == record.sizes["station"] else f" at {', '.join(map(str, unfed))}"
                 notes.append(
-                    f"Ran without the grid{where}: it has no fresh data at {format_instant(issue_time)}."
+                    f"The grid is left out{where}: it has no fresh data at {format_instant(issue_time)}."
                 )
         return record, notes
 

@@ -79,7 +79,7 @@ def forecast(
     windows = cut_windows(record, cases_at(record, np.array([issue_time.to_datetime64()])), chosen.needs)
     usable = windows.suffice(chosen.needs)
     if not usable.any():
-        raise _too_little_history(chosen, windows, issue_time)
+        raise RainaheadError(" ".join([*notes, _too_little_history(chosen, windows, issue_time)]))
     predicted = chosen.predict(windows if usable.all() else windows[usable], request)
     if not usable.all():
         log.warning(
@@ -105,10 +105,10 @@ def _issue_time(record: Observations, at: pd.Timestamp | None) -> pd.Timestamp:
     return newest if at is None else at - (at - newest) % step_of(record)
 
 
-def _too_little_history(model: Model, windows: Windows, issue_time: pd.Timestamp) -> RainaheadError:
+def _too_little_history(model: Model, windows: Windows, issue_time: pd.Timestamp) -> str:
     needs, step = model.needs, windows.step
     found = int(windows.frames_present(needs).sum(axis=1).max())
-    return RainaheadError(
+    return (
         f"Too little history at {format_instant(issue_time)}: {model.name} needs {needs.least_frames(step)} "
         f"of the last {needs.frames(step)} frames, {format_duration(step)} apart, and one of the newest two; "
         f"the data has {found}. Give more data, or choose another issue time with at."

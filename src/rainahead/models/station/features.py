@@ -10,9 +10,9 @@ import pandas as pd
 
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.options import Options
-from rainahead.data.windows import SITE_FIELDS, Windows
+from rainahead.data.windows import GAUGE, GRID_PREFIX, SITE_FIELDS, Windows
 from rainahead.models.station.calendar import Clock, fit_yearly_cycle, solar_hour, yearly_terms
-from rainahead.models.station.inputs import GAUGE, newest
+from rainahead.models.station.inputs import newest
 from rainahead.physics.water_vapour import saturation_vapour_pressure_pa
 
 Features = Iterator[tuple[str, np.ndarray]]
@@ -118,6 +118,8 @@ class Recipe(Options):
             series = _Series(values, minutes)
             if name in GAUGE:
                 features = _rain(series) if name == "rain" else _peak(series)
+            elif name.startswith(GRID_PREFIX):
+                features = iter([("now", series.now)])
             else:
                 features = _tendencies(series, rich=name in _RICH)
             found.update((f"{name}:{feature}", column) for feature, column in features)

@@ -8,10 +8,9 @@ from pydantic import field_validator
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
 from rainahead.data.times import format_duration
-from rainahead.data.windows import Windows
+from rainahead.data.windows import GAUGE, GRID_PREFIX, Windows
 from rainahead.models.settings import Names, Settings
 
-GAUGE = ("rain", "rain_peak")
 QUANTITIES = ("total", "peak")
 
 
@@ -81,8 +80,10 @@ def describe_inputs(windows: Windows) -> np.ndarray:
     """Per case, the variables that were still reporting, as text."""
     if not windows.values:
         return np.full(len(windows), "date and time")
-    names = np.array(list(windows.values))
+    names = np.array(["grid" if name.startswith(GRID_PREFIX) else name for name in windows.values])
     live = np.stack([~np.isnan(newest(values)) for values in windows.values.values()], axis=1)
     patterns, which = np.unique(live.view(f"V{len(names)}")[:, 0], return_inverse=True)
-    texts = [", ".join(names[pattern]) for pattern in patterns.view(bool).reshape(-1, len(names))]
+    texts = [
+        ", ".join(dict.fromkeys(names[pattern])) for pattern in patterns.view(bool).reshape(-1, len(names))
+    ]
     return np.array(texts, str)[which]

@@ -30,6 +30,7 @@ _LATER_SHARE, _EARLIER_SHARE = 0.5, 0.2
 # Each tree sees a random few of the features. Copies put the lead and the level within reach of most.
 _LEAD_COPIES, _LEVEL_COPIES = 5, 10
 _RECENT_RAIN = ("rain:now", "rain:mean_30", "rain:mean_60", "rain:lowest_30", "rain:mean_180")
+_COMING_RAIN = ("grid.rain_60min:now", "grid.near_30min:now", "grid.near_60min:now", "grid.near_120min:now")
 _CAUTION = 200.0
 _FIXED = {"objective": "binary", "verbose": -1, "force_col_wise": True, "deterministic": True}
 
@@ -146,7 +147,7 @@ def _rows(
 ) -> np.ndarray:
     """The features, then the lead, the level, and the share of the level that recent rain would bring."""
     minutes, width = np.array(steps.leads)[lead], table.shape[1]
-    rates = [steps.features.index(name) for name in _RECENT_RAIN if name in steps.features]
+    rates = [steps.features.index(name) for name in _RECENT_RAIN + _COMING_RAIN if name in steps.features]
     rows = np.empty((len(case), width + _LEAD_COPIES + _LEVEL_COPIES + len(rates)), np.float32)
     features, leads, levels, shares = np.split(rows, np.cumsum([width, _LEAD_COPIES, _LEVEL_COPIES]), axis=1)
     features[:], leads[:], levels[:] = table[case], minutes[:, None], np.reshape(level, (-1, 1))

@@ -18,7 +18,7 @@ from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import Request
 from rainahead.data.times import format_duration
-from rainahead.data.windows import Windows
+from rainahead.data.windows import GRID_PREFIX, Windows
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.neural import WEIGHTS, NeuralSettings, fingerprint_of, load_weights, save_weights
 from rainahead.models.station.inputs import StationSettings, check_records, choose_predictors
@@ -136,7 +136,8 @@ def paper_predictors(
             f"Model {model} takes one step, but the data has {' and '.join(map(format_duration, steps))}. "
             "Bring it to one with step, or train boosted."
         )
-    shared = [name for name in PAPER_PREDICTORS if all(name in record for record in records)]
+    from_grid = [str(name) for name in records[0].data_vars if str(name).startswith(GRID_PREFIX)]
+    shared = [name for name in (*PAPER_PREDICTORS, *from_grid) if all(name in record for record in records)]
     predictors = choose_predictors(train, settings, usual=shared)
     if absent := [name for name in predictors if any(name not in record for record in records)]:
         raise RainaheadError(

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rainahead.data.times import HOUR
-from rainahead.data.windows import SITE_FIELDS, Windows
-from rainahead.models.station.inputs import GAUGE
+from rainahead.data.windows import GAUGE, GRID_PREFIX, SITE_FIELDS, Windows
 
 _WEATHER = ("temperature", "humidity", "pressure", "wind_u", "wind_v", "wind_speed")
 _WIND = _WEATHER[3:]
@@ -45,7 +44,9 @@ def with_outages(windows: Windows, random: np.random.Generator) -> Windows:
         some(_ONE_STAMP) & (np.arange(frames) == frames - 1 - random.integers(0, 3, (count, 1)))
     )
     hidden = dict.fromkeys(windows.values, lost)
-    others = [((name,), _OTHER_SENSOR) for name in hidden if name not in (*_WEATHER, *_RECEIVER, *GAUGE)]
+    grid = tuple(name for name in hidden if name.startswith(GRID_PREFIX))
+    alone = [(name,) for name in hidden if name not in (*_WEATHER, *_RECEIVER, *GAUGE, *grid)]
+    others = [(names, _OTHER_SENSOR) for names in (*alone, grid) if names]
     for names, share in (*_FAILURES, *others):
         failed = some(share) & (~some(_JUST_NOW) | (hours_old <= hours()))
         hidden |= {name: hidden[name] | failed for name in names if name in hidden}

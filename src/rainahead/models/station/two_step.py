@@ -14,11 +14,10 @@ from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
 from rainahead.data.request import Request
-from rainahead.data.windows import Windows
+from rainahead.data.windows import GAUGE, GRID_PREFIX, Windows
 from rainahead.models.interface import Model
 from rainahead.models.station.calendar import Clock
 from rainahead.models.station.forest import Forest, fit_forest
-from rainahead.models.station.inputs import GAUGE
 from rainahead.models.station.ladder import read_trees, write_trees
 from rainahead.models.station.lstm import LSTM, LSTMSettings, paper_predictors
 from rainahead.models.station.probabilistic import labelled
@@ -48,7 +47,11 @@ class TwoStep(Model):
     ) -> Self:
         start = time.monotonic()
         predictors = paper_predictors([*train, *validation], train, settings, model=cls.name)
-        if not (sensors := tuple(name for name in predictors if name not in GAUGE)):
+        if not (
+            sensors := tuple(
+                name for name in predictors if name not in GAUGE and not name.startswith(GRID_PREFIX)
+            )
+        ):
             raise RainaheadError(
                 f"Model {cls.name} needs a sensor besides the gauge. Add weather or GNSS data."
             )
