@@ -28,8 +28,8 @@ SHARED = {
     "uses_clock": False,
 }
 RADAR_CROPS = {"lead": "3h", "crop": 96, "batch_cells": 48 * 96**2, "averaging": 0.998}
-RADAR_FIRST = RADAR_CROPS | {"steps": 11_000, "learning_rate": 2.5e-3, "validations": 8}
-RADAR_SECOND = RADAR_CROPS | {"steps": 3000, "learning_rate": 8e-4, "validations": 1, "seed": 1}
+RADAR_FIRST = RADAR_CROPS | {"steps": 7500, "learning_rate": 2.5e-3, "validations": 8}
+RADAR_SECOND = RADAR_CROPS | {"steps": 2000, "learning_rate": 8e-4, "validations": 1, "seed": 1}
 HOURLY_STAGE = {
     "lead": "6h",
     "crop": 56,

@@ -29,6 +29,10 @@ def model_names() -> list[str]:
     return list(dict.fromkeys([*_BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names]))
 
 
+def is_model_name(name: str) -> bool:
+    return name.lower() in _BUILT_IN or name in model_names()  # scanning the entry points takes 15 ms
+
+
 def model_class(name: str) -> type[Model]:
     if name.lower() in _BUILT_IN:
         return EntryPoint(name, f"rainahead.models.{_BUILT_IN[name.lower()]}", ENTRY_POINT_GROUP).load()

@@ -8,7 +8,7 @@ from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.outputs import PathLike
 from rainahead.data.times import HOUR
 from rainahead.models.interface import Model
-from rainahead.models.registry import DEFAULT_MODELS, model_class, model_names
+from rainahead.models.registry import DEFAULT_MODELS, is_model_name, model_class, model_names
 from rainahead.models.store import MANIFEST, open_model
 
 ModelLike = Model | PathLike
@@ -24,7 +24,7 @@ def resolve_model(model: ModelLike | None, record: Observations | None = None) -
     name = model or DEFAULT_MODELS["grid" if record is None else kind_of(record)]
     if shipped := _shipped_name(name.lower(), record):
         return _open_shipped(shipped)
-    if name.lower() not in model_names() and name not in model_names():
+    if not is_model_name(name):
         raise RainaheadError(
             f"{name!r} is neither a folder with a {MANIFEST} nor a model. "
             f"The models are: {', '.join(model_names())}."

@@ -61,7 +61,7 @@ class Noise:
         return normal * (1.5976 + 0.070566 * normal * normal)
 
     def places(self, shift: np.ndarray) -> np.ndarray:
-        """Where each cell reads the field, from its shift ([rightward, downward], y, x) back to its origin."""
+        """Where each cell reads the field, given its shift ([rightward, downward], y, x) to its origin."""
         across, down = np.rint(shift).astype(np.int32)
         rows, columns = (np.arange(size, dtype=np.int32) for size in across.shape)
         return ((down + rows[:, None]) * np.int32(self.size) + (across + columns)).ravel()
