@@ -121,7 +121,8 @@ def test_a_backtest_counts_hits_misses_and_false_alarms(tmp_path, run):
     grid_of(np.broadcast_to(rain[:, None, None], (120, 4, 4))).to_netcdf(path)
     rules = tmp_path / "watch.toml"
     rules.write_text(
-        '[forecast]\nlead = "30min"\nmodel = "persistence"\n[[alert]]\nname = "=A"\ncell = [1, 1]\ntotal_mm = 10\n'
+        '[forecast]\nlead = "30min"\nmodel = "persistence"\n'
+        '[[alert]]\nname = "=A"\ncell = [1, 1]\ntotal_mm = 10\n'
     )
     row = rainahead.verify(path, rules=rules).set_index("model").loc["persistence"]
     assert row["storms":].tolist() == [2, 1, 1, 3, 2, 20]

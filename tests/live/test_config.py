@@ -19,7 +19,8 @@ def test_the_example_is_valid(monkeypatch):
 def test_it_may_be_typed_as_people_do(tmp_path):
     (path := tmp_path / "watch.toml").write_text(
         '\ufeff[Source]\nFiles = "a/*.h5"\nMax-Age = "1 Hour"\nzr = [256, 1.4]\n'
-        '[alert]\nName = 7\nPoint = "46.95N 7.44E"\nTotal_MM = "10"\nprobability = "40 %"\nemail = "a@b.c; d@e.f"\n',
+        '[alert]\nName = 7\nPoint = "46.95N 7.44E"\nTotal_MM = "10"\n'
+        'probability = "40 %"\nemail = "a@b.c; d@e.f"\n',
         encoding="utf-8",
     )
     config = read_watch_file(path)

@@ -65,7 +65,8 @@ def test_the_test_alert_tries_each_channel(tmp_path, hook, mailbox, run):
     command = [sys.executable, "-c", "import sys; open(sys.argv[1], 'w').write(sys.stdin.read())", "got; $"]
     site = Site(
         tmp_path,
-        alert=f'{hook.setting}\nemail = "duty@example.org"\ncommand = {json.dumps(command)}\n{mailbox.setting}',
+        alert=f'{hook.setting}\nemail = "duty@example.org"\n'
+        f"command = {json.dumps(command)}\n{mailbox.setting}",
     )
     assert run("watch", site.config, "--test-alert")[0] == 0
     assert posted(hook)[0]["status"] == json.loads((tmp_path / "got; $").read_text())["status"] == "Test"
@@ -86,7 +87,8 @@ def test_a_failed_test_names_the_channel_but_not_its_address(tmp_path, closed_po
 def test_a_password_is_not_sent_to_a_server_that_offers_no_encryption(tmp_path, mailbox):
     site = Site(
         tmp_path,
-        alert=f'email = "duty@example.org"\n{mailbox.setting}\nsecurity = "starttls"\nuser = "u"\npassword = "p"',
+        alert=f'email = "duty@example.org"\n{mailbox.setting}\n'
+        'security = "starttls"\nuser = "u"\npassword = "p"',
     )
     with pytest.raises(rainahead.RainaheadError, match="SMTPNotSupportedError"):
         rainahead.watch(site.config, test_alert=True)

@@ -102,3 +102,15 @@ def test_the_shipped_model_gives_its_own_probability(start):
     expected = rainahead.forecast(feed.view.record, thresholds=3)["total_probability"].values.max()
     assert status_of(rounds.watcher).rules[0].probability == pytest.approx(expected, abs=1e-5)
     assert 0.05 < expected < 1
+
+
+def test_daily_files_keep_one_station_name(start):
+    site, rounds = start(
+        text='[[source]]\nname = "Roof"\nfiles = "incoming"\n[forecast]\nmodel = "persistence"'
+    )
+    for day in (0, 288, 2880):
+        rows = [f"{site.time(day + n):%Y-%m-%dT%H:%MZ},0\n" for n in range(6)]
+        (site.incoming / f"log_{site.time(day):%Y%m%d}.csv").write_text("".join(["time,rain_mm\n", *rows]))
+        rounds.at(day + 5)
+        assert rounds.watcher.feeds["roof"].view.forecast["station"].values.tolist() == ["Roof"]
+    assert len(site.stamps()) == 13

@@ -78,9 +78,10 @@ def test_a_file_that_cannot_vouch_for_itself_must_lie_still(start, monkeypatch):
 
 def test_amounts_become_rates_by_the_step_of_their_files(start):
     site, rounds = start()
-    for number in range(4):
+    (site.incoming / "radar_202106011155.nc").write_text("junk")
+    for number in range(3):
         site.drop(number, 2, units="mm")
-    rounds.at(3)
+        rounds.at(number)
     site.drop(5, 3, units="mm")
     rounds.at(5)
     assert [float(read_forecast(path)["rain"].max()) for path in sorted(site.output.glob("*.nc"))] == [24, 36]

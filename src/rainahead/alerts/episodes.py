@@ -52,7 +52,7 @@ def advance(
         return replace(
             storm,
             announced=issued,
-            expires=issued + lead + max_age,
+            expires=issued + lead + min(max_age, lead),
             probability=max(storm.probability, evidence.probability),
             has_fallen=storm.has_fallen or has_fallen,
         ), change

@@ -38,6 +38,8 @@ def time_in_name(path: str, pattern: str | None) -> datetime:
 
 def families(paths: list[str], pattern: str | None) -> tuple[list[Family], list[str]]:
     """The files with a stamp in their name, grouped where names differ in digits only, and the rest."""
+    if not paths:
+        return [], []
     names = [last_name(path) for path in paths]
     alike = defaultdict(list)
     for position, shape in enumerate("\0".join(names).translate(_ZEROS).split("\0")):

@@ -12,11 +12,11 @@ from rainahead.formats.writers.observations import write_observations
 from rainahead.live.config import parse_config
 from rainahead.live.serve import serve_config
 
-_START = pd.Timestamp("2018-05-16T13:30")
+_START = pd.Timestamp("2018-05-16T14:00")
 # The station's heaviest storm is moved into the radar's afternoon, so that one clock serves both.
 _STATION_STORM, _RADAR_AFTERNOON = pd.Timestamp("2017-07-23T01:00"), pd.Timestamp("2018-05-16T14:00")
 _RULES = [
-    {"name": "Old town", "cell": [95, 110], "total_mm": 2, "probability": 0.4},
+    {"name": "Old town", "cell": [132, 52], "total_mm": 3, "probability": 0.4},
     {"name": "Region", "over": "any", "total_mm": 30, "window": "2h", "probability": 0.5},
     {"name": "Tucson", "station": "SA46", "total_mm": 2, "probability": 0.2},
 ]

@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from rainahead.api.write import write
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast
 from rainahead.data.outputs import whole_output
 from rainahead.formats.writers.contents import issue_time_of
@@ -16,7 +15,7 @@ from rainahead.live.state import FILE_NAME, State, instant, seconds
 
 FEED_NAME = "feed.atom"
 MESSAGES_IN_FEED = 100
-_ROOM_BYTES = 1 << 20
+_ROOM_BYTES = 256 << 10
 
 
 def own_paths(output: Path) -> tuple[str, ...]:
@@ -40,12 +39,7 @@ class Folder:
 
     def check_room(self, size: int = 0) -> None:
         """HDF5 does not recover well from a disk that fills under it."""
-        self.state.keep_reserve()
-        if shutil.disk_usage(self.path).free < size + _ROOM_BYTES:
-            raise RainaheadError(
-                f"The disk of {self.path} is full. Alerts go on, and the forecasts will be written "
-                "when there is room. Make some, or set a retention."
-            )
+        self.state.keep_reserve(size + _ROOM_BYTES)
 
     def store(self, feed: str, forecast: Forecast) -> None:
         self.check_room(forecast.nbytes)

@@ -1,14 +1,13 @@
 """Grids as they arrive. Each file is read by itself and once, so that a bad one spoils no other."""
 
 from collections import OrderedDict, defaultdict
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.observations import DIMENSIONS, Observations, interval_of
+from rainahead.data.observations import DIMENSIONS, Observations, commonest_spacing
 from rainahead.data.times import format_duration, format_instant
 from rainahead.formats.reading import read_record
 from rainahead.formats.stamps import families
@@ -54,9 +53,13 @@ class GridReader(Reader):
                 versions[path] = version
                 if self._is_news(path, version):
                     self._take_in(
-                        path, version, group[max(0, position - LATE_STEPS) :] if len(group) > 1 else unstamped
+                        path,
+                        version,
+                        group[max(0, position - LATE_STEPS) : position + LATE_STEPS]
+                        if len(group) > 1
+                        else unstamped,
                     )
-                if path in self._files and self._files[path][1] < self._horizon(now, since):
+                if position and path in self._files and self._is_too_old(self._files[path][1], now, since):
                     break
         self.arrivals.mark(versions)
         self._files = {path: self._files[path] for path in self._files.keys() & versions}
@@ -99,6 +102,9 @@ class GridReader(Reader):
         past = sorted(stamp for stamp in self._paths if stamp <= now)[-_STAMPS_FOR_STEP:]
         return self.horizon(past[0] if len(past) == _STAMPS_FOR_STEP else None, since, pd.Timedelta(0))
 
+    def _is_too_old(self, stamp: pd.Timestamp, now: pd.Timestamp, since: pd.Timestamp | None) -> bool:
+        return (since is None or stamp < since) and stamp < self._horizon(now, since)
+
     def _is_news(self, path: str, version: Version) -> bool:
         is_read = path in self._files and self._files[path][0] == version
         return not is_read and self.arrivals.is_due(path, version) and self.arrivals.is_whole(path, version)
@@ -126,14 +132,18 @@ class GridReader(Reader):
         """An amount becomes a rate only by its interval, which may take several files to tell."""
         try:
             return self._read(path)
-        except RainaheadError as error:
-            sound = [other for other in neighbours if other == path or other not in self.arrivals.refused]
-            if self._layout is None and self.options.interval is None and len(sound) > 2:
-                with suppress(RainaheadError):
-                    together = read_record(sound, self.options, frames=LATE_STEPS)
-                    self.options = self.options.model_copy(update={"interval": interval_of(together)})
-                    return self._read(path)
-            raise error
+        except RainaheadError:
+            if self._layout is not None or not self.source.peek(path):
+                raise
+            records = [
+                record for other in neighbours[-_STAMPS_FOR_STEP:] if (record := self.source.peek(other))
+            ]
+            stamps = np.unique(np.concatenate([record["time"].values for record in records]))
+            if len(stamps) < 3:
+                raise
+        self.options = self.options.model_copy(update={"interval": commonest_spacing(stamps)})
+        self.arrivals.refused.clear()
+        return self._read(path)
 
     def _read(self, path: str) -> Observations:
         if self._open is None or self._open[0] != path:

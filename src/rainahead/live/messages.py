@@ -14,7 +14,7 @@ from rainahead.alerts.episodes import Change
 from rainahead.alerts.evidence import Evidence
 from rainahead.alerts.target import Target
 from rainahead.live.config import Messages
-from rainahead.report.summary import format_amount, format_percent
+from rainahead.report.summary import WET, format_amount, format_percent
 
 CAP = "urn:oasis:names:tc:emergency:cap:1.2"
 ATOM = "http://www.w3.org/2005/Atom"
@@ -178,8 +178,8 @@ class Wording:
 
 
 def format_range(low: float, high: float) -> str:
-    ends = format_amount(low if low >= 0.05 else 0), format_amount(high)
-    return ends[1] if ends[0] == ends[1] or high < 0.05 else "-".join(ends)
+    least, most = format_amount(low), format_amount(high)
+    return most if least == most or high < WET else f"up to {most}" if low < WET else f"{least}-{most}"
 
 
 def as_cap(message: Message) -> bytes:

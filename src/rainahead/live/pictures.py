@@ -10,12 +10,12 @@ from PIL import Image
 from pydantic import BaseModel
 
 from rainahead.alerts.areas import on_grid
-from rainahead.alerts.target import Target, cell_at
+from rainahead.alerts.target import Target
 from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import cell_size_km, projection_of
 from rainahead.data.observations import step_of
 from rainahead.formats.writers.contents import best_of, chances_of
-from rainahead.formats.writers.place import cell_edges, format_point
+from rainahead.formats.writers.place import cell_edges, cells_of, format_point
 from rainahead.live.feed import View
 from rainahead.report.coastlines import outlines
 from rainahead.report.maps import DRY, NOT_SEEN, SCALES
@@ -89,14 +89,13 @@ def backdrop_of(grid: xr.Dataset, targets: Iterable[Target], stations: Sequence[
         elif isinstance(target.cells, np.ndarray):
             row, column = divmod(int(target.cells[0]), grid.sizes["x"])
             marks.append(Mark(name=target.rule.name, kind="rule", row=row, column=column))
-    for record in (record for record in stations if {"latitude", "longitude"} <= set(record.coords)):
-        places = zip(*(record[name].values for name in ("station", "latitude", "longitude")), strict=True)
-        for name, *point in list(places)[:_MOST_STATIONS]:
-            try:
-                row, column = cell_at(grid, point)
-            except RainaheadError:
-                continue
-            marks.append(Mark(name=str(name), kind="station", row=row, column=column))
+    for record in stations if projection_of(grid) else ():
+        if {"latitude", "longitude"} <= set(record.coords):
+            rows, columns, inside = cells_of(grid, record["latitude"].values, record["longitude"].values)
+            marks += [
+                Mark(name=str(record["station"].values[n]), kind="station", row=rows[n], column=columns[n])
+                for n in np.flatnonzero(inside)[:_MOST_STATIONS]
+            ]
     height, width = np.nan_to_num(cell_size_km(grid), nan=1)
     return Backdrop(
         rows=grid.sizes["y"],

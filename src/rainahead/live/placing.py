@@ -25,6 +25,7 @@ def form_feeds(
     is_shown: bool,
 ) -> dict[str, Feed]:
     feeds, records = {}, {}
+    is_sure = all(len(source.stamps) >= _STAMPS_TO_BE_SURE for source in sources)
     for own in group(sources):
         name = own[0].name
         feeds[name] = feed = earlier.get(name) or Feed(
@@ -34,13 +35,11 @@ def form_feeds(
             with problems.noting(f"setup of {name}"):
                 feed.update(own)
                 record = feed.newest_record()
-                with fatal_if(state.cursor(name) is None and len(feed.stamps) >= _STAMPS_TO_BE_SURE):
+                with fatal_if(is_sure and state.cursor(name) is None):
                     feed.prepare(record)
                 records[name] = record
     news = [(feeds[name], record) for name, record in records.items()]
-    has_all = sum(len(feed.sources) for feed, _ in news if len(feed.stamps) >= _STAMPS_TO_BE_SURE) == len(
-        sources
-    )
+    has_all = is_sure and len(news) == len(feeds)
     for rule in config.rules if news else ():
         if not any(rule.name in feed.targets for feed in feeds.values()):
             with (

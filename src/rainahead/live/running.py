@@ -1,9 +1,11 @@
 """Three ways to drive a watcher: for ever, once, and through an archive."""
 
 import logging
+import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import pandas as pd
@@ -14,12 +16,26 @@ from rainahead.data.progress import progress
 from rainahead.live.arrivals import STILL_FOR_S
 from rainahead.live.config import Config, SourceTable
 from rainahead.live.feed import SHOWN_FRAMES
+from rainahead.live.state import instant, seconds
 from rainahead.live.watcher import Watcher
 
 log = logging.getLogger(__name__)
 GLANCE_S, ROUND_S, FETCH_S = 0.005, 1.0, 20.0
 # A folder of many files is listed so seldom that this takes at most a twentieth of the time.
 _REST_PER_WORK = 20
+
+
+@contextmanager
+def until_interrupted() -> Iterator[None]:
+    """Ctrl-C and a service manager's SIGTERM both end the block quietly."""
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        if is_main:
+            signal.signal(signal.SIGTERM, earlier)
 
 
 def keep_watching(watcher: Watcher, stop: threading.Event) -> None:
@@ -78,12 +94,14 @@ def replay(
     feeds = list(watcher.feeds.values())
     cursors = {feed.name: watcher.state.cursor(feed.name) or pd.Timestamp.min for feed in feeds}
     times = _clock_of(watcher)
-    times = times[times >= max(*cursors.values(), start or pd.Timestamp.min)]
+    if (reached := watcher.state.recall("clock")) is not None or start is not None:
+        times = times[times >= (start if reached is None else instant(reached))]
     while watcher.pay_one_debt():
         pass
     with progress("Replaying") as report:
         for done, now in enumerate(times):
             watcher.replay_time = now
+            watcher.state.commit(watcher.state.remembering("clock", seconds(now)))
             for source in watcher.sources:
                 source.hidden_after = now
             for feed in feeds:

@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
 import pandas as pd
 
@@ -55,7 +55,7 @@ def serve_config(
     )
     token, stop = _token(config, address.host), stop or threading.Event()
     with (
-        suppress(KeyboardInterrupt),
+        running.until_interrupted(),
         _listen(address) as listener,
         closing(open_watcher(config, replay=replay, is_shown=True)) as watcher,
         serving(watcher, listener, token),

@@ -1,6 +1,7 @@
 """One [[source]]: what has arrived so far, and how old it is."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 
 import pandas as pd
 
@@ -111,17 +112,28 @@ class Source:
             for path in ordered[-_TRIED_FOR_KIND:]
             if self.arrivals.is_due(path, version_of(path) or (0, 0))
         ]
-        if not due:
-            return None
-        errors: dict[str, RainaheadError] = {}
-        # Some files make sense only together, and any one of them may be damaged.
-        for some in (*([path] for path in reversed(due)), ordered[-_TRIED_FOR_KIND:]):
-            try:
-                record = read_record(some, self.table.reading)
-            except RainaheadError as error:
-                errors.setdefault(some[0], error)
-            else:
+        for path in reversed(due):
+            if record := self.peek(path):
+                self.arrivals.refused.clear()
                 return GridReader(self) if kind_of(record) == "grid" else StationReader(self)
-        for path, reason in errors.items():
-            self.arrivals.refuse(path, reason)
+        # Station files may make sense only together. If these do not either, the error says why.
+        with suppress(RainaheadError):
+            if due and kind_of(read_record(ordered[-_TRIED_FOR_KIND:], self.table.reading)) == "station":
+                self.arrivals.refused.clear()
+                return StationReader(self)
+        for path in due:
+            try:
+                read_record(path, self.table.reading)
+            except RainaheadError as error:
+                self.arrivals.refuse(path, error)
+        return None
+
+    def peek(self, path: str) -> Observations | None:
+        """For a file's kind and stamps only: where it does not tell its interval, any will do."""
+        options = self.table.reading
+        for interval in dict.fromkeys((options.interval, options.interval or pd.Timedelta(minutes=1))):
+            with suppress(RainaheadError):
+                return read_record(
+                    path, options.model_copy(update={"interval": interval}) if interval else options
+                )
         return None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from rainahead.data.errors import RainaheadError
 
 FORMAT_VERSION = 1
 FILE_NAME = "state.sqlite"
-RESERVE_BYTES = 4 << 20
+RESERVE_BYTES = 1 << 20
 _SCHEMA = f"""
 BEGIN;
 -- What each rule and source remembers, as JSON.
@@ -105,16 +106,21 @@ class State:
     def remembering(key: str, value: Any) -> tuple[str, str, str]:
         return "INSERT OR REPLACE INTO memory VALUES (?, ?)", key, json.dumps(value)
 
-    def keep_reserve(self) -> None:
-        """Forecasts are written only beside the reserve, so they never take the room that alerts need."""
-        if self._reserve.exists() and self._reserve.stat().st_size == RESERVE_BYTES:
-            return
-        try:
-            # Random bytes take room on a disk that compresses, too.
-            self._reserve.write_bytes(os.urandom(RESERVE_BYTES))
-        except OSError as error:
-            self.release_reserve()
-            raise RainaheadError(f"Cannot write to {self.path.parent}: {error.strerror}.") from error
+    def keep_reserve(self, beside: int) -> None:
+        """Make sure of room for so many bytes and the reserve: forecasts never take what alerts need."""
+        is_kept = self._reserve.exists() and self._reserve.stat().st_size == RESERVE_BYTES
+        if shutil.disk_usage(self.path.parent).free < beside + RESERVE_BYTES * (not is_kept):
+            raise RainaheadError(
+                f"The disk of {self.path.parent} is full. Alerts go on, and the forecasts will be written "
+                "when there is room. Make some, or set a retention."
+            )
+        if not is_kept:
+            try:
+                # Random bytes take room on a disk that compresses, too.
+                self._reserve.write_bytes(os.urandom(RESERVE_BYTES))
+            except OSError as error:
+                self.release_reserve()
+                raise RainaheadError(f"Cannot write to {self.path.parent}: {error.strerror}.") from error
 
     def release_reserve(self) -> bool:
         with suppress(OSError):

@@ -29,7 +29,7 @@ class StationReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.held: Observations | None = None
-        self.paths: list[str] = []
+        self.is_unnamed = False
         self._seen: object = None
         self._sound: dict[str, Version] = {}
 
@@ -52,13 +52,21 @@ class StationReader(Reader):
         stamps = record.indexes["time"][has_data]
         went_back = len(stamps) and self.source.newest is not None and stamps[-1] < self.source.newest
         if len(stamps) and not went_back:
-            self.held, self.stamps, self.paths = record, stamps, list(self._sound)
+            self.held, self.stamps = self._named(record), stamps
             self.step = step_of(record) if "step" in record.attrs else None
             self.changes += 1
 
     def record(self, at: pd.Timestamp, frames: int) -> Observations:
         assert self.held is not None
         return self.held
+
+    def _named(self, record: Observations) -> Observations:
+        """A station with no name is called after a file, and a dated one would rename it every day."""
+        name, *others = map(str, record["station"].values)
+        is_file_name = any(Path(path).name.startswith(f"{name}.") for path in self._sound)
+        self.is_unnamed = is_file_name and not others and not self.options.station
+        is_dated = self.is_unnamed and families([name], self.options.time_pattern)[0]
+        return record.assign_coords(station=[self.source.table.name]) if is_dated else record
 
     @staticmethod
     def _last_written(paths: list[str], now: pd.Timestamp) -> pd.Timestamp | None:
@@ -169,12 +177,7 @@ def _merged(sources: Sequence[Source], records: list[Observations]) -> Observati
 
 
 def _is_unnamed(source: Source) -> bool:
-    """The reader then calls the station after a file."""
-    assert isinstance(source.reader, StationReader)
-    name = str(held_by(source)["station"].values[0])
-    return not source.table.reading.station and any(
-        Path(path).name.startswith(name) for path in source.reader.paths
-    )
+    return isinstance(source.reader, StationReader) and source.reader.is_unnamed
 
 
 def _rain_stamps(source: Source) -> pd.DatetimeIndex:

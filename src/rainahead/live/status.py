@@ -109,12 +109,13 @@ def _rule(watcher: Watcher, rule: Rule, feeds: list[Feed], now: pd.Timestamp) ->
     feed = next((feed for feed in feeds if rule.name in feed.targets), None)
     storm, last = watcher.alerter.storm(rule.name), watcher.state.recall(f"evidence/{rule.name}")
     is_known = bool(feed and last and last["tells"] and now - instant(last["issued"]) <= feed.max_age)
+    stands = storm.stands(instant(last["issued"]) if is_known else now)
     return RuleStatus(
         name=rule.name,
         feed=feed.name if feed else None,
         condition=rule.describe(),
-        state="alert" if storm.stands(now) else "quiet" if is_known else "unknown",
+        state="alert" if stands else "quiet" if is_known else "unknown",
         probability=last["probability"] if is_known else None,
         fires_at=rule.probability,
-        since=iso(storm.raised) if storm.raised and storm.stands(now) else None,
+        since=iso(storm.raised) if storm.raised and stands else None,
     )

@@ -3,7 +3,7 @@
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from rainahead.data.errors import RainaheadError
@@ -46,7 +46,7 @@ def watch(
             _sum_up(watcher)
         else:
             log.info("Watching. Forecasts and alerts go to %s.", watcher.folder.path)
-            with suppress(KeyboardInterrupt):
+            with running.until_interrupted():
                 running.keep_watching(watcher, stop)
         return watcher.folder.path
 

@@ -94,6 +94,9 @@ class Watcher:
         row = ("INSERT INTO forecasts VALUES (?, ?, 'owed')", feed.name, seconds(issued))
         is_late = issued < (self.state.cursor(feed.name) or issued)
         with self.problems.noting(f"forecast {feed.name}"):
+            if is_late and feed.is_grid and feed.frame(issued) is None:  # it may yet be completed
+                feed.failed.add(issued)
+                return
             if is_late or self.now() - issued > max(feed.lead, feed.max_age):
                 self.state.commit(row)  # it can warn of nothing now, so it waits behind those that can
                 return
@@ -175,14 +178,12 @@ class Watcher:
         return Evidence()
 
     def _recompute(self, feed: Feed, issued: int) -> View | None:
-        try:
+        with self.problems.noting(f"forecast {feed.name}"):
             return self._predict(feed, instant(issued))
-        except RainaheadError as error:
-            log.warning("No forecast for %s at %s: %s", feed.name, format_instant(instant(issued)), error)
-            self.state.commit(
-                ("UPDATE forecasts SET file = 'impossible' WHERE feed = ? AND issued = ?", feed.name, issued)
-            )
-            return None
+        self.state.commit(
+            ("UPDATE forecasts SET file = 'impossible' WHERE feed = ? AND issued = ?", feed.name, issued)
+        )
+        return None
 
     def _store(self, feed: Feed, view: View) -> bool:
         with self.problems.noting("writing"):

@@ -15,10 +15,8 @@ const remark = (text) => html("p", { class: "quiet-text" }, text);
 const chartWidth = () => Math.min(byId("rules").clientWidth, 730);
 
 function showHead(isLost) {
-  const stale = [
-    ...status.sources.filter((source) => source.is_stale).map((source) =>
-      source.newest ? `No data from ${source.name} since ${dayAndClock(source.newest)}.` : `No data from ${source.name} yet.`),
-  ];
+  const stale = status.sources.filter((source) => source.is_stale).map((source) =>
+    source.newest ? `No data from ${source.name} since ${dayAndClock(source.newest)}.` : `No data from ${source.name} yet.`);
   if (!stale.length) {
     stale.push(...status.feeds.filter((feed) => feed.is_stale).map((feed) => `No current forecast for ${feed.name}.`));
   }
@@ -39,7 +37,8 @@ function showHead(isLost) {
 
 function showRules() {
   const items = status.rules.map((rule) => {
-    const chance = rule.probability === null ? "no current forecast" : `${percent(rule.probability)} chance`;
+    const share = rule.probability < 0.01 ? "under 1%" : rule.probability > 0.99 ? "over 99%" : percent(rule.probability);
+    const chance = rule.probability === null ? "no current forecast" : share;
     return html("li", {},
       row(html("strong", {}, rule.name), pill(rule.state, rule.since ? `Alert since ${clock(rule.since)}` : STATES[rule.state])),
       html("div", { class: "gauge" },

@@ -1,0 +1,127 @@
+import io
+import threading
+
+import numpy as np
+import pytest
+from live_scenes import POINT, Site, eventually, served
+from PIL import Image
+
+import rainahead
+
+httpx = pytest.importorskip("httpx")
+pytest.importorskip("fastapi")
+TOKEN = "a-made-up-token-of-some-length"
+
+
+@pytest.fixture
+def shown(start):
+    site, rounds = start(is_shown=True, alert='[messages]\ntimezone = "Europe/Zurich"')
+    rain = np.zeros((8, 10))
+    rain[4, 4], rain[0, 0] = 24, np.nan
+    rounds.play([rain] * 3)
+    return site, rounds
+
+
+def test_the_api_tells_forecasts_alerts_and_age(shown):
+    site, rounds = shown
+    with served(rounds.watcher) as url, httpx.Client(base_url=url, timeout=120) as web:
+
+        def sentence(**where):
+            return web.get("/api/forecasts/radar/place", params=where).json()["sentence"]
+
+        assert sentence(latitude=POINT[0], longitude=POINT[1]) == "Rain likely now, 12 mm by 14:40."
+        assert sentence(row=1, column=1) == "Rain unlikely until 14:40."
+        assert sentence(row=0, column=0).startswith("No forecast here")
+        picture = Image.open(io.BytesIO(web.get("/api/forecasts/radar/map.png?step=6").content)).convert(
+            "RGB"
+        )
+        assert [picture.getpixel((n, n)) for n in (0, 1, 4)] == [
+            (189, 189, 189),
+            (255, 255, 255),
+            (243, 134, 27),
+        ]
+        assert web.get("/api/forecasts/radar/backdrop").json()["marks"][0]["row"] == 4
+        (alert,) = web.get("/api/alerts").json()
+        assert (
+            web.get(f"/alerts/{alert['identifier']}.xml").content
+            == next(site.output.glob("alerts/*.xml")).read_bytes()
+        )
+        assert web.get("/alerts/feed.atom").content == (site.output / "alerts" / "feed.atom").read_bytes()
+        assert 'rainahead_alert_active{rule="Old town"} 1.0' in web.get("/metrics").text
+        assert "/api/forecasts/{name}/place" in web.get("/openapi.json").json()["paths"]
+        assert web.get("/healthz").status_code == 200
+
+        rounds.now = site.time(20)
+        assert web.get("/healthz").status_code == 503
+        assert web.get("/api/status").json()["sources"][0]["age_seconds"] == 18 * 300
+        assert sentence(row=1, column=1) == "No forecast for now: the last data is of 2021-06-01 14:10 CEST."
+
+
+def test_bad_requests_are_refused_and_nothing_can_be_changed(shown):
+    with served(shown[1].watcher) as url, httpx.Client(base_url=url, timeout=120) as web:
+        asked = ("nowhere", "radar/place", "radar/place?row=8&column=0", "radar/place?latitude=0&longitude=0")
+        asked += (
+            "radar/place?latitude=nan&longitude=0",
+            "radar/map.png?step=7",
+            "radar/map.png?step=1&threshold=3",
+        )
+        assert [web.get(f"/api/forecasts/{path}").status_code for path in asked] == [
+            404,
+            422,
+            422,
+            404,
+            422,
+            404,
+            404,
+        ]
+        assert web.post("/api/status").status_code == 405
+        assert web.get("/page/..%2Fapp.py").status_code == 404
+        hosts = ("localhost:1", "[::1]:8000", "rain.example.org", "127.0.0.1.example.org", "[")
+        assert [web.get("/", headers={"Host": host}).status_code for host in hosts] == [
+            200,
+            200,
+            403,
+            403,
+            403,
+        ]
+
+
+def test_with_a_token_only_health_is_open(shown):
+    with served(shown[1].watcher, TOKEN) as url, httpx.Client(base_url=url, timeout=120) as web:
+        assert [web.get(path).status_code for path in ("/", "/metrics", "/api/status", "/healthz")] == [
+            401,
+            401,
+            401,
+            200,
+        ]
+        assert web.get("/api/status", auth=("", TOKEN[:-1])).status_code == 401
+        assert web.get("/api/status", auth=("anyone", TOKEN)).status_code == 200
+        assert (
+            web.get("/", headers={"Authorization": f"Bearer {TOKEN}", "Host": "rain.example.org"}).status_code
+            == 200
+        )
+
+
+def test_another_address_needs_a_token(tmp_path, run, monkeypatch):
+    monkeypatch.delenv("RAINAHEAD_TOKEN", raising=False)
+    monkeypatch.setattr("socket.create_server", lambda *_, **__: pytest.fail("It must not listen."))
+    code, _, said = run("serve", Site(tmp_path).config, "--host", "0.0.0.0")
+    assert code == 1 and "needs a token" in said
+
+
+def test_serve_forecasts_as_files_arrive(tmp_path, caplog):
+    caplog.set_level("INFO")
+    site, stop = Site(tmp_path, source='max_age = "100000d"'), threading.Event()
+    thread = threading.Thread(target=rainahead.serve, args=(site.config,), kwargs={"port": 0, "stop": stop})
+    thread.start()
+    try:
+        url = eventually(lambda: [word for word in caplog.text.split() if word.startswith("http://")])[0]
+        assert httpx.get(f"{url}healthz", timeout=120).status_code == 503
+        for number in range(4):
+            site.drop(number, 30 * (number == 3))
+        eventually(lambda: 3 in site.stamps())
+        assert httpx.get(f"{url}api/status", timeout=120).json()["rules"][0]["state"] == "alert"
+    finally:
+        stop.set()
+        thread.join()
+    assert "Traceback" not in caplog.text
