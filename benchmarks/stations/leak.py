@@ -1,4 +1,4 @@
-"""The two-step method as its published code has it, LEAKY, beside the honest one. The leaky scores are no skill."""
+"""The two-step method as its published code has it, LEAKY, beside the honest one."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import r2_score
 
 from benchmarks.measure import print_table
-from benchmarks.stations.models import STEPS, lineup
+from benchmarks.stations.models import STEPS, networks
 from benchmarks.stations.trials import Bench
 from rainahead.models.station.two_step import ESTIMATE
 from scripts.ship_boosted import TEST_FROM
@@ -45,7 +45,7 @@ def honest_forest_r2(record, model, station):
 if __name__ == "__main__":
     bench, rows = Bench(__doc__), []
     for station in ("tucson", "wuhan"):
-        honest = lineup(bench, station, "no gauge")
+        honest = networks(bench, station, "no gauge")
         bench.records[station], random_r2 = with_leaky_estimate(bench.records[station])
         settings = {"predictors": [*SENSORS, ESTIMATE], "steps": STEPS, "validations": 5}
         models = {

@@ -9,21 +9,22 @@ STEPS = 500
 INPUTS = {"gauge": (), "no gauge": GAUGE, "gauge, no PWV": RECEIVER, "neither": (*GAUGE, *RECEIVER)}
 
 
-def lineup(bench, station, inputs):
-    """The networks are trained for each set of inputs. The others are trained once, and lose inputs."""
+def networks(bench, station, inputs):
+    """They are trained anew for each set of inputs."""
     record = bench.records[station]
     hidden = [name for name in INPUTS[inputs] if name in record]
     predictors = [name for name in PAPER_PREDICTORS if name in record and name not in hidden]
-    models = {}
-    if "pwv" in predictors:
+    settings = {"label": "".join(f"-no-{name}" for name in hidden), "predictors": predictors, "steps": STEPS}
+    return {name: bench.own(station, name, validations=5, **settings) for name in ("lstm", "two-step")}
+
+
+def lineup(bench, station, inputs):
+    """Boosted and stacked are trained once, and lose inputs."""
+    models = networks(bench, station, inputs)
+    if "pwv" in bench.records[station] and inputs == "gauge":
         models["pwv-threshold"] = bench.own(station, "pwv-threshold")
-    for name in ("lstm", "two-step"):
-        label = "".join(f"-no-{name}" for name in hidden)
-        models[name] = bench.own(
-            station, name, label=label, predictors=predictors, steps=STEPS, validations=5
-        )
     for name, settings in (("boosted", {}), ("stacked", {"steps": STEPS, "targets": "total"})):
-        models[name] = without(bench.own(station, name, **settings), hidden)
+        models[name] = without(bench.own(station, name, **settings), INPUTS[inputs])
     return models
 
 

@@ -1,4 +1,4 @@
-"""The plain LightGBM baseline: what a careful user would write in an afternoon, for 0.5 mm in the next hour."""
+"""The plain LightGBM baseline, for 0.5 mm in the next hour."""
 
 from datetime import timedelta
 
@@ -29,7 +29,7 @@ PARAMETERS = {
 
 
 def features(windows):
-    """The latest values, their changes over 1, 3 and 6 hours, the rain in those spans, the hour and the day."""
+    """The hour, the day, the latest values, and their changes or the rain over 1, 3 and 6 hours."""
     times, spans = windows.issue_times, [hours * HOUR // windows.step for hours in (1, 3, 6)]
     columns = [utc_hour(times), (times - times.astype("datetime64[Y]")) // np.timedelta64(1, "D")]
     for name, values in windows.values.items():

@@ -1,4 +1,4 @@
-"""The shipped model: at a station that it never saw, with sensors missing, and against a station's own model."""
+"""The shipped model: at a station that it never saw, with outages, and against a station's own."""
 
 import pandas as pd
 

@@ -22,11 +22,15 @@ from rainahead.models.station.two_step import ESTIMATE
 from scripts.ship_boosted import read_station
 
 PAPER = read_toml(Path(__file__).parents[2] / "examples" / "lamma.toml")
+TASKS = {
+    "the paper's: peak, 1 h, no gauge": {"targets": "peak", "lead": "1h", "no_gauge": True},
+    "the default: total and peak, 2 h": {"targets": "total,peak", "lead": "2h", "no_gauge": False},
+}
 
 
-def cpu_seconds(call):
+def cpu_seconds(call, *given):
     start = time.process_time()
-    return call(), time.process_time() - start
+    return call(*given), time.process_time() - start
 
 
 def parts_of(record):
@@ -34,31 +38,25 @@ def parts_of(record):
     return parts.train, parts.validation
 
 
-def paper_pipeline(record):
-    """scikit-learn's forest, then the LSTM with the paper's settings, for one quantity at one lead."""
+def paper_pipeline(record, task):
+    """scikit-learn's forest, then one LSTM with the paper's settings for all of the task."""
     settings = {name: value for name, value in PAPER.items() if name in LSTMSettings.model_fields}
-    settings["predictors"] = [*PAPER["predictors"], ESTIMATE]
+    settings |= task | {"predictors": [*PAPER["predictors"], ESTIMATE], "history": None}
     return LSTM.fit(*parts_of(with_leaky_estimate(record)[0]), LSTMSettings.parse(**settings))
 
 
 def training(record):
-    LSTM.fit(*parts_of(record), LSTMSettings.parse(steps=1))  # so that neither pays for imports
-    import lightgbm  # noqa: F401
-
-    paper, slow = cpu_seconds(lambda: paper_pipeline(record))
-    rows = [
-        {
-            "Training": f"paper's pipeline (stopped after {len(paper.provenance.curves) - 1} epochs)",
-            "CPU s": slow,
-        }
-    ]
-    same_task = {name: PAPER[name] for name in ("lead", "targets", "no_gauge")}
-    for label, settings in (("boosted, the same task", same_task), ("boosted, default", {})):
-        _, seconds = cpu_seconds(
-            lambda own=settings: Boosted.fit(*parts_of(record), BoostedSettings.parse(**own))
+    for kind in (LSTM, Boosted):  # so that neither pays for imports
+        kind.fit(*parts_of(record), kind.settings_type.parse(steps=1, lead="1h", targets="total"))
+    rows = []
+    for label, task in TASKS.items():
+        paper, slow = cpu_seconds(paper_pipeline, record, task)
+        _, fast = cpu_seconds(Boosted.fit, *parts_of(record), BoostedSettings.parse(**task))
+        epochs = len(paper.provenance.curves) - 1
+        rows.append(
+            {"Task": label, "Paper, s": slow, "Its epochs": epochs, "boosted, s": fast, "Ratio": slow / fast}
         )
-        rows.append({"Training": label, "CPU s": seconds, "Times faster": slow / seconds})
-    print_table(rows, title="Training at Tucson")
+    print_table(rows, title="CPU time of training at Tucson")
 
 
 def network(record, count):
@@ -75,7 +73,7 @@ def forecasting(record):
     rows = []
     for count in (1, 1000):
         stations = network(record, count)
-        seconds = np.median([cpu_seconds(lambda own=stations: rainahead.forecast(own))[1] for _ in range(5)])
+        seconds = np.median([cpu_seconds(rainahead.forecast, stations)[1] for _ in range(5)])
         rows.append({"Stations": count, "CPU ms": 1000 * seconds})
     print_table(rows, title="One call of forecast, with the shipped model")
 

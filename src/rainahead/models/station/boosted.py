@@ -18,7 +18,7 @@ from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.progress import progress
 from rainahead.data.times import HOUR
-from rainahead.data.windows import Windows
+from rainahead.data.windows import GRID_PREFIX, Windows
 from rainahead.models.interface import Provenance
 from rainahead.models.station.distribution import LEVELS
 from rainahead.models.station.features import HISTORY, Recipe, coarsen, is_from_gauge
@@ -30,9 +30,13 @@ from rainahead.models.station.sample import Sample, choose_leads, main_lead, tak
 
 log = logging.getLogger(__name__)
 WITH_GAUGE, WITHOUT_GAUGE = "gauge", "no-gauge"
-# Days with 0.5 mm in an hour: the fewest to learn from at all, and to do as well as the shipped model.
-_FEWEST_STORMS, _ENOUGH_STORMS = 4, 60
+# Days with 0.5 mm in an hour: the fewest to learn from at all, and to beat the shipped model at a new place.
+_FEWEST_STORMS, _ENOUGH_STORMS = 4, 30
 _USE_SHIPPED = "The shipped model needs no training: run forecast without a model."
+_FROM_ELSEWHERE = (
+    "This model knows no local climate: at stations new to it, its chances of 5 mm and more were too low. "
+    "For alerts, train one on the station's own record."
+)
 _COVERED_BY_OTHERS = ("zhd", "zwd", "mean_temperature")
 _WATCHED = {"temperature": "temperature:now", "pwv": "pwv:now", "rain": "rain:now"}
 
@@ -93,7 +97,7 @@ class Boosted(ProbabilisticModel):
         usual = [name for name in measured(records) if name not in _COVERED_BY_OTHERS]
         predictors = choose_predictors(records, settings, usual=usual)
         every = take_sample(records, choose_leads(records, settings.lead), seed=settings.seed)
-        notes = _check_storms(every)
+        notes = _check_storms(every, predictors)
         needs = _needs(every, predictors, settings)
         recipe = Recipe.fit(every.records, portable=settings.portable)
         sample, features = _examples(
@@ -135,6 +139,8 @@ class Boosted(ProbabilisticModel):
         return cuts
 
     def notes(self, prepared: _Features) -> Iterator[str]:
+        if self.recipe.portable:
+            yield _FROM_ELSEWHERE
         for name, (low, high) in self.ranges.items():
             values, slack = prepared.columns.get(_WATCHED[name], np.nan), 0.1 * (high - low)
             if np.any((values < low - slack) | (values > high + slack)):
@@ -169,14 +175,16 @@ class Boosted(ProbabilisticModel):
         )
 
 
-def _check_storms(sample: Sample) -> tuple[str, ...]:
+def _check_storms(sample: Sample, predictors: Sequence[str]) -> tuple[str, ...]:
     storms = sample.storms("total")[main_lead(sample.leads), 1]
     found = f"Too few storms: the training data has {storms} days with 0.5 mm in an hour"
     if storms < _FEWEST_STORMS:
         raise RainaheadError(f"{found}, and boosted needs {_FEWEST_STORMS}. {_USE_SHIPPED}")
     if storms >= _ENOUGH_STORMS:
         return ()
-    note = f"{found}; under about {_ENOUGH_STORMS}, the shipped model is likely to do better. {_USE_SHIPPED}"
+    has_grid = any(name.startswith(GRID_PREFIX) for name in predictors)
+    advice = "" if has_grid else f" With so few, a model of other stations may do as well. {_USE_SHIPPED}"
+    note = f"{found}, where {_ENOUGH_STORMS} or more are advised.{advice}"
     log.warning(note)
     return (note,)
 

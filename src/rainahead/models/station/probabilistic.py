@@ -140,7 +140,9 @@ class ProbabilisticModel(Model):
             limit = self.experience.verified_up_to(quantity, lead)
             if max((*thresholds, values.max(initial=0))) > limit:
                 limits[limit] = f"{limit:g} {unit} in {format_duration(lead * MINUTE)}"
-        if limits:
+        if 0 in limits:
+            yield f"Beyond the verified range: the model met too few storms to check any {quantity}."
+        elif limits:
             yield (
                 f"Beyond the verified range: the model met too few storms with a {quantity} above "
                 f"{' or '.join(limits.values())}, so higher amounts and their chances are extrapolated."
