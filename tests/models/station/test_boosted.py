@@ -66,6 +66,11 @@ def test_any_variable_can_be_a_predictor():
     assert skill(hinted, with_hint(LATER)) > skill(plain, with_hint(LATER)) + 0.2
 
 
+def test_a_peak_rate_that_was_logged_for_only_a_while_is_learned():
+    record = RECORD.assign(rain_peak=(3 * RECORD["rain"]).where(RECORD["time"] < RECORD["time"][650]))
+    assert np.isfinite(rainahead.forecast(LATER, fit(record, targets="peak", steps=5))["peak_mean"]).all()
+
+
 def test_a_seed_repeats_a_fit(model):
     xr.testing.assert_identical(rainahead.forecast(LATER, fit()), rainahead.forecast(LATER, model))
 
@@ -95,6 +100,11 @@ def test_weather_it_never_met_is_flagged(model):
         (RECORD.drop_vars("rain"), {}, "needs rain to learn from"),
         (RECORD.assign(rain=RECORD["rain"] * np.nan), {"predictors": "pwv"}, "rain is missing"),
         (RECORD[["rain"]], {"no_gauge": True}, "Nothing is left"),
+        (
+            RECORD.assign(rain_peak=RECORD["rain"] * np.nan),
+            {"targets": "peak"},
+            "rain_peak is mostly missing",
+        ),
         (RECORD, {"predictors": "cape"}, "no values of cape"),
         (RECORD, {"targets": "snow"}, "choose total, peak or both"),
         (RECORD.assign_attrs(interval="10min"), {}, "no totals to learn from"),

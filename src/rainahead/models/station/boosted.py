@@ -177,7 +177,7 @@ class Boosted(ProbabilisticModel):
 
 def _check_storms(sample: Sample, predictors: Sequence[str]) -> tuple[str, ...]:
     storms = sample.storms("total")[main_lead(sample.leads), 1]
-    found = f"Too few storms: the training data has {storms} days with 0.5 mm in an hour"
+    found = f"Too few storms: 0.5 mm fell within an hour on {storms} of the training days"
     if storms < _FEWEST_STORMS:
         raise RainaheadError(f"{found}, and boosted needs {_FEWEST_STORMS}. {_USE_SHIPPED}")
     if storms >= _ENOUGH_STORMS:
@@ -258,7 +258,8 @@ def _fit_ladders(
     with progress("Training boosted") as report:
         for done, (quantity, kind) in enumerate(jobs):
             report(done / len(jobs), f"{quantity}, {kind}")
-            names, cases = kinds[kind]
+            names, able = kinds[kind]
+            cases = able & sample.measured(quantity)
             boosting = _boosting(settings, kind, seconds=0.8 * seconds / len(jobs))
             table = features.table(names, cases)
             ladders[quantity][kind], losses = Ladder.fit(table, names, sample[cases], quantity, boosting)

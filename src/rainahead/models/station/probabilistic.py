@@ -40,7 +40,7 @@ class Experience(Options):
     def of(cls, sample: Sample, quantities: Sequence[str]) -> Self:
         frequencies = {}
         for quantity in quantities:
-            events = sample.events(quantity)
+            events = sample.events(quantity)[sample.measured(quantity)]
             seen = np.maximum((~np.isnan(events)).sum(axis=0), 1)
             frequencies[quantity] = (np.nansum(events, axis=0, dtype=np.float64) / seen).tolist()
         storms = {quantity: sample.storms(quantity).tolist() for quantity in quantities}

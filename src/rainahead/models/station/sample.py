@@ -26,6 +26,7 @@ _VALUES_AT_ONCE = 1_000_000
 # Issue times closer together than this say much the same about a shower.
 _WET_SPACING = pd.Timedelta(minutes=20)
 _FEWEST_DRY = 6000
+_FEWEST_PEAKS = 500
 _HEAVY_MM = 5.0
 
 
@@ -86,6 +87,15 @@ class Sample:
                 "needs and the rain after it. Give a longer record, or choose other predictors."
             )
         return self[keep]
+
+    def measured(self, quantity: str) -> np.ndarray:
+        """Per case, whether the quantity is known at any lead."""
+        known = ~np.isnan(self.amounts[quantity]).all(axis=1)
+        if quantity == "peak" and known.sum() < min(len(self) / 2, _FEWEST_PEAKS):
+            raise RainaheadError(
+                "Too few cases to learn the peak from: rain_peak is mostly missing. Set targets to total."
+            )
+        return known
 
     def events(self, quantity: str) -> np.ndarray:
         """(case, lead, level): 1 where the level was reached, 0 where not, NaN where unknown."""

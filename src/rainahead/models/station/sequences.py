@@ -34,7 +34,11 @@ class Encoding(Options):
             for name, summary in summarise(sample.records, predictors).items()
         }
         spreads = {
-            q: np.ma.masked_invalid(sample.amounts[q]).std(axis=0).filled(1).clip(0.01).tolist()
+            q: np.ma.masked_invalid(sample.amounts[q][sample.measured(q)])
+            .std(axis=0)
+            .filled(1)
+            .clip(0.01)
+            .tolist()
             for q in quantities
         }
         return cls(
