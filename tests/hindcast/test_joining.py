@@ -130,6 +130,14 @@ def test_a_forecast_ignores_later_frames_and_matches_the_hindcast(radar, gauge, 
     )
 
 
+def test_the_shipped_grid_model_is_the_default_and_is_known_by_its_name(radar, gauge):
+    join = Join.plan([radar], None, lead=HOUR)
+    assert (join.feed.nowcaster.name, join.feed.nowcaster.checksum) == ("lagrangian", None)
+    record = Join.again(join.feed, [radar], None).onto(gauge.isel(time=slice(10, 40)))
+    followed = record["rain"].shift(time=-1)
+    assert xr.corr(record["grid.rain_30min"], followed) > 0.8
+
+
 def test_a_forecast_makes_one_nowcast(radar, gauge, fed):
     rainahead.forecast(gauge, fed, grid=radar, grid_model=(counting := Counting()))
     assert [shape[0] for shape in counting.shapes] == [1]
@@ -162,9 +170,10 @@ def test_a_grid_model_gives_nothing_where_it_was_fitted(radar, gauge, caplog):
         record = joined(short, radar, model=model)
     assert np.flatnonzero(record["grid.wide_now"][:, 0].isnull()).tolist() == [6, 7, 8, 9, 10]
     assert "was fitted on them" in caplog.text
-    model.provenance = Provenance(fitted_on=footprints_of([radar]))
-    with pytest.raises(rainahead.RainaheadError, match="fitted on this place and period"):
-        joined(short, radar, model=model)
+    for placed_or_not in (radar, drifting_grid(20, (8, 8), step="30min")):
+        model.provenance = Provenance(fitted_on=footprints_of([placed_or_not]))
+        with pytest.raises(rainahead.RainaheadError, match="fitted on this place and period"):
+            joined(short.isel(time=slice(19)), radar, model=model)
     model.provenance = Provenance(fitted_on=footprints_of([radar.assign_coords(y=radar["y"] + 5)]))
     assert joined(short, radar, model=model)["grid.wide_now"].notnull().all()
 
@@ -273,3 +282,12 @@ def test_the_commands_take_a_pattern_that_the_shell_expanded(radar, gauge, fed, 
     code, out, err = run("verify", station, "--model", fed, "--delay", "grid=30min", "--grid", *frames)
     assert code == 0, err
     assert "grid arrived 30min late" in out
+
+
+def test_verify_skips_the_cases_that_the_grid_model_was_fitted_on(radar, gauge):
+    nowcaster = Counting()
+    nowcaster.provenance = Provenance(fitted_on=footprints_of([radar.isel(time=slice(280, None))]))
+    model = rainahead.train(gauge.isel(time=slice(250)), grid=radar, grid_model=nowcaster, **QUICK)
+    later = gauge.isel(time=slice(260, None))
+    cases = rainahead.verify(later, model, grid=radar, grid_model=nowcaster).attrs["cases"]
+    assert (cases["fitted"], cases["scored"]) == (2 * 10, 2 * 17)

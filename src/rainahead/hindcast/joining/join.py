@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.footprint import Footprint, was_fitted_on
+from rainahead.data.footprint import Footprint, Place, was_fitted_on
 from rainahead.data.geometry import is_geographic
 from rainahead.data.observations import DIMENSIONS, Observations, kind_of, step_of
 from rainahead.data.times import HOUR, format_duration
@@ -23,6 +23,7 @@ from rainahead.models.resolve import ModelLike, resolve_model
 
 log = logging.getLogger(__name__)
 _STORM_KMH, _FURTHEST_KM = 80, 300
+_WORLD = (-180, -90, 360, 90)
 _NO_TIME = pd.Timedelta(0)
 
 
@@ -68,7 +69,11 @@ class Join:
 
     @property
     def fitted_on(self) -> tuple[Footprint, ...]:
-        return self.model.provenance.fitted_on if self.model else ()
+        """Of the grid model. A training grid that did not say where it lies may have lain here."""
+        return tuple(
+            own if own.place.degrees else Footprint(place=Place(degrees=_WORLD), blocks=own.blocks)
+            for own in (self.model.provenance.fitted_on if self.model else ())
+        )
 
     def onto(
         self,
