@@ -226,9 +226,7 @@ def faults(given, folder):
                             pass
                     site.drop(count // times)
                     time.sleep(8 / times)
-                print(
-                    f"While full: {len(site.hook.received)} deliveries so far, {len(site.forecasts())} forecasts"
-                )
+                print(f"While full: {len(site.hook.received)} deliveries, {len(site.forecasts())} forecasts")
             filler.truncate(0)
             until(lambda: len(site.forecasts()) == 181 or process.poll() is not None, 0.1)
             assert process.poll() is None, "the watcher did not outlive the full disk"

@@ -145,6 +145,22 @@ def test_a_full_disk_delays_forecasts_but_no_alert(start, hook, monkeypatch):
     assert not rounds.watcher.problems
 
 
+def test_no_stamp_overtakes_one_that_the_state_could_not_take(start, monkeypatch):
+    site, rounds = start(source='max_age = "1h"')
+    rounds.play([0, 0])
+    site.drop(2, 30), site.drop(3, 0)
+    commit, failures = State.commit, [rainahead.RainaheadError("disk is full")]
+
+    def failing_once(state, *statements):
+        if failures:
+            raise failures.pop()
+        commit(state, *statements)
+
+    monkeypatch.setattr(State, "commit", failing_once)
+    rounds.at(3), rounds.at(3)
+    assert (site.stamps(), site.types()) == ([1, 2, 3], ["Alert"])
+
+
 class Killed(BaseException):
     pass
 

@@ -1,6 +1,7 @@
 """Grids as they arrive. Each file is read by itself and once, so that a bad one spoils no other."""
 
 from collections import OrderedDict, defaultdict
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ Frame = dict[str, np.ndarray]
 LATE_STEPS = 12
 """A file that comes so many steps late still gets its forecast."""
 _STAMPS_FOR_STEP = 24
+_MOST_USELESS = 100
 _WANDER = pd.Timedelta(seconds=45)
 
 
@@ -36,31 +38,23 @@ class GridReader(Reader):
         self._layout: xr.Dataset | None = None
         self._open: tuple[str, Observations] | None = None
         self._span = source.span
+        self._quantity: str | None = None
 
     def refresh(self, paths: list[str], *, now: pd.Timestamp, since: pd.Timestamp | None) -> None:
         if self._span < self.source.span and not self.source.is_archive:
             self._files, self._span = {}, self.source.span
         stamped, unstamped = families(paths, self.options.time_pattern)
+        if self._layout is None and self._quantity is None:
+            self._quantity = self._preferred(
+                [*unstamped[-2:], *(path for own in stamped for _, path in own[-2:])]
+            )
         changes, versions = self.changes, {}
-        for group in (
-            *([path for _, path in family] for family in stamped),
-            *([path] for path in reversed(unstamped)),
-        ):
-            for position in reversed(range(len(group))):
-                path = group[position]
-                if not (version := version_of(path)):
-                    continue
+        for family in stamped:
+            versions |= self._walk_back([path for _, path in family], now, since)
+        for path in reversed(unstamped):
+            if version := version_of(path):
                 versions[path] = version
-                if self._is_news(path, version):
-                    self._take_in(
-                        path,
-                        version,
-                        group[max(0, position - LATE_STEPS) : position + LATE_STEPS]
-                        if len(group) > 1
-                        else unstamped,
-                    )
-                if position and path in self._files and self._is_too_old(self._files[path][1], now, since):
-                    break
+                self._take_in(path, version, unstamped)
         self.arrivals.mark(versions)
         self._files = {path: self._files[path] for path in self._files.keys() & versions}
         if changes != self.changes:
@@ -96,6 +90,28 @@ class GridReader(Reader):
     def rest(self) -> None:
         self._open = None
 
+    def _preferred(self, paths: list[str]) -> str | None:
+        """A folder may hold rates, totals and reflectivity. The reader knows which is best."""
+        with suppress(RainaheadError):
+            return _quantity_of(read_record(paths, self.options))
+        return None
+
+    def _walk_back(
+        self, paths: list[str], now: pd.Timestamp, since: pd.Timestamp | None
+    ) -> dict[str, Version]:
+        """From the newest of files that are named alike, until they are too old or none is of use."""
+        versions, useless = {}, 0
+        for position, path in reversed(list(enumerate(paths))):
+            if version := version_of(path):
+                versions[path] = version
+                self._take_in(path, version, paths[max(0, position - LATE_STEPS) : position + LATE_STEPS])
+            useless = 0 if path in self._files else useless + 1
+            if useless > _MOST_USELESS or (
+                not useless and self._is_too_old(self._files[path][1], now, since)
+            ):
+                break
+        return versions
+
     def _horizon(self, now: pd.Timestamp, since: pd.Timestamp | None) -> pd.Timestamp:
         if self.source.is_archive or len(self._paths) < _STAMPS_FOR_STEP:
             return pd.Timestamp.min
@@ -110,6 +126,8 @@ class GridReader(Reader):
         return not is_read and self.arrivals.is_due(path, version) and self.arrivals.is_whole(path, version)
 
     def _take_in(self, path: str, version: Version, neighbours: list[str]) -> None:
+        if not self._is_news(path, version):
+            return
         self._open = None
         try:
             record = self._read_with_interval(path, neighbours)
@@ -153,6 +171,12 @@ class GridReader(Reader):
     def _check_grid(self, path: str, record: Observations) -> None:
         if "y" not in record.dims:
             raise RainaheadError(f"{path} holds no grid, unlike the files beside it.")
+        quantity = _quantity_of(record)
+        if quantity and self._quantity and quantity != self._quantity:
+            raise RainaheadError(
+                f"{path} holds {quantity}, and the files beside it {self._quantity}. Narrow the pattern of files."
+            )
+        self._quantity = self._quantity or quantity
         if (layout := self._layout) is not None:
             if all(
                 record[axis].shape == layout[axis].shape
@@ -212,3 +236,8 @@ class GridReader(Reader):
         fits = abs(regular - given) <= max(0.15 * step, min(_WANDER, 0.4 * step))
         self._as_given = dict(zip(regular[fits][::-1], given[fits][::-1], strict=True))
         self.stamps = regular[fits].unique()
+
+
+def _quantity_of(record: Observations) -> str | None:
+    """What the files call their rain."""
+    return record.encoding.get("read_from", {}).get("variables", {}).get("rain", [None])[0]

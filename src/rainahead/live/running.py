@@ -105,8 +105,8 @@ def replay(
             for source in watcher.sources:
                 source.hidden_after = now
             for feed in feeds:
-                if now > cursors[feed.name] and now in feed.stamps[1:]:
-                    watcher.issue(feed, now)
+                if now > cursors[feed.name] and now in feed.stamps[1:] and not watcher.issue(feed, now):
+                    _insist(watcher, ("forecast",))
             watcher.tend()
             report(done / len(times))
             if stop.wait(pause_s):

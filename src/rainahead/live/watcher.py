@@ -74,7 +74,8 @@ class Watcher:
     def forecast_news(self, *, newest_only: bool = False) -> None:
         for feed in list(self.feeds.values()):
             for issued in self._new_stamps(feed, newest_only):
-                self.issue(feed, issued)
+                if not self.issue(feed, issued):
+                    break
         if self.is_shown:
             self.show_newest()
 
@@ -90,26 +91,32 @@ class Watcher:
                 with self.problems.noting(f"forecast {feed.name}"):
                     feed.view = self._predict(feed, cursor)
 
-    def issue(self, feed: Feed, issued: pd.Timestamp) -> None:
+    def issue(self, feed: Feed, issued: pd.Timestamp) -> bool:
+        """False if the state could not take it. No later stamp may then go first, or its alert is lost."""
+        with self.problems.noting(f"forecast {feed.name}"):
+            self._issue(feed, issued)
+            return True
+        return issued in feed.failed
+
+    def _issue(self, feed: Feed, issued: pd.Timestamp) -> None:
         row = ("INSERT INTO forecasts VALUES (?, ?, 'owed')", feed.name, seconds(issued))
         is_late = issued < (self.state.cursor(feed.name) or issued)
-        with self.problems.noting(f"forecast {feed.name}"):
-            if is_late and feed.is_grid and feed.frame(issued) is None:  # it may yet be completed
-                feed.failed.add(issued)
-                return
-            if is_late or self.now() - issued > max(feed.lead, feed.max_age):
-                self.state.commit(row)  # it can warn of nothing now, so it waits behind those that can
-                return
-            try:
-                view = self._predict(feed, issued)
-            except Exception:
-                feed.failed.add(issued)
-                raise
-            found = [(target, self._evidence(feed, target, view)) for target in feed.targets.values()]
-            self.alerter.judge(feed, found, issued=issued, now=self.now(), also=row)
-            self.send()
-            feed.view = view
-            self._store(feed, view)
+        if is_late and feed.is_grid and feed.frame(issued) is None:  # it may yet be completed
+            feed.failed.add(issued)
+            return
+        if is_late or self.now() - issued > max(feed.lead, feed.max_age):
+            self.state.commit(row)  # it can warn of nothing now, so it waits behind those that can
+            return
+        try:
+            view = self._predict(feed, issued)
+        except Exception:
+            feed.failed.add(issued)
+            raise
+        found = [(target, self._evidence(feed, target, view)) for target in feed.targets.values()]
+        self.alerter.judge(feed, found, issued=issued, now=self.now(), also=row)
+        self.send()
+        feed.view = view
+        self._store(feed, view)
 
     def tend(self) -> None:
         """What is due by the clock."""
