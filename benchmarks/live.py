@@ -16,18 +16,21 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import rainahead
-from benchmarks.measure import arguments, print_table
+from benchmarks.measure import arguments, print_table, side_by_side
 from rainahead.formats.forecasts import read_forecast
 
 RADAR = "radar/train/germany-20180510.nc"
+STATION = "stations/tucson.csv.gz"
 WET_DAYS = {"start": "2018-05-13T08:00"}
-RULE = '[[alert]]\nname = "{name}"\ncell = {cell}\nwebhook = "{url}"\n{condition}\n'
+RULE = '[[alert]]\nname = "{name}"\n{place}\nwebhook = "{url}"\n{condition}\n'
 
 
 class Hook(ThreadingHTTPServer):
@@ -52,6 +55,9 @@ class Hook(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def first_alert_after(self, began):
+        return next((at for at, name in self.received if at > began and name.endswith("-alert")), None)
+
 
 class Site:
     """Frames wait in one folder, and arrive in another by renaming. The old stamps count as fresh."""
@@ -65,20 +71,22 @@ class Site:
         )
         self.incoming, self.waiting = self.folder / "incoming", []
         self.incoming.mkdir()
-        for number, stamp in enumerate(record.indexes["time"]):
+        for number, stamp in enumerate(record.indexes["time"] if record else ()):
             self.waiting.append(self.folder / f"radar_{stamp:%Y%m%d%H%M}.nc")
             record.isel(time=[number]).to_netcdf(self.waiting[-1])
-        head = '[[source]]\nfiles = "incoming/*.nc"\nmax_age = "30000d"\n[forecast]\nlead = "60min"\n'
+        head = '[[source]]\nfiles = "incoming"\nmax_age = "30000d"\n[forecast]\nlead = "60min"\n'
         tables = [
-            RULE.format(name=n, cell=cell, condition=condition, url=self.hook.url)
-            for n, (cell, condition) in enumerate(rules)
+            RULE.format(name=n, place=place, condition=condition, url=self.hook.url)
+            for n, (place, condition) in enumerate(rules)
         ]
         self.config.write_text(f'{head}model = "{model}"\noutput = "{self.output}"\n{"".join(tables)}')
 
     def drop(self, count=1):
+        began = time.perf_counter()
         for path in self.waiting[:count]:
             path.rename(self.incoming / path.name)
         del self.waiting[:count]
+        return began
 
     def forecasts(self):
         return sorted(self.output.glob("forecast_*.nc"))
@@ -117,58 +125,66 @@ def radar(given, frames, size=None):
 
 def everyday_rules(size):
     cells = [[row, column] for row in (size // 4, size // 2) for column in (size // 4, size // 2)]
-    return [(cell, 'peak_mmh = 0.5\nclear_after = "10min"') for cell in cells]
+    return [(f"cell = {cell}", 'peak_mmh = 0.5\nclear_after = "10min"') for cell in cells]
 
 
 def latency(given, folder, trials=12):
+    """Each arrival holds one planted downpour, which makes one rule fire at that stamp."""
     rows = []
+    condition = 'total_mm = 120\nwindow = "30min"\nprobability = 1'
     for model in (given.model, "extrapolation"):
-        record = radar(given, 30 + trials)
-        # One planted cell in each new frame makes one rule fire at that frame.
-        cells = [[20 + 10 * trial, 100] for trial in range(trials)]
+        record, cells = radar(given, 30 + trials), [[20 + 10 * trial, 100] for trial in range(trials)]
         for trial, (row, column) in enumerate(cells):
             record["rain"].values[30 + trial, row, column] = 1500
-        site = Site(
-            folder,
-            record,
-            model,
-            [(cell, 'total_mm = 120\nwindow = "30min"\nprobability = 1') for cell in cells],
-        )
-        stop, warm, taken = threading.Event(), rainahead.load(model), []
+        site = Site(folder, record, model, [(f"cell = {cell}", condition) for cell in cells])
         site.drop(30)
-        thread = threading.Thread(target=rainahead.watch, args=(site.config,), kwargs={"stop": stop})
-        thread.start()
-        for trial in range(trials):
-            site.catch_up()
-            time.sleep(0.2)
-            calls = []
-            for source in (record.isel(time=slice(30 + trial)), site.incoming):
-                began = time.perf_counter()
-                rainahead.forecast(source, warm, lead="60min", members=20)
-                calls.append(time.perf_counter() - began)
+        rows.append(timed_alerts(site, record[{"time": slice(30)}], model, [site.drop] * trials, members=20))
+    table = pd.read_csv(given.data / STATION, nrows=17_520)
+    site = Site(folder, None, "boosted", [("", 'total_mm = 30\nwindow = "30min"\nprobability = 1')])
+    table.iloc[-5 * trials + 4 :: 5, table.columns.get_loc("rain_mm")] = 40
+    lines, log = table.to_csv(index=False).splitlines(True), site.incoming / "log.csv"
+    log.write_text("".join(lines[: -5 * trials]))
+
+    def append(first):
+        """Four dry rows end the last alert. The clock starts at the fifth."""
+        for line in lines[first:][:5]:
+            time.sleep(0.3)
             began = time.perf_counter()
-            site.drop()
-            name = rf"{record.indexes['time'][30 + trial]:%Y%m%dT%H%M}.*-alert"
-            (came, *_) = until(
-                lambda name=name, hook=site.hook: [at for at, own in hook.received if re.match(name, own)],
-                0.02,
-            )
-            taken.append((*calls, came - began))
-        stop.set()
-        thread.join()
-        in_memory, from_files, alert = (
-            1000 * statistics.median(column) for column in zip(*taken[1:], strict=True)
-        )
-        rows.append(
-            {
-                "Model": warm.name,
-                "Arrival to webhook, ms": alert,
-                "Warm call on the files, ms": from_files,
-                "Ratio": alert / from_files,
-            }
-            | {"Warm call in memory, ms": in_memory, "Ratio to that": alert / in_memory}
-        )
-    print_table(rows, title="From a file's arrival to its alert")
+            with log.open("a") as file:
+                file.write(line)
+        return began
+
+    arrivals = [partial(append, first) for first in range(-5 * trials, 0, 5)]
+    rows.append(timed_alerts(site, rainahead.read(log), "boosted", arrivals))
+    print_table(rows, title="From a file's arrival to its alert, in ms")
+
+
+def timed_alerts(site, record, model, arrivals, **wishes):
+    stop, warm, taken = threading.Event(), rainahead.load(model), []
+    thread = threading.Thread(target=rainahead.watch, args=(site.config,), kwargs={"stop": stop})
+    thread.start()
+    until(site.forecasts)
+    for arrive in arrivals:
+        time.sleep(0.5)
+        calls = {
+            name: partial(rainahead.forecast, source, warm, lead="60min", **wishes)
+            for name, source in (("files", site.incoming), ("memory", record))
+        }
+        seconds, began = side_by_side(calls, repeats=1, warm_up=False), arrive()
+        taken.append((until(partial(site.hook.first_alert_after, began), 0.02) - began, *seconds.values()))
+    stop.set()
+    thread.join()
+    alert, from_files, in_memory = (
+        1000 * statistics.median(column) for column in zip(*taken[1:], strict=True)
+    )
+    return {
+        "Model": warm.name,
+        "Arrival to webhook": alert,
+        "Warm call on the files": from_files,
+        "Ratio": alert / from_files,
+        "Warm call in memory": in_memory,
+        "Ratio to that": alert / in_memory,
+    }
 
 
 def memory(given, folder):

@@ -57,7 +57,8 @@ def test_a_station_model_gets_the_radar_and_outlives_it(start, tmp_path):
     )
     model.save(tmp_path / "joined")
     site, rounds = start(
-        text='[[source]]\nfiles = "gauge.csv"\nmodel = "joined"\n[[source]]\nfiles = "incoming"\nmodel = "persistence"'
+        text='[[source]]\nfiles = "gauge.csv"\nmodel = "joined"\n'
+        '[[source]]\nfiles = "incoming"\nmodel = "persistence"'
     )
 
     def at(number):

@@ -34,11 +34,8 @@ class Target:
 
     def observed(self, record: Observations, issued: pd.Timestamp, offsets: np.ndarray) -> np.ndarray:
         """(offset, cell): the rain so many steps from the issue time, and NaN where a stamp is absent."""
-        width = (
-            self.pick(np.broadcast_to(False, (*record["y"].shape, *record["x"].shape))).size
-            if self.is_grid
-            else 1
-        )
+        cells = self.cells
+        width = record.sizes["y"] * record.sizes["x"] if isinstance(cells, slice) else len(cells)
         found = np.full((len(offsets), width), np.nan, np.float32)
         if offsets.size and "rain" in record:
             times = record.variables["time"].values

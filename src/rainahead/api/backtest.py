@@ -31,7 +31,6 @@ from rainahead.scores.storms import storm_sums
 log = logging.getLogger(__name__)
 _STATION_CASES_AT_ONCE = 500
 _STEPS_IN_MAX_AGE = 3
-COUNTS = ("issue_times", "storms", "hits", "misses", "alerts", "false_alarms", "warning_minutes")
 
 
 def backtest(
@@ -122,19 +121,14 @@ def _fair_cases(record: Observations, target: Target, models: list[Model], reque
 
 
 def _waits(target: Target, record: Observations, cases: Cases, request: Request) -> np.ndarray:
-    """Steps until the rule came true: 0 if it did not within the lead, and -1 if that was not seen."""
-    waits = []
-    for issued in pd.DatetimeIndex(cases.times):
+    """Steps until the rule came true: infinite if not within the lead, and NaN if that was not seen."""
+    waits = np.full(len(cases), np.nan)
+    for n, issued in enumerate(pd.DatetimeIndex(cases.times)):
         came = target.observed(record, issued, np.arange(1, request.steps + 1))
         truth = weigh(target.rule, target.past(record, issued), came[None], request.step)
-        waits.append(
-            max(truth.onset_steps, 1)
-            if truth.onset_steps is not None
-            else 0
-            if truth.tells(target.rule)
-            else -1
-        )
-    return np.array(waits)
+        if truth.tells(target.rule):
+            waits[n] = np.inf if truth.onset_steps is None else truth.onset_steps
+    return waits
 
 
 def _evidence(
@@ -183,17 +177,19 @@ def _counts(
         storm, change = advance(rule, storm, own, issued=issued, lead=lead, max_age=_STEPS_IN_MAX_AGE * step)
         raised += change == "alert"
         warned[n], numbers[n] = storm.stands(issued), raised
-    # Rain that goes on after a pause shorter than clear_after is the same storm.
-    seen, positions = waits >= 0, ((times - times[0]) // step).values
-    gap = max(rule.clear_after // step, 1)
-    sums = storm_sums(positions[seen], waits[seen], warned[seen], np.zeros(seen.sum(), int), gap=gap, size=1)
+    seen, came, positions = ~np.isnan(waits), np.isfinite(waits), ((times - times[0]) // step).values
+    # Rain that has fallen already belongs to its storm, but an alert is then no warning.
+    ahead, in_time = np.where(came, np.fmax(waits, 1), 0), warned & (waits > 0)
+    gap, blocks = max(rule.clear_after // step, 1), np.zeros(seen.sum(), int)
+    sums = storm_sums(positions[seen], ahead[seen], in_time[seen], blocks, gap=gap, size=1)
     storms, hits = int(sums["storms"][0]), int(sums["storms_detected"][0])
-    alerts, true_alerts = (len(set(numbers[warned & which])) for which in (seen, waits > 0))
-    minutes = float(sums["warning_steps"][0] * step.total_seconds() / 60)
-    return dict(
-        zip(
-            COUNTS,
-            (int(seen.sum()), storms, hits, storms - hits, alerts, alerts - true_alerts, minutes),
-            strict=True,
-        )
-    )
+    alerts, true_alerts = (len(set(numbers[warned & which])) for which in (seen, came))
+    return {
+        "issue_times": int(seen.sum()),
+        "storms": storms,
+        "hits": hits,
+        "misses": storms - hits,
+        "alerts": alerts,
+        "false_alarms": alerts - true_alerts,
+        "warning_minutes": float(sums["warning_steps"][0] * step.total_seconds() / 60),
+    }

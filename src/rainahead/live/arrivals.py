@@ -1,5 +1,5 @@
 """Which files a source has, whether they are whole, and when to look again."""
-# ruff: noqa: PTH116, PTH120
+# ruff: noqa: PTH120
 
 import glob
 import logging
@@ -25,9 +25,10 @@ _MOST_MARKS = 8
 
 
 def version_of(path: str) -> Version | None:
-    """A Zarr store changes with its times."""
+    """A Zarr store changes with any of its arrays."""
     with suppress(OSError):
-        status = os.stat(os.path.join(path, "time") if path.endswith(".zarr") else path)  # noqa: PTH118
+        parts = (path, *Path(path).iterdir()) if path.endswith(".zarr") else (path,)
+        status = max(map(os.stat, parts), key=lambda own: own.st_mtime_ns)
         return status.st_mtime_ns, status.st_size
     return None
 

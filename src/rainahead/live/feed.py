@@ -8,7 +8,7 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from rainahead.alerts.evidence import Evidence, window_steps
+from rainahead.alerts.evidence import Evidence
 from rainahead.alerts.rule import Rule
 from rainahead.alerts.target import Target, locate
 from rainahead.api.forecast import forecast
@@ -59,7 +59,7 @@ class Feed:
         self._model: Model | None = None
         self._is_deterministic = False
         self._place: object = None
-        self._fallen: dict[str, dict[pd.Timestamp, np.ndarray]] = {}
+        self._fallen: dict[str, dict[np.datetime64, np.ndarray]] = {}
 
     @property
     def max_age(self) -> pd.Timedelta:
@@ -84,7 +84,7 @@ class Feed:
 
     def newest_record(self) -> Observations:
         """Enough to tell the place, the step and the variables."""
-        for stamp in self.stamps[:0:-1]:
+        for stamp in self.stamps[1:][-SHOWN_FRAMES:][::-1]:
             with suppress(RainaheadError):
                 return self.record(stamp, 2)
         return self.record(self.stamps[0], 2)
@@ -162,18 +162,15 @@ class Feed:
         if not self.is_grid or not len(past):
             return past
         known, kept = self._fallen.get(target.rule.name, {}), {}
-        first_held = view.record.indexes["time"][0]
-        for row, stamp in enumerate(
-            pd.date_range(end=view.issued, periods=window_steps(target.rule, self.step), freq=self.step)
-        ):
-            if stamp < first_held:
-                if (values := known.get(stamp)) is None and (record := self.frame(stamp)) is not None:
-                    values = target.pick(record["rain"].values)[0]
-                if values is None:
-                    continue
-                past[row] = values
-            if stamp < first_held or stamp in view.record.indexes["time"]:
-                kept[stamp] = past[row].copy()
+        first_held = view.record.variables["time"].values[0]
+        stamps = view.issued.to_datetime64() + np.arange(1 - len(past), 1) * self.step.to_timedelta64()
+        for stamp, values in zip(stamps, past, strict=True):
+            if stamp < first_held and stamp in known:
+                values[:] = known[stamp]
+            elif stamp < first_held and (record := self.frame(pd.Timestamp(stamp))) is not None:
+                values[:] = target.pick(record["rain"].values)[0]
+            if not np.isnan(values).all():
+                kept[stamp] = values.copy()
         self._fallen[target.rule.name] = kept
         return past
 

@@ -174,7 +174,7 @@ class GridReader(Reader):
         quantity = _quantity_of(record)
         if quantity and self._quantity and quantity != self._quantity:
             raise RainaheadError(
-                f"{path} holds {quantity}, and the files beside it {self._quantity}. Narrow the pattern of files."
+                f"{path} holds {quantity}, and the files beside it {self._quantity}. Narrow the pattern."
             )
         self._quantity = self._quantity or quantity
         if (layout := self._layout) is not None:
@@ -198,6 +198,7 @@ class GridReader(Reader):
     def _frame(self, stamp: pd.Timestamp, *, keep: bool) -> Frame:
         """Of several files with one stamp, the first that can be read wins."""
         if stamp in self._frames:
+            self._frames.move_to_end(stamp)
             return self._frames[stamp]
         frame: Frame = {}
         for path in list(self._paths.get(stamp, ())):

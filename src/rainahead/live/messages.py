@@ -84,7 +84,7 @@ class Wording:
     ) -> Message:
         rule, end = target.rule, f"{self.local(issued + lead):%H:%M %Z}"
         onset = None if evidence.onset_steps is None else issued + evidence.onset_steps * step
-        chance = f"{format_percent(evidence.probability)} chance of {rule.describe()} by {end}"
+        chance = f"{_format_chance(evidence.probability)} chance of {rule.describe()} by {end}"
         if evidence.is_deterministic:
             chance = f"{rule.describe()} {'' if evidence.probability else 'not '}expected by {end}"
         if change == "all-clear":
@@ -175,6 +175,11 @@ class Wording:
             status=self.status,
             **fields,
         )
+
+
+def _format_chance(chance: float) -> str:
+    """Twenty members resolve no less."""
+    return "under 5%" if chance < 0.05 else "over 95%" if chance > 0.95 else f"{chance:.0%}"
 
 
 def format_range(low: float, high: float) -> str:

@@ -74,7 +74,13 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
     else:
         starts = times - step if is_grid else times
         sentence = _sentence(
-            chance, total_range, starts, times, lambda time: f"{wording.local(time):%H:%M}", is_grid
+            chance,
+            reaches(totals, WET).mean(axis=0),
+            total_range,
+            starts,
+            times,
+            lambda time: f"{wording.local(time):%H:%M}",
+            is_grid,
         )
     return Place(
         name=name,
@@ -92,6 +98,7 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
 
 def _sentence(
     chance: np.ndarray,
+    chance_so_far: np.ndarray,
     total_range: np.ndarray,
     starts: pd.DatetimeIndex,
     ends: pd.DatetimeIndex,
@@ -102,8 +109,12 @@ def _sentence(
     if not known:
         return "No forecast here: the rain that would reach this place is not seen."
     end, rest = clock(ends[known - 1]), "; no forecast after that" * (known < len(ends))
-    for word, least in (("likely", _LIKELY), ("possible", _POSSIBLE)):
-        if (wet := np.flatnonzero(chance[:known] >= least)).size:
+    # Showers can be unlikely at any one time, and yet possible in the hour.
+    for word, is_wet in (
+        ("likely", chance >= _LIKELY),
+        ("possible", np.fmax(chance, chance_so_far) >= _POSSIBLE),
+    ):
+        if (wet := np.flatnonzero(is_wet[:known])).size:
             when = (
                 "now" if is_grid and not wet[0] else f"{'from' if is_grid else 'by'} {clock(starts[wet[0]])}"
             )

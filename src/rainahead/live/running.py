@@ -70,7 +70,7 @@ def watch_once(watcher: Watcher) -> None:
     for feed in watcher.feeds.values():
         if len(feed.stamps) and watcher.now() - feed.stamps[-1] > feed.max_age:
             log.warning("The data of %s is out of date, so its forecast says nothing about now.", feed.name)
-    _insist(watcher, ("setup", "forecast", "writing", "state", "alert files"))
+    _insist(watcher, ("setup", "forecast", "writing", "state", "alert"))
 
 
 def open_replay(config: Config, *, is_shown: bool = False) -> Watcher:

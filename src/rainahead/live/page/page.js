@@ -37,7 +37,7 @@ function showHead(isLost) {
 
 function showRules() {
   const items = status.rules.map((rule) => {
-    const share = rule.probability < 0.01 ? "under 1%" : rule.probability > 0.99 ? "over 99%" : percent(rule.probability);
+    const share = rule.probability < 0.05 ? "under 5%" : rule.probability > 0.95 ? "over 95%" : percent(rule.probability);
     const chance = rule.probability === null ? "no current forecast" : share;
     return html("li", {},
       row(html("strong", {}, rule.name), pill(rule.state, rule.since ? `Alert since ${clock(rule.since)}` : STATES[rule.state])),
