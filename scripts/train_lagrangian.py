@@ -35,8 +35,9 @@ HOURLY_STAGE = {
     "crop": 56,
     "batch_cells": 64 * 56**2,
     "averaging": 0.99,
-    "steps": 1500,
-    "validations": 5,
+    "steps": 1200,
+    "learning_rate": 1e-3,
+    "validations": 2,
 }
 ACCEPTS = {
     "radar": {"steps": (timedelta(minutes=2), timedelta(minutes=30)), "cells_km": (0.4, 13.0)},

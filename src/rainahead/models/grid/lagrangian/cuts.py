@@ -16,12 +16,15 @@ LEAD_MINUTES = np.array([5, 15, 30, 60, 120, 180, 360])
 _LEAST_EVENTS = 500
 _MOST_CELLS = 2**15
 _ROUNDS = 3
+_OWN_WEIGHT = 0.95
+_LOWEST_CUT = 0.08
+# On a grid of this many cells, one forecast tells as much about the weather as the fitted cuts do.
+_TELLING_CELLS = 3000
 
 
 class Cuts(Options):
     fitted: tuple[tuple[float, ...], ...] = ((0.3,) * len(KNOTS_MMH),) * len(LEAD_MINUTES)
     """Per lead and knot."""
-    own_weight: float = 0.6
 
     def for_forecast(self, logits: np.ndarray, lead_minutes: float) -> np.ndarray:
         """The cut of each knot, for logits (knot, y, x)."""
@@ -32,10 +35,11 @@ class Cuts(Options):
         stride = int(np.ceil(np.sqrt(logits[0].size / _MOST_CELLS)))
         chances = (1 + np.tanh(logits[:, ::stride, ::stride].reshape(len(logits), -1) / 2)) / 2
         events, cuts = chances.sum(axis=1), fitted
+        weight = _OWN_WEIGHT * logits[0].size / (logits[0].size + _TELLING_CELLS)
         for _ in range(_ROUNDS):
             drawn = chances >= cuts[:, None].astype(np.float32)
             own = (chances * drawn).sum(axis=1) / (events + np.count_nonzero(drawn, axis=1) + 1e-6)
-            cuts = self.own_weight * own + (1 - self.own_weight) * fitted
+            cuts = np.maximum(weight * own + (1 - weight) * fitted, _LOWEST_CUT)
         return cuts
 
     def refitted(self, cases: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> "Cuts":

@@ -45,14 +45,14 @@ def _as_folder(value: object) -> object:
 class LagrangianSettings(NeuralSettings):
     start_from: Annotated[str, BeforeValidator(_as_folder)] = "lagrangian"
     """The model to fine-tune: by default the shipped one for this data; "scratch" for none."""
-    learning_rate: PositiveFloat = 1e-3
+    learning_rate: PositiveFloat = 1.5e-3
     averaging: Share = 0.98
     validations: PositiveInt | None = 10
     variety: Variety = "gaps"
     """How crops are varied: none, gaps, flips or all."""
     crop: Annotated[int, Field(ge=16)] = 64
     """Patches along a crop's side. A patch is 2 cells for steps under an hour, else 1."""
-    batch_cells: PositiveInt = 16_384
+    batch_cells: PositiveInt = 8192
     """Patches in a batch, which sets the number of crops."""
     validation_batches: PositiveInt = 24
     leads_per_crop: PositiveInt = 3
