@@ -112,13 +112,15 @@ def test_another_address_needs_a_token(tmp_path, run, monkeypatch):
 def test_serve_forecasts_as_files_arrive(tmp_path, caplog):
     caplog.set_level("INFO")
     site, stop = Site(tmp_path, source='max_age = "100000d"'), threading.Event()
+    # The NetCDF library serves one thread at a time, so the files are made first.
+    waiting = [site.drop(n, 30 * (n == 3)).rename(tmp_path / f"{n}.nc") for n in range(4)]
     thread = threading.Thread(target=rainahead.serve, args=(site.config,), kwargs={"port": 0, "stop": stop})
     thread.start()
     try:
         url = eventually(lambda: [word for word in caplog.text.split() if word.startswith("http://")])[0]
         assert httpx.get(f"{url}healthz", timeout=120).status_code == 503
-        for number in range(4):
-            site.drop(number, 30 * (number == 3))
+        for path in waiting:
+            path.rename(site.incoming / path.name)
         eventually(lambda: 3 in site.stamps())
         assert httpx.get(f"{url}api/status", timeout=120).json()["rules"][0]["state"] == "alert"
     finally:

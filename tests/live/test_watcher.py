@@ -9,9 +9,11 @@ from live_scenes import Site, posted
 
 import rainahead
 from rainahead.formats.forecasts import read_forecast
+from rainahead.live.places import place_in
 from rainahead.live.skill import recent_skill
 from rainahead.live.state import State
 from rainahead.live.status import status_of
+from rainahead.models.persistence import Persistence
 
 OUTAGE = "Data outage"
 
@@ -110,6 +112,35 @@ def test_a_place_that_is_not_seen_is_an_outage_and_never_an_all_clear(start):
     assert [own["headline"] for own in site.alerts(event=OUTAGE)] == [
         "Old town: no forecast since 2021-06-01 12:10 UTC"
     ]
+
+
+def test_a_model_that_fills_in_an_unseen_place_gives_no_all_clear(start, monkeypatch):
+    predict = Persistence.predict
+    monkeypatch.setattr(Persistence, "predict", lambda *given: predict(*given).fillna(0))
+    site, rounds = start(is_shown=True)
+    blind = np.zeros((8, 10))
+    blind[4, 4] = np.nan
+    rounds.play([0, 0, 30, *[blind] * 10])
+    assert (site.types(), site.types(OUTAGE)) == (["Alert"], ["Alert"])
+    view, wording = rounds.watcher.feeds["radar"].view, rounds.watcher.alerter.wording
+    assert "not seen" in place_in(view, "", {"y": 4, "x": 4}, wording, is_stale=False).sentence
+
+
+def test_a_classic_netcdf_that_stalls_half_written_is_not_read_as_dry(start, monkeypatch):
+    monkeypatch.setattr("rainahead.live.arrivals.STILL_FOR_S", 0)
+    site, rounds = start()
+    rounds.play([0, 0])
+    path = site.drop(2, 30)
+    xr.load_dataset(path)[["time", "lat", "lon", "precip"]].to_netcdf(
+        path, format="NETCDF3_64BIT", unlimited_dims=["time"]
+    )
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-200])
+    rounds.at(2)
+    assert site.stamps() == [1]
+    path.write_bytes(whole)
+    rounds.at(2)
+    assert (site.stamps(), site.types()) == ([1, 2], ["Alert"])
 
 
 def test_a_restart_catches_up_without_old_alerts(start):

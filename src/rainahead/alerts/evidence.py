@@ -40,13 +40,20 @@ def window_steps(rule: Rule, step: pd.Timedelta) -> int:
 
 
 def weigh(
-    rule: Rule, past: np.ndarray, rates: np.ndarray, step: pd.Timedelta, *, chances: np.ndarray | None = None
+    rule: Rule,
+    past: np.ndarray,
+    rates: np.ndarray,
+    step: pd.Timedelta,
+    *,
+    in_view: np.ndarray | bool = True,
+    chances: np.ndarray | None = None,
 ) -> Evidence:
     """`past` is (window_steps, cell) up to the issue time and `rates` (member, step, cell), in mm/h.
 
+    `in_view` marks the cells that are observed now: a model may fill in others, but that is no all-clear.
     `chances` are a model's own, for each step, and replace those counted from the members.
     """
-    known = ~np.isnan(rates).any(axis=(0, 1))
+    known = ~np.isnan(rates).any(axis=(0, 1)) & in_view
     seen = float((known * (~np.isnan(past)).mean(axis=0)).mean() if len(past) else known.mean())
     amounts = _highest_so_far(rule, past, rates, np.float32(step / HOUR))
     by_step = reaches(amounts, rule.threshold).mean(axis=0)

@@ -1,7 +1,7 @@
 """A rule tied to its cells or its station, and read off forecasts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from rainahead.alerts.rule import Rule
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
 from rainahead.data.times import HOUR, format_duration
+from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.writers.place import continuous_x, position_of
 
 Arrays = Mapping[str, np.ndarray]
@@ -26,7 +27,9 @@ class Target:
     is_grid: bool
     position: tuple[float, float] | None = None
     """Latitude and longitude."""
-    polygons: Sequence[Polygon] = field(default=())
+    polygons: Sequence[Polygon] = ()
+    is_observed: bool = True
+    """False at a station with no gauge of its own."""
 
     def pick(self, values: np.ndarray) -> np.ndarray:
         """The rule's cells as the last axis."""
@@ -50,7 +53,13 @@ class Target:
     def past(self, record: Observations, issued: pd.Timestamp) -> np.ndarray:
         return self.observed(record, issued, np.arange(1 - window_steps(self.rule, step_of(record)), 1))
 
-    def evidence(self, arrays: Arrays, past: np.ndarray, step: pd.Timedelta) -> Evidence:
+    def in_view(self, record: Observations, issued: pd.Timestamp) -> np.ndarray | bool:
+        """Per cell, whether one of the newest two frames shows its rain."""
+        return not self.is_observed or ~np.isnan(self.observed(record, issued, np.array([-1, 0]))).all(axis=0)
+
+    def evidence(
+        self, arrays: Arrays, past: np.ndarray, step: pd.Timedelta, in_view: np.ndarray | bool
+    ) -> Evidence:
         quantity = "rain" if self.is_grid else self.rule.quantity
         if (members := arrays.get(f"{quantity}_members")) is None:
             if quantity not in arrays:
@@ -65,7 +74,7 @@ class Target:
         if not (self.is_grid or len(past)) and f"{quantity}_probability" in arrays:
             own = np.abs(arrays[f"{quantity}_threshold"] - self.rule.threshold).argmin()
             chances = self.pick(arrays[f"{quantity}_probability"][own])[:, 0]
-        return weigh(self.rule, past, rates, step, chances=chances)
+        return weigh(self.rule, past, rates, step, in_view=in_view, chances=chances)
 
 
 def locate(rule: Rule, record: Observations) -> Target:
@@ -120,4 +129,10 @@ def _at_station(rule: Rule, record: Observations) -> Target:
     north, east = (
         float(record[name][number]) if name in record.coords else np.nan for name in ("latitude", "longitude")
     )
-    return Target(rule, np.array([number]), False, (north, east) if np.isfinite(north + east) else None)
+    position = (north, east) if np.isfinite(north + east) else None
+    has_gauge = (
+        "rain" in record
+        and not record.attrs.get(BORROWED_RAIN)
+        and not np.isnan(record["rain"].values[:, number]).all()
+    )
+    return Target(rule, np.array([number]), False, position, is_observed=has_gauge)

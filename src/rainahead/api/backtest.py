@@ -147,7 +147,9 @@ def _evidence(
             ):
                 arrays = _one_case(predicted, position) if is_usable else None
                 yield [
-                    reading.evidence(arrays, target.past(record, issued), request.step)
+                    reading.evidence(
+                        arrays, target.past(record, issued), request.step, target.in_view(record, issued)
+                    )
                     if arrays
                     else Evidence()
                     for target, reading in zip(targets, own, strict=True)

@@ -92,7 +92,7 @@ def forecast_table(document: Mapping[str, Any], folder: Path) -> ForecastTable:
 
 
 def rules_of(document: Mapping[str, Any], folder: Path) -> list[Rule]:
-    rules = []
+    rules: list[Rule] = []
     for number, given in enumerate(tables(document, "alert"), 1):
         with told_as(f"[[alert]] number {number}"):
             options = {key: value for key, value in given.items() if key not in CHANNELS}

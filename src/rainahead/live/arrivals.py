@@ -27,7 +27,7 @@ _MOST_MARKS = 8
 def version_of(path: str) -> Version | None:
     """A Zarr store changes with any of its arrays."""
     with suppress(OSError):
-        parts = (path, *Path(path).iterdir()) if path.endswith(".zarr") else (path,)
+        parts = (path, *map(str, Path(path).iterdir())) if path.endswith(".zarr") else (path,)
         status = max(map(os.stat, parts), key=lambda own: own.st_mtime_ns)
         return status.st_mtime_ns, status.st_size
     return None

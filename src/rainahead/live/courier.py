@@ -39,6 +39,7 @@ class Courier:
         self._unnoted: dict[tuple[int, str], str] = {}
         self._pool = ThreadPoolExecutor(_THREADS, THREAD_NAME)
         self._lock = threading.Lock()
+        self._is_closed = False
 
     def waiting(self) -> list[str]:
         return [
@@ -67,6 +68,7 @@ class Courier:
         wait(self._running.values())
 
     def close(self) -> None:
+        self._is_closed = True
         self._pool.shutdown(cancel_futures=True)
 
     def _drain(self, key: str) -> None:
@@ -74,6 +76,8 @@ class Courier:
             WHERE channel = ? AND outcome = 'waiting' ORDER BY number"""
         with suppress(RainaheadError):  # the watcher reports a state that cannot be used
             for number, sent, body in self.state.rows(query, key):
+                if self._is_closed:
+                    return
                 outcome = self._unnoted.get((number, key)) or self._try(
                     key, Message.model_validate_json(body), sent
                 )

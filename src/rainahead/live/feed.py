@@ -154,7 +154,9 @@ class Feed:
 
     def evidence(self, target: Target, view: View) -> Evidence:
         arrays = {str(name): variable.values for name, variable in view.forecast.variables.items()}
-        return target.evidence(arrays, self._past(target, view), self.step)
+        return target.evidence(
+            arrays, self._past(target, view), self.step, target.in_view(view.record, view.issued)
+        )
 
     def _past(self, target: Target, view: View) -> np.ndarray:
         """A long window keeps just its own cells of each frame."""

@@ -48,7 +48,8 @@ class GridReader(Reader):
             self._quantity = self._preferred(
                 [*unstamped[-2:], *(path for own in stamped for _, path in own[-2:])]
             )
-        changes, versions = self.changes, {}
+        changes = self.changes
+        versions: dict[str, Version] = {}
         for family in stamped:
             versions |= self._walk_back([path for _, path in family], now, since)
         for path in reversed(unstamped):

@@ -17,6 +17,7 @@ from rainahead.report.summary import WET
 from rainahead.scores.events import reaches
 
 _STATION_PAST = pd.Timedelta(hours=10)
+_DRY = "Rain unlikely"
 _LIKELY, _POSSIBLE = 0.5, 0.2
 
 
@@ -69,6 +70,9 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
     rate_range = np.quantile(members, SPREAD, axis=0) if is_grid else np.full((2, len(times)), np.nan)
     total_range = np.quantile(totals, SPREAD, axis=0)
     columns = (rates, *rate_range, chance, np.cumsum(rates) * hours, *total_range)
+    past = _past(view, where)
+    is_observed = is_grid or any(seen.rain_mmh is not None for seen in past)
+    is_blind = is_observed and all(seen.rain_mmh is None for seen in past[-2:])
     if is_stale:
         sentence = f"No forecast for now: the last data is of {wording.date_and_clock(view.issued)}."
     else:
@@ -82,13 +86,15 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
             lambda time: f"{wording.local(time):%H:%M}",
             is_grid,
         )
+        if is_blind and sentence.startswith(_DRY):
+            sentence = "The rain at this place is not seen now, so it cannot be called dry."
     return Place(
         name=name,
         issued=iso(view.issued),
         step_minutes=hours * 60,
         is_stale=is_stale,
         sentence=sentence,
-        past=_past(view, where),
+        past=past,
         ahead=[
             Ahead.model_validate(dict(zip(Ahead.model_fields, (iso(time), *map(_number, row)), strict=True)))
             for time, *row in zip(times, *columns, strict=True)
@@ -119,7 +125,7 @@ def _sentence(
                 "now" if is_grid and not wet[0] else f"{'from' if is_grid else 'by'} {clock(starts[wet[0]])}"
             )
             return f"Rain {word} {when}, {format_range(*total_range[:, known - 1])} mm by {end}{rest}."
-    return f"Rain unlikely until {end}{rest}."
+    return f"{_DRY} until {end}{rest}."
 
 
 def _past(view: View, where: dict[str, int]) -> list[Seen]:
