@@ -20,6 +20,12 @@ RADAR = {
     "usa-20190610": ({"y": slice(1050, 1400), "x": slice(1050, 1750)}, [(2, 1, True), (3, 2, False)]),
     "brazil-imerg-202311": ({"time": slice(-96, None)}, []),
 }
+# West, south, east and north of the events that have no projection, by their month.
+REGIONS = {
+    "2018-05": (5.5, 47.0, 15.5, 55.5),
+    "2010-08": (0.0, 49.0, 11.0, 56.0),
+    "2018-08": (-40.0, 31.0, 58.0, 74.0),
+}
 HOURLY = {
     "france": "era5-france",
     "telangana": "era5-telangana",

@@ -10,13 +10,12 @@ import logging
 from datetime import timedelta
 from pathlib import Path
 
-from shipped_data import HOURLY, RADAR, hourly_parts, radar_event, radar_parts, with_copies
+from shipped_data import HOURLY, RADAR, REGIONS, hourly_parts, radar_event, radar_parts, with_copies
 
 import rainahead
 from rainahead.data.footprint import footprints_of
 from rainahead.models.grid.lagrangian.fitting import LagrangianSettings
 from rainahead.models.grid.lagrangian.model import Lagrangian
-from rainahead.models.grid.lagrangian.noise import NoiseShape
 from rainahead.models.resolve import SHIPPED
 
 SHARED = {
@@ -55,12 +54,20 @@ def stage(folder, train, validation, **settings):
     return folder
 
 
+def with_region(footprint):
+    """Some events come with no projection. Their country is known all the same."""
+    region = REGIONS.get(f"{footprint.blocks[0][0]:%Y-%m}") if footprint.place.unplaced else None
+    place = footprint.place.model_copy(update={"degrees": footprint.place.degrees or region})
+    return footprint.model_copy(update={"place": place})
+
+
 def finish(folder, kind, records, output):
     """State what the weights accept and what they saw."""
     model = rainahead.load(folder)
     model.needs = model.needs.model_copy(update=ACCEPTS[kind] | {"lead": None})
-    model.state = model.state.model_copy(update={"noise": NoiseShape()})
-    fitted_on = tuple(dict.fromkeys(model.provenance.fitted_on + footprints_of(records)))
+    fitted_on = tuple(
+        dict.fromkeys(model.provenance.fitted_on + tuple(map(with_region, footprints_of(records))))
+    )
     model.provenance = model.provenance.model_copy(update={"fitted_on": fitted_on})
     model.save(output)
 

@@ -23,10 +23,13 @@ class Place(Options):
     station: str | None = None
 
     def overlaps(self, other: "Place") -> bool:
+        """Whether this place, which a model was fitted on, may share ground with the other."""
         if self.degrees and other.degrees:
             return _boxes_overlap(self.degrees, other.degrees)
         if self.unplaced and other.unplaced:
             return _boxes_overlap(self.unplaced, other.unplaced)
+        if self.unplaced and not self.degrees:  # what it learned from may have been anywhere
+            return other.station is None
         # A station file often comes without its position, under any name: it may be this station.
         return self.station is not None and other.station is not None
 

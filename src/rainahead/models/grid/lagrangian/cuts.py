@@ -17,7 +17,8 @@ _LEAST_EVENTS = 500
 _MOST_CELLS = 2**15
 _ROUNDS = 3
 _OWN_WEIGHT = 0.95
-_LOWEST_CUT = 0.08
+# Per knot. A long shot at heavy rain is worth drawing; one at drizzle would only smear a dry map.
+_LOWEST_CUTS = (0.2, 0.15, 0.1, 0.06, 0.05, 0.05, 0.05, 0.05)
 # On a grid of this many cells, one forecast tells as much about the weather as the fitted cuts do.
 _TELLING_CELLS = 3000
 
@@ -39,7 +40,7 @@ class Cuts(Options):
         for _ in range(_ROUNDS):
             drawn = chances >= cuts[:, None].astype(np.float32)
             own = (chances * drawn).sum(axis=1) / (events + np.count_nonzero(drawn, axis=1) + 1e-6)
-            cuts = np.maximum(weight * own + (1 - weight) * fitted, _LOWEST_CUT)
+            cuts = np.maximum(weight * own + (1 - weight) * fitted, _LOWEST_CUTS)
         return cuts
 
     def refitted(self, cases: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> "Cuts":

@@ -29,7 +29,7 @@ from rainahead.models.grid.lagrangian.context import CHANNELS_PER_PREDICTOR, con
 from rainahead.models.grid.lagrangian.cuts import Cuts
 from rainahead.models.grid.lagrangian.fitting import Fitting, LagrangianSettings
 from rainahead.models.grid.lagrangian.network import HISTORY, Inputs, Network, Shape
-from rainahead.models.grid.lagrangian.noise import Noise, NoiseShape
+from rainahead.models.grid.lagrangian.noise import Noise
 from rainahead.models.grid.lagrangian.products import Products, empty_arrays, members_needed, steps_needed
 from rainahead.models.grid.lagrangian.tiles import TiledNetwork
 from rainahead.models.grid.lagrangian.warping import enlarge
@@ -52,7 +52,6 @@ class State(Options):
     """Of the predictors besides rain."""
     uses_clock: bool = False
     cuts: Cuts = Cuts()
-    noise: NoiseShape = NoiseShape()
 
 
 class Lagrangian(Model):
@@ -162,7 +161,7 @@ class Lagrangian(Model):
         latest = np.where(np.isnan(rain[-1]), rain[-2], rain[-1])
         # With the issue time in the seed, the luck of one draw does not repeat in every forecast.
         seed = [request.seed, int(case.issue_times.astype("datetime64[s]").astype(np.int64)[0]) % 2**32]
-        return Noise(self.state.noise, latest, members=members, seed=seed, **scales_of(case))
+        return Noise(latest, members=members, seed=seed, **scales_of(case))
 
     def _scale(self, name: str, values: np.ndarray) -> np.ndarray:
         scale = self.state.scales[name]

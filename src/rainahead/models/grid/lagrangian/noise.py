@@ -9,25 +9,16 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from rainahead.data.options import Options
-
 _USUAL_SLOPE = 2.8
 _BANDS_PER_OCTAVE = 2
-
-
-class NoiseShape(Options):
-    lifetime_minutes: float = 2.5
-    """Of features with a wavelength of 1 km."""
-    lifetime_exponent: float = 0.75
-    """Lifetime grows with the wavelength to this power."""
-    tilt: float = 0.0
-    """Added to the slope of the rain's own spectrum; above 0 is smoother."""
+# Features live for 3.5 minutes at a wavelength of 1 km, half an hour at 20 km and two hours at 100 km.
+_LIFETIME_MINUTES = 3.5
+_LIFETIME_EXPONENT = 0.75
 
 
 class Noise:
     def __init__(
         self,
-        shape: NoiseShape,
         latest_rain: np.ndarray,
         *,
         members: int,
@@ -39,11 +30,9 @@ class Noise:
         self._random, placing = np.random.default_rng(seed).spawn(2)
         self.offsets = placing.integers(self.size**2, size=members).astype(np.int32)
         frequency = np.maximum(_frequencies(self.size, self.size), 1 / self.size)
-        self._amplitude = np.sqrt(_spectrum_like(latest_rain, frequency) * frequency**-shape.tilt).astype(
-            np.float32
-        )
+        self._amplitude = np.sqrt(_spectrum_like(latest_rain, frequency)).astype(np.float32)
         self._amplitude[0, 0] = 0
-        lifetime = shape.lifetime_minutes * (cell_km / frequency) ** shape.lifetime_exponent
+        lifetime = _LIFETIME_MINUTES * (cell_km / frequency) ** _LIFETIME_EXPONENT
         self._kept = np.exp(-step_minutes / lifetime).astype(np.float32)[..., None]
         self._renewed = np.sqrt(1 - self._kept**2) * self._amplitude[..., None]
         self._waves = np.zeros((*frequency.shape, 2), np.float32)
@@ -69,7 +58,7 @@ class Noise:
 
 def _spectrum_like(rain: np.ndarray, frequency: np.ndarray) -> np.ndarray:
     """Power of log rain at these frequencies; products differ most at the small scales."""
-    usual = (frequency**2 + 256.0**-2) ** (-_USUAL_SLOPE / 2)
+    usual = _usual_spectrum(frequency)
     field = np.log1p(np.fmax(_wettest_part(rain), 0) * np.float32(2))
     if min(field.shape) < 12 or np.count_nonzero(field > 0.2) < 30 or field.std() < 1e-3:
         return usual
@@ -81,13 +70,16 @@ def _spectrum_like(rain: np.ndarray, frequency: np.ndarray) -> np.ndarray:
     own, power = own[is_measured], power[is_measured]
     band = np.round(-_BANDS_PER_OCTAVE * np.log2(own)).astype(int)
     counts = np.bincount(band)
-    excess = (
-        np.bincount(band, power * (own**2 + 256.0**-2) ** (_USUAL_SLOPE / 2))[counts > 0] / counts[counts > 0]
-    )
+    excess = np.bincount(band, power / _usual_spectrum(own))[counts > 0] / counts[counts > 0]
     levels = np.interp(
         -_BANDS_PER_OCTAVE * np.log2(frequency), np.flatnonzero(counts), np.log(excess + 1e-12)
     )
     return usual * np.exp(levels - levels.max())
+
+
+def _usual_spectrum(frequency: np.ndarray) -> np.ndarray:
+    """A power law that levels off at a wavelength of 256 cells."""
+    return (frequency**2 + 256.0**-2) ** (-_USUAL_SLOPE / 2)
 
 
 def _wettest_part(rain: np.ndarray, size: int = 512) -> np.ndarray:
