@@ -13,6 +13,10 @@ Duration = str | timedelta | np.timedelta64
 
 HOUR = pd.Timedelta(hours=1)
 SEASONS = ("DJF", "MAM", "JJA", "SON")
+# pandas would read 1,5h as 15 hours, 1 30min as 130 minutes, and the month P1M as a minute.
+_MISREAD_DURATION = re.compile(r",|\d\s+\d|^\s*p[^t]*m", re.IGNORECASE)
+# pandas would read UTC+2 as two hours behind UTC.
+_ZONE_BEFORE_OFFSET = re.compile(r"(utc|gmt)\s*(?=[+-])", re.IGNORECASE)
 
 
 def parse_instant(value: Instant, *, name: str = "time") -> pd.Timestamp:
@@ -21,9 +25,12 @@ def parse_instant(value: Instant, *, name: str = "time") -> pd.Timestamp:
     if isinstance(value, int | float) or (isinstance(value, str) and not re.match(r"\s*\d{4}", value)):
         raise problem
     try:
-        instant = pd.Timestamp(value).as_unit("ns")
+        instant = pd.Timestamp(_ZONE_BEFORE_OFFSET.sub("", value) if isinstance(value, str) else value)
+        instant = instant.as_unit("ns")
     except (ValueError, TypeError, AttributeError):
         raise problem from None
+    if instant is pd.NaT:
+        raise problem
     return instant if instant.tz is None else instant.tz_convert("UTC").tz_localize(None)
 
 
@@ -34,15 +41,19 @@ def parse_duration(value: Duration, *, name: str = "duration") -> pd.Timedelta:
     except (ValueError, TypeError, OverflowError):
         duration = pd.NaT
     if not duration >= pd.Timedelta(seconds=1):
-        raise RainaheadError(f"Cannot read {name} {value!r}. Give a length with its unit, like 60min or 3h.")
+        raise RainaheadError(
+            f"Cannot read {name} {value!r}. Give one length with its unit, like 60min or 1.5h."
+        )
     return duration.as_unit("ns")
 
 
 def _respell(text: str) -> str:
-    """Any letter case, in the one that pandas takes."""
+    """Any letter case and plural, in the spelling that pandas takes."""
+    if _MISREAD_DURATION.search(text):
+        raise ValueError(text)
     if text.strip()[:1] in ("p", "P"):
         return text.strip().upper()
-    return re.sub(r"(?<![a-z])d(?![a-z])", "D", text.lower())
+    return re.sub(r"(?<![a-z])d(?![a-z])", "D", re.sub(r"(hr|min|sec)s\b", r"\1", text.lower()))
 
 
 def format_duration(duration: timedelta | np.timedelta64) -> str:
