@@ -33,6 +33,8 @@ UNITS = {
 }
 # Radar stamps wander by seconds; within this share of a step they count as on time.
 _STAMP_TOLERANCE = 0.15
+# So many equal spacings in a row are a step of their own, and no gaps.
+_STEADY_STAMPS = 12
 
 
 def make_observations(
@@ -40,8 +42,8 @@ def make_observations(
 ) -> Observations:
     """Check a dataset that already has our names and units, and record its step and interval.
 
-    The step is the commonest spacing of the stamps; `step` serves where they are too few to tell.
-    `interval` is the span that each rain value covers, by default the step. Values stay lazy.
+    `step` is by default the commonest spacing of the stamps. `interval` is the span that each rain value
+    covers, by default the step. Values stay lazy.
     """
     dimensions = DIMENSIONS[kind_of(dataset)]
     names = [name for name, variable in dataset.data_vars.items() if _is_series(variable, dimensions)]
@@ -55,7 +57,7 @@ def make_observations(
             record[name] = record[name].astype(np.float32)
         if name in UNITS:
             record[name].attrs["units"] = UNITS[str(name)]
-    record, step = _on_regular_step(record, step or interval)
+    record, step = _on_regular_step(record, step, interval)
     if step is not None:
         record.attrs.update(step=format_duration(step), interval=format_duration(interval or step))
     return _north_west_first(record) if "y" in dimensions else record
@@ -89,36 +91,65 @@ def _is_series(variable: xr.DataArray, dimensions: tuple[str, ...]) -> bool:
 
 
 def _on_regular_step(
-    record: xr.Dataset, known: pd.Timedelta | None
+    record: xr.Dataset, step: pd.Timedelta | None, interval: pd.Timedelta | None
 ) -> tuple[xr.Dataset, pd.Timedelta | None]:
     if record["time"].dtype.kind != "M" or np.isnat(record["time"].values).any():
         raise RainaheadError("Every value of the time coordinate must be a date and time.")
     if not record.indexes["time"].is_monotonic_increasing:
         record = record.sortby("time")
-    times, step = regular_stamps(record["time"].values.astype("datetime64[ns]"), known)
+    times = record["time"].values.astype("datetime64[ns]")
+    times, step = regular_stamps(times, interval) if step is None else (_on_step(times, step), step)
     return record.assign_coords(time=times), step
 
 
 def regular_stamps(times: np.ndarray, known: pd.Timedelta | None) -> tuple[np.ndarray, pd.Timedelta | None]:
-    """Sorted stamps, moved onto their step, and that step. `known` serves where they are too few to tell."""
-    step = known if known is not None and len(times) < 3 else commonest_spacing(times)
+    """Sorted stamps, moved onto their step, and that step: `known` if they bear it out or are too few."""
+    is_known = known is not None and (len(times) < 3 or _spacings_s(times).min() == known.total_seconds())
+    step = known if is_known else commonest_spacing(times)
+    return _on_step(times, step), step
+
+
+def commonest_spacing(times: np.ndarray) -> pd.Timedelta | None:
+    seconds = _spacings_s(times)
+    if not (step := step_among(*np.unique(seconds[seconds >= 1], return_counts=True))):
+        return None
+    return pd.Timedelta(seconds=step).as_unit("ns")
+
+
+def step_among(spacings: np.ndarray, counts: np.ndarray) -> int:
+    """Of spacings that occur so often; 0 if there are none.
+
+    In a short or gappy record a gap can outnumber the true step, but one stray stamp must not set it.
+    """
+    if not spacings.size:
+        return 0
+    commonest = spacings[counts.argmax()]
+    return int(spacings[(commonest % spacings == 0) & (4 * counts >= counts.max())].min())
+
+
+def slower_run(times: np.ndarray, step: pd.Timedelta) -> tuple[np.datetime64, pd.Timedelta] | None:
+    """The start and spacing of the first long run of stamps that are evenly, but more than a step, apart."""
+    spacings = np.diff(times)
+    starts = np.flatnonzero(np.r_[True, spacings[1:] != spacings[:-1]])
+    starts = starts[np.diff(starts, append=len(spacings)) >= _STEADY_STAMPS]
+    slower = starts[spacings[starts] > step.to_timedelta64()]
+    return (times[slower[0]], pd.Timedelta(spacings[slower[0]])) if slower.size else None
+
+
+def _spacings_s(times: np.ndarray) -> np.ndarray:
+    """Without the stamps' wander."""
+    seconds = np.diff(times) / np.timedelta64(1, "s")
+    whole_minutes = np.round(seconds / 60) * 60
+    is_near = np.abs(seconds - whole_minutes) <= _STAMP_TOLERANCE * seconds
+    return np.round(np.where(is_near, whole_minutes, seconds))
+
+
+def _on_step(times: np.ndarray, step: pd.Timedelta | None) -> np.ndarray:
     if step is not None:
         times = _snap(times, step)
     if (twice := np.flatnonzero(times[1:] == times[:-1])).size:
         raise RainaheadError(f"The stamp {format_instant(times[twice[0]])} occurs twice. Remove one.")
-    return times, step
-
-
-def commonest_spacing(times: np.ndarray) -> pd.Timedelta | None:
-    seconds = np.diff(times) / np.timedelta64(1, "s")
-    whole_minutes = np.round(seconds / 60) * 60
-    rounded = np.where(np.abs(seconds - whole_minutes) <= _STAMP_TOLERANCE * seconds, whole_minutes, seconds)
-    spacings, counts = np.unique(np.round(rounded[rounded >= 1]), return_counts=True)
-    if not spacings.size:
-        return None
-    commonest = spacings[counts.argmax()]
-    # In a short or gappy record, a gap can outnumber the true step.
-    return pd.Timedelta(seconds=spacings[0] if commonest % spacings[0] == 0 else commonest).as_unit("ns")
+    return times
 
 
 def _snap(times: np.ndarray, step: pd.Timedelta) -> np.ndarray:

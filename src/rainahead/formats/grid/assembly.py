@@ -18,7 +18,7 @@ from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.naming import name_variables
 from rainahead.formats.grid.running_totals import ALSO_RUNNING, Increments, are_running
 from rainahead.formats.grid.series import Series, Take, lazy_variable
-from rainahead.formats.grid.timing import common_interval, stamps_of, to_ends, within
+from rainahead.formats.grid.timing import common_interval, refuse_change_of_step, stamps_of, to_ends, within
 from rainahead.formats.input_file import blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
@@ -45,6 +45,8 @@ def assemble(
     times = stamps_of(leading)
     running = bool(may_run) and "rain" in named and _are_running(named["rain"], options)
     stamps, step = _on_step(times, leading[0], None if running else interval, running=running)
+    if step and not running:
+        refuse_change_of_step(named.get("rain", ()), options, stamps[period.holds(stamps)], step)
     interval = step if running else interval or step
     takes = _takes(named, times, interval, options, notes, running=running)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.observations import commonest_spacing as commonest_spacing
-from rainahead.data.times import format_duration
+from rainahead.data.observations import commonest_spacing, slower_run
+from rainahead.data.times import format_duration, format_instant
 from rainahead.data.units import rain_units
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.options import ReadOptions
@@ -25,10 +25,8 @@ def stamps_of(layers: Sequence[Layer]) -> np.ndarray:
 
 def interval_of_layer(layer: Layer, options: ReadOptions, period: Period) -> pd.Timedelta | None:
     """What the user, the file or its units say; else the file's own step, if it has enough stamps."""
-    if stated := options.interval or layer.interval:
+    if stated := _stated_interval(layer, options):
         return stated
-    if (units := rain_units(options.units or layer.units or "")) and units.period:
-        return units.period
     if len(layer.times) < 3:
         return None
     times = stamps_of([layer])
@@ -43,6 +41,27 @@ def common_interval(rain: Sequence[Layer], options: ReadOptions, period: Period)
         spans = " and ".join(f"{format_duration(span)} in {label}" for span, label in examples.items())
         raise RainaheadError(f"The rain covers different intervals: {spans}. Give files of one interval.")
     return next(iter(examples), None)
+
+
+def refuse_change_of_step(
+    rain: Sequence[Layer], options: ReadOptions, stamps: np.ndarray, step: pd.Timedelta
+) -> None:
+    """Amounts that take their interval from the step would be too high where the stamps are further apart."""
+    if not (slower := slower_run(stamps, step)):
+        return
+    for layer in rain:
+        units = rain_units(options.units or layer.units or "")
+        if units and units.kind == "amount" and not _stated_interval(layer, options):
+            raise RainaheadError(
+                f"{layer.label} does not say what span its amounts cover, and the stamps are "
+                f"{format_duration(step)} apart, but {format_duration(slower[1])} from "
+                f"{format_instant(slower[0])}. Give --interval, or read one period with --start and --end."
+            )
+
+
+def _stated_interval(layer: Layer, options: ReadOptions) -> pd.Timedelta | None:
+    units = rain_units(options.units or layer.units or "")
+    return options.interval or layer.interval or (units.period if units else None)
 
 
 def to_ends(

@@ -10,6 +10,7 @@ import xarray as xr
 from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import is_geographic, projection_of
 from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import read_record, read_records
 from rainahead.formats.station.derived import fill
@@ -103,7 +104,7 @@ def with_target(parts: list[Readings], places: pd.DataFrame, options: ReadOption
     target = record_as_readings(
         chosen.reset_coords(drop=True).assign_coords(station=list(places.index)).assign_attrs(record.attrs)
     )
-    target.attrs["borrowed_rain"] = 1
+    target.attrs[BORROWED_RAIN] = 1
     own = [
         replace(part, rows=part.rows.drop(columns=[*RAIN_FORMS, "rain_peak"], errors="ignore"))
         for part in parts

@@ -6,6 +6,7 @@ import xarray as xr
 
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import UNITS
+from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.headers import meaning_of
@@ -76,7 +77,7 @@ def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Readings:
         header = _header(str(name), dataset[name].attrs, options)
         columns[header] = dataset[name].variable.set_dims(sizes).values.ravel()
     readings = read_table(pd.DataFrame(columns), options.model_copy(update={"timezone": "UTC"}))
-    readings.attrs["borrowed_rain"] = dataset.attrs.get("borrowed_rain")
+    readings.attrs[BORROWED_RAIN] = dataset.attrs.get(BORROWED_RAIN)
     return readings
 
 

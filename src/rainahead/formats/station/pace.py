@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from rainahead.data.observations import step_among
+
 SECOND, MINUTE, HOUR = 10**9, 60 * 10**9, 3600 * 10**9
 # So many equal spacings in a row are the logger's pace, and no gaps.
 _STEADY_ROWS = 12
@@ -19,7 +21,7 @@ def spacings(stations: np.ndarray, times: np.ndarray) -> np.ndarray:
 def typical_spacing(times: np.ndarray) -> int:
     """Of one station's sorted times; 0 if there is only one."""
     lengths, counts = np.unique(_rounded(np.diff(times)), return_counts=True)
-    return _typical(lengths, counts)
+    return step_among(lengths, counts)
 
 
 def paces(stations: np.ndarray, times: np.ndarray, otherwise: np.ndarray | None = None) -> np.ndarray:
@@ -42,7 +44,7 @@ def paces(stations: np.ndarray, times: np.ndarray, otherwise: np.ndarray | None 
             .sum()
         )
         typical = {
-            s: _typical(own["since"].to_numpy(), own["rows"].to_numpy())
+            s: step_among(own["since"].to_numpy(), own["rows"].to_numpy())
             for s, own in unsteady.groupby("station")
         }
         pace = pace.fillna(runs["station"].map(typical).astype(float))
@@ -68,11 +70,3 @@ def _rounded(since: np.ndarray) -> np.ndarray:
     return np.where(
         np.abs(since - minutes) <= _WANDER * since, minutes, np.where(seconds > 0, seconds, since)
     )
-
-
-def _typical(lengths: np.ndarray, counts: np.ndarray) -> int:
-    """In a short or gappy record, a gap can outnumber the true spacing."""
-    if not lengths.size:
-        return 0
-    commonest = lengths[counts.argmax()]
-    return int(lengths[(commonest % lengths == 0) & (4 * counts >= counts.max())].min())

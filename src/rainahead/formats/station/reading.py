@@ -8,7 +8,7 @@ import xarray as xr
 
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, make_observations
-from rainahead.data.times import format_duration
+from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station import derived
 from rainahead.formats.station.columns import requests
@@ -86,12 +86,10 @@ def _as_observations(
         **_place_coordinates(places),
     }
     record = make_observations(xr.Dataset(variables, coords), step=merged.step, interval=merged.interval)
-    # In a gappy record, the commonest spacing need not be the step.
-    record.attrs["step"] = format_duration(merged.step)
     if "rain_peak" in record:
         record["rain_peak"].attrs["averaging_interval"] = " or ".join(sorted(merged.peak_intervals))
-    if any(part.attrs.get("borrowed_rain") for part in parts):
-        record.attrs["borrowed_rain"] = 1
+    if any(part.attrs.get(BORROWED_RAIN) for part in parts):
+        record.attrs[BORROWED_RAIN] = 1
     if notes:
         record.attrs["notes"] = "\n".join(dict.fromkeys(notes))
     return record
