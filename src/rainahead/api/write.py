@@ -1,7 +1,7 @@
 """`rainahead.write`"""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -68,6 +68,17 @@ def write(
         getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **extras)
 
 
+def write_as_it_comes(parts: Iterable[Forecast], path: PathLike) -> Forecast:
+    """Write a forecast's consecutive leads to Zarr, holding one at a time, and open the whole lazily."""
+    from rainahead.formats.writers.zarr import write_zarr
+
+    with whole_output(path, replaces_folder_with=_ZARR_MARKS) as temporary:
+        for part in parts:
+            write_zarr(part, temporary)
+            del part  # or it would stay beside the next
+    return xr.open_dataset(Path(path).expanduser(), engine="zarr", decode_coords=True, cache=False)
+
+
 def recent_past(source: Source, forecast: Forecast, **reading: Any) -> Observations:
     """Read as much of the time before a forecast as its pictures show."""
     return read_record(
@@ -95,14 +106,14 @@ def check_output(
         parse_point(point)
     if _layout(layout) == "pysteps" and suffix == ".nc" and point is not None:
         raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
-    if not target.exists():
+    if not target.exists() or _is_empty(target):
         return
-    if suffix in (".nc", ".zarr") and holds_forecast(target) is False:
+    # Nothing tells an earlier chart from another picture, or what a damaged file once held.
+    may_be_ours = suffix == ".png" or (suffix == ".nc" and _is_damaged_netcdf(target))
+    if _is_input(target, inputs) if may_be_ours else not _is_earlier_forecast(target, suffix):
         raise RainaheadError(
             f"{path} holds data that is no forecast, and would be lost. Choose another output."
         )
-    if _is_input(target, inputs) and not _is_earlier_forecast(target, suffix):
-        raise RainaheadError(f"{path} is among the inputs, and would be lost. Choose another output.")
 
 
 def check_contents(
@@ -133,6 +144,17 @@ def _layout(layout: str | None) -> str:
     return name
 
 
+def _is_empty(target: Path) -> bool:
+    return not (any(target.iterdir()) if target.is_dir() else target.stat().st_size)
+
+
+def _is_damaged_netcdf(target: Path) -> bool:
+    """As a power cut leaves it: cut short, or filled with zeros."""
+    with suppress(OSError), target.open("rb") as file:
+        return file.read(4) in (b"\x89HDF", bytes(4)) and holds_forecast(target) is None
+    return False
+
+
 def _is_input(target: Path, inputs: Sequence[PathLike]) -> bool:
     files = list_files([str(source) for source in inputs]) if inputs else []
     return any(Path(file).exists() and target.samefile(file) for file in files)
@@ -144,8 +166,13 @@ def _is_earlier_forecast(target: Path, suffix: str) -> bool:
 
         with suppress(OSError), warnings.catch_warnings(action="ignore"), rasterio.open(target) as file:
             return file.tags().get("title") == "Rain forecast"
+        return False
     if suffix in (".nc", ".zarr"):
         return holds_forecast(target) is True
+    if target.is_dir():
+        return False
     if suffix == ".gif":  # some radars come as GIF
         return GIF_COMMENT in target.read_bytes()
+    if suffix == ".json":
+        return b'"issue_time"' in target.read_bytes()
     return is_forecast_table(target)
