@@ -14,7 +14,7 @@ _BUDGETS = {"minutes", "steps", "epochs"}
 def read_toml(path: PathLike) -> dict[str, Any]:
     """The file's tables, with keys spelled like Python options whatever their case or dashes."""
     try:
-        return _respell(tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig")))
+        return _respell(tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig")), path)
     except OSError as error:
         raise RainaheadError(f"Cannot open {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -26,17 +26,20 @@ def read_toml(path: PathLike) -> dict[str, Any]:
 def read_config(path: PathLike, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options for `train`. A budget in `given` replaces the file's; its [fetch] table is not ours."""
     dropped = {"fetch"} | (_BUDGETS if _BUDGETS & set(given) else set())
-    return {name: value for name, value in read_toml(path).items() if name not in dropped}
+    options = {name: value for name, value in read_toml(path).items() if name not in dropped}
+    if "from" in options and "start_from" not in options:  # as the command spells it
+        options["start_from"] = options.pop("from")
+    return options
 
 
-def _respell(value: Any) -> Any:
+def _respell(value: Any, path: PathLike) -> Any:
     if isinstance(value, list):
-        return [_respell(item) for item in value]
+        return [_respell(item, path) for item in value]
     if not isinstance(value, dict):
         return value
-    respelled = {key.strip().lower().replace("-", "_"): _respell(item) for key, item in value.items()}
+    respelled = {key.strip().lower().replace("-", "_"): _respell(item, path) for key, item in value.items()}
     if len(respelled) < len(value):
         raise RainaheadError(
-            f"One of these options is given twice, in different spellings: {', '.join(value)}."
+            f"{path} gives one of these options twice, in different spellings: {', '.join(value)}."
         )
     return respelled

@@ -16,7 +16,7 @@ from rainahead.data.errors import RainaheadError
 from rainahead.data.footprint import footprints_of
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.outputs import PathLike
-from rainahead.data.request import default_lead
+from rainahead.data.request import default_lead, make_request
 from rainahead.data.splits import Parts, split_records
 from rainahead.data.times import format_instant
 from rainahead.formats.options import ReadOptions
@@ -25,9 +25,13 @@ from rainahead.models.interface import Model
 from rainahead.models.registry import DEFAULT_MODELS, model_class
 from rainahead.models.resolve import ModelLike
 from rainahead.models.settings import Settings
+from rainahead.models.store import MANIFEST, check_model_folder
+from rainahead.training.ranks import is_first_process
 
 log = logging.getLogger(__name__)
-CHECKPOINTS = "checkpoints"
+# Removed when a run ends, so its name must not be that of a folder which users keep.
+CHECKPOINTS = "rainahead-checkpoints"
+_REPORT_FILES = ("report.html", "scores.csv", "diagrams.csv")
 _OPTIMISTIC = (
     "Optimistic: the paper's random six-hour blocks put hours of the same storms into training and test."
 )
@@ -53,6 +57,9 @@ def train(
     At stations, `grid` is radar or ERA5, whose nowcast by `grid_model` and other fields become
     predictors. `delay`, like {"pwv": "45min"}, withholds a variable for so long before each issue time.
     """
+    folder = None if output is None else Path(output).expanduser()
+    if folder:
+        check_model_folder(folder)
     options |= {"grid": grid, "grid_model": grid_model, "delay": delay}
     given = {name: value for name, value in options.items() if value is not None}
     options = (read_config(config, given) if config else {}) | given
@@ -65,9 +72,11 @@ def train(
     records = read_records(observations, read_options)
     extras.check(records)
     kind = model_class(model or name or DEFAULT_MODELS[kind_of(records[0])])
-    folder = None if output is None else _output_folder(output)
-    defaults = {"lead": default_lead(records[0]), "checkpoints": folder and folder / CHECKPOINTS}
-    settings = kind.settings_type.parse(**defaults | options)
+    defaults: dict[str, Any] = {
+        "lead": default_lead(records[0]),
+        "checkpoints": folder and folder / CHECKPOINTS,
+    }
+    settings = _settings(kind, defaults | options, records, config)
 
     records = extras.for_training(records, lead=pd.Timedelta(settings.lead))
     parts = _split(records, settings)
@@ -82,26 +91,50 @@ def train(
         }
     )
     fitted.provenance = extras.recorded(fitted)
+    if not is_first_process():
+        return fitted
     if folder:  # before scoring, so that the work is safe whatever happens then
-        fitted.save(folder)
-        if "checkpoints" not in options:
-            shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+        _save_anew(fitted, folder)
     _score(fitted, parts, settings, folder)
     return fitted
 
 
-def _output_folder(output: PathLike) -> Path:
-    folder = Path(output).expanduser()
-    if folder.exists() and not folder.is_dir():
-        raise RainaheadError(f"{folder} is a file, and a model is saved as a folder. Choose another output.")
-    return folder
+def _settings(
+    kind: type[Model], options: dict[str, Any], records: list[Observations], config: PathLike | None
+) -> Settings:
+    """Checked against the model and the data, before any time is spent."""
+    if len({kind_of(record) for record in records}) > 1:
+        raise RainaheadError("The data holds both grids and stations. Train on one kind at a time.")
+    try:
+        settings = kind.settings_type.parse(**options)
+    except RainaheadError as error:
+        raise RainaheadError(f"Training {kind.name}{f' with {config}' if config else ''}: {error}") from None
+    make_request(min(records, key=step_of), lead=settings.lead, variables="rain")
+    if not kind.is_learned:
+        kind.needs.check(records[0], model=kind.name)
+    if not settings.predictors:
+        return settings
+    held = [str(name) for record in records for name in record.data_vars]
+    spellings = {name.lower(): name for name in held}
+    names = tuple(name if name in held else spellings.get(name.lower(), name) for name in settings.predictors)
+    return settings.model_copy(update={"predictors": names})
+
+
+def _save_anew(model: Model, folder: Path) -> None:
+    """An earlier model's report must not pass for this one's, which may get none."""
+    stale = _REPORT_FILES if (folder / MANIFEST).is_file() else ()
+    model.save(folder)
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
 
 
 def _split(records: list[Observations], settings: Settings) -> Parts:
-    if len({kind_of(record) for record in records}) > 1:
-        raise RainaheadError("The data holds both grids and stations. Train on one kind at a time.")
-    # More history than any model looks back; what is not needed is never loaded.
-    history = max(pd.Timedelta(days=2), 24 * max(map(step_of, records)))
+    step, asked = max(map(step_of, records)), settings.history or 0
+    # More history than any model looks back by itself; what is not needed is never loaded.
+    history = max(
+        pd.Timedelta(days=2), 24 * step, asked * step if isinstance(asked, int) else pd.Timedelta(asked)
+    )
     parts = split_records(
         records,
         lead=pd.Timedelta(settings.lead),
@@ -112,13 +145,18 @@ def _split(records: list[Observations], settings: Settings) -> Parts:
         seed=settings.seed,
     )
     if not parts.validation:
-        log.warning("The data is too short to keep a part for validation, so training cannot stop early.")
+        log.warning("%s for validation, so training cannot stop early.", _why_no_part(settings))
     return parts
+
+
+def _why_no_part(settings: Settings) -> str:
+    has_dates = settings.validation_from or settings.test_from
+    return "The split's dates leave no part" if has_dates else "The data is too short to keep a part"
 
 
 def _score(model: Model, parts: Parts, settings: Settings, folder: Path | None) -> None:
     if not parts.test:
-        log.warning("The data is too short to keep a part for testing, so the model has no scores.")
+        log.warning("%s for testing, so the model has no scores.", _why_no_part(settings))
         return
     log.info("Scoring on the test part, up to %s", format_instant(parts.test[-1]["time"].values[-1]))
     try:

@@ -3,10 +3,12 @@
 import logging
 import sys
 from importlib import import_module
-from importlib.util import find_spec
+from typing import Annotated
 
 import typer
 
+import rainahead
+from rainahead.data.cluster import hide_dask
 from rainahead.data.errors import RainaheadError
 
 COMMANDS = (
@@ -31,6 +33,20 @@ class _ToStderr(logging.Handler):
         sys.stderr.write(self.format(record) + "\n")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"rainahead {rainahead.__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Forecast rain for the next minutes to hours.",
@@ -39,9 +55,8 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+    app.callback()(_options)
     for name in COMMANDS:
-        if not find_spec(f"rainahead.cli.{name}"):
-            continue
         command = import_module(f"rainahead.cli.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -51,6 +66,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours alone
+        hide_dask()
     log = logging.getLogger("rainahead")
     log.handlers = [_ToStderr()]
     log.setLevel(logging.INFO)
@@ -58,4 +75,9 @@ def main(arguments: list[str] | None = None) -> None:
         build_app()(arguments, prog_name="rainahead")
     except RainaheadError as error:
         log.error("Error: %s", error)
+        sys.exit(1)
+    except MemoryError:
+        log.error(
+            "Error: Out of memory. Ask for fewer members or leads, or cut the data with --bbox or --start."
+        )
         sys.exit(1)

@@ -3,9 +3,11 @@
 from difflib import get_close_matches
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from rainahead.data.errors import RainaheadError
+
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class Options(BaseModel):
@@ -29,6 +31,6 @@ class Options(BaseModel):
             return f"Option {name} is required."
         if fault["type"] != "extra_forbidden":
             return f"Option {name} = {fault['input']!r}: {reason}."
-        if close := get_close_matches(name, cls.model_fields, n=1):
+        if close := get_close_matches(name, cls.model_fields, n=1, cutoff=0.75):
             return f"Unknown option {name!r}. Did you mean {close[0]!r}?"
         return f"Unknown option {name!r}. The options are: {', '.join(sorted(cls.model_fields))}."

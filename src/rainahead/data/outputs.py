@@ -25,9 +25,13 @@ def whole_output(target: PathLike, *, replaces_folder_with: tuple[str, ...] = ()
         raise RainaheadError(f"{target} is a folder that holds other files. Choose another output.")
     with _staging(target.parent, target) as staging:
         yield staging / target.name
-        if target.is_dir():
-            target.rename(staging / f"{target.name}.replaced")
-        (staging / target.name).replace(target)
+        earlier = target.rename(staging / f"{target.name}.replaced") if target.is_dir() else None
+        try:
+            (staging / target.name).replace(target)
+        except BaseException:
+            if earlier:
+                earlier.rename(target)
+            raise
 
 
 @contextmanager
@@ -39,6 +43,16 @@ def whole_files(folder: PathLike) -> Iterator[Path]:
         folder.mkdir(exist_ok=True)
         for file in sorted(staging.iterdir()):
             file.replace(folder / file.name)
+
+
+def check_folder(folder: PathLike) -> None:
+    """Refuse, before the work, a folder that `whole_files` could not write into."""
+    folder = Path(folder).expanduser().resolve()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (never raises)
+    if not nearest.is_dir():
+        raise RainaheadError(f"{nearest} is a file, where a folder is needed. Choose another output.")
+    if not os.access(nearest, os.W_OK):
+        raise RainaheadError(f"Cannot write into {nearest}: no permission. Choose another output.")
 
 
 @contextmanager

@@ -43,6 +43,12 @@ class Request:
         return np.array(self.lead_steps) * self.step.to_timedelta64()
 
     @property
+    def maps_per_lead(self) -> int:
+        depths = {"members": lambda _: self.members, "probability": lambda name: len(self.thresholds[name])}
+        parts = (variable.partition("_") for variable in self.variables)
+        return sum(depths[role](quantity) if role in depths else 1 for quantity, _, role in parts)
+
+    @property
     def quantities(self) -> tuple[str, ...]:
         return _quantities_in(self.variables)
 
@@ -103,7 +109,7 @@ def _variables(record: Observations, variables: str | Sequence[str] | None) -> l
     if not variables:
         quantities = ("rain",) if is_grid else ("total", "peak")
         return [quantity + suffix for quantity in quantities for suffix in SUFFIXES[:3]]
-    listed = variables if isinstance(variables, str) else ",".join(variables)
+    listed = ",".join(map(str, np.atleast_1d(variables)))
     names = [name.strip().lower() for name in listed.split(",")]
     known = [quantity + suffix for quantity in QUANTITIES for suffix in SUFFIXES] + [MOTION] * is_grid
     if unknown := [name for name in names if name not in known]:
@@ -133,7 +139,9 @@ def _thresholds(thresholds: float | Sequence[float]) -> tuple[float, ...]:
         f"thresholds must be 1 to {MOST_THRESHOLDS} numbers above 0, not {thresholds!r}."
     )
     try:
-        values = np.unique(np.asarray(thresholds, np.float64))
+        values = np.unique(
+            np.asarray(thresholds.split(",") if isinstance(thresholds, str) else thresholds, np.float64)
+        )
     except (TypeError, ValueError):
         raise problem from None
     if not 0 < values.size <= MOST_THRESHOLDS or not (np.isfinite(values) & (values > 0)).all():

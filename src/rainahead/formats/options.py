@@ -1,9 +1,10 @@
 """The options of `read`. Each field is also an option of every command that reads files."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from rainahead.data.options import ANY_CASE
 from rainahead.formats.grid.options import GridOptions
 from rainahead.formats.station.options import StationOptions
 
@@ -16,7 +17,7 @@ class ReadOptions(GridOptions, StationOptions):
         None, description="Units of the rain where a file does not say: mm, mm/h, 0.1mm ..."
     )
     interval: Any = Field(None, description="The span that each rain value covers, if not the step.")
-    stamps: Literal["start", "middle", "end"] | None = Field(
+    stamps: Annotated[Literal["start", "middle", "end"] | None, ANY_CASE] = Field(
         None, description="What a stamp marks of its interval where a file does not say: start, middle, end."
     )
     start: Any = Field(None, description="Read nothing before this UTC time.")
@@ -31,11 +32,6 @@ class ReadOptions(GridOptions, StationOptions):
             return None
         parse = parse_duration if info.field_name == "interval" else parse_instant
         return parse(value, name=info.field_name)
-
-    @field_validator("stamps", mode="before")
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _check_period(self) -> Self:

@@ -34,6 +34,7 @@ def is_model_name(name: str) -> bool:
 
 
 def model_class(name: str) -> type[Model]:
+    name = str(name)
     if name.lower() in _BUILT_IN:
         return EntryPoint(name, f"rainahead.models.{_BUILT_IN[name.lower()]}", ENTRY_POINT_GROUP).load()
     for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):

@@ -1,5 +1,6 @@
 """From what a user calls a model (nothing, a name, a folder) to the model itself."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def resolve_model(model: ModelLike | None, record: Observations | None = None) -
     """A saved folder wins over a model of the same name. The record picks among shipped weights."""
     if isinstance(model, Model):
         return model
+    if not isinstance(model, str | os.PathLike | None):
+        raise RainaheadError(f"A model is given as a name, a folder or a Model, not as {model!r}.")
     if model is not None and (not isinstance(model, str) or (Path(model).expanduser() / MANIFEST).is_file()):
         return open_model(model)
     name = model or DEFAULT_MODELS["grid" if record is None else kind_of(record)]

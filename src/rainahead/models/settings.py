@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.options import Options
+from rainahead.data.options import ANY_CASE, Options
 from rainahead.data.splits import Method
 from rainahead.data.times import parse_duration, parse_instant
 
@@ -40,7 +40,7 @@ class Settings(Options):
     history: Annotated[int | timedelta, BeforeValidator(_history)] | None = None
     predictors: Names | None = None
     """By default the model chooses among those present."""
-    split: Method = "time"
+    split: Annotated[Method, ANY_CASE] = "time"
     validation_from: Moment | None = None
     test_from: Moment | None = None
     device: str = "auto"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
-from rainahead.data.outputs import PathLike, whole_files
+from rainahead.data.outputs import PathLike, check_folder, whole_files
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.registry import model_class
 
@@ -15,6 +15,7 @@ MANIFEST = "model.json"
 
 def save_model(model: Model, folder: PathLike) -> None:
     """Write the model's files. Anything else in the folder stays."""
+    check_model_folder(folder)
     with whole_files(folder) as staging:
         manifest = {
             "format_version": FORMAT_VERSION,
@@ -24,6 +25,16 @@ def save_model(model: Model, folder: PathLike) -> None:
             **json.loads(model.provenance.model_dump_json()),
         }
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def check_model_folder(folder: PathLike) -> None:
+    """A model replaces only an earlier model. Other programs, too, write a model.json."""
+    check_folder(folder)
+    manifest = Path(folder).expanduser() / MANIFEST
+    if manifest.is_file() and b'"fitted_on"' not in manifest.read_bytes():
+        raise RainaheadError(
+            f"{manifest} is no model of Rainahead, and would be lost. Choose another output."
+        )
 
 
 def open_model(folder: PathLike) -> Model:

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rainahead.data.options import Options
+from rainahead.data.options import ANY_CASE, Options
 
 Share = Annotated[float, Field(ge=0, lt=1)]
-ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Combine = Annotated[Literal["weights", "surgery", "normalised"], ANY_CASE]
 
 

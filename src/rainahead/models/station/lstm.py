@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
+from rainahead.data.options import ANY_CASE
 from rainahead.data.request import Request
 from rainahead.data.times import format_duration
 from rainahead.data.windows import GRID_PREFIX, Windows
@@ -27,7 +28,6 @@ from rainahead.models.station.sample import MINUTE, Sample, choose_leads, take_s
 from rainahead.models.station.sequences import Encoding, Sequences
 from rainahead.training.devices import device_of, seeded, to_device
 from rainahead.training.loop import Task, run_training
-from rainahead.training.settings import ANY_CASE
 
 PAPER_PREDICTORS = ("temperature", "humidity", "pressure", "pwv", "rain")
 _CASES_AT_ONCE = 4096

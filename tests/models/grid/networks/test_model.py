@@ -181,10 +181,12 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     drifting_grid(60, (16, 16)).to_netcdf(tmp_path / "rain.nc")
     program = f"import rainahead; rainahead.train('rain.nc', 'convgru', output='killed', **{options})"
     with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as process:
-        while process.poll() is None and not list(tmp_path.glob("killed/checkpoints/*.safetensors")):
+        while process.poll() is None and not list(
+            tmp_path.glob("killed/rainahead-checkpoints/*.safetensors")
+        ):
             time.sleep(0.005)
         process.kill()
-    (checkpoint,) = tmp_path.glob("killed/checkpoints/*.safetensors")
+    (checkpoint,) = tmp_path.glob("killed/rainahead-checkpoints/*.safetensors")
     for name in ("killed", "whole"):
         rainahead.train(tmp_path / "rain.nc", "convgru", output=tmp_path / name, **options)
     assert not checkpoint.exists()
