@@ -68,8 +68,8 @@ class Pysteps(FixedModel):
     name = "pysteps"
     needs = Needs(kind="grid", history=4, least_history=4)
 
-    def __init__(self, method, cache, *, with_cuts=False):
-        self.method, self.cache, self.with_cuts = method, cache, with_cuts
+    def __init__(self, method, cache, *, with_cuts=False, **settings):
+        self.method, self.cache, self.with_cuts, self.settings = method, cache, with_cuts, settings
 
     def predict(self, windows, request):
         made = np.stack([self._nowcast(rain, windows, request) for rain in windows.values["rain"]], axis=-4)
@@ -88,18 +88,20 @@ class Pysteps(FixedModel):
         )
 
     def _nowcast(self, rain, windows, request):
-        key = hashlib.sha256(f"{request.lead_steps}".encode() + rain.tobytes()).hexdigest()[:16]
+        key = hashlib.sha256(
+            f"{request.lead_steps}{self.settings or ''}".encode() + rain.tobytes()
+        ).hexdigest()[:16]
         path = self.cache / f"{self.method}-{key}.npy"
         if not path.exists():
-            made = nowcast(self.method, rain, request.steps, **scales_of(windows))
+            made = nowcast(self.method, rain, request.steps, **scales_of(windows), **self.settings)
             self.cache.mkdir(parents=True, exist_ok=True)
             np.save(path, made.take(np.array(request.lead_steps) - 1, axis=-3).astype(np.float32))
         return np.load(path)
 
 
-def wet_issue_times(record, count, *, steps):
-    """Spread evenly over the frames, from the tenth on, in which 2% of the seen cells have 0.5 mm/h."""
+def wet_issue_times(record, count, *, steps, first=9, least_share=0.02):
+    """Spread evenly over the frames, from `first` on, in which enough of the seen cells have 0.5 mm/h."""
     rain = record["rain"].values[: -steps or None]
     share = reaches(rain, 0.5).sum(axis=(1, 2)) / np.isfinite(rain).sum(axis=(1, 2)).clip(1)
-    wet = 9 + np.flatnonzero(share[9:] >= 0.02)
+    wet = first + np.flatnonzero(share[first:] >= least_share)
     return record["time"].values[wet[np.unique(np.linspace(0, len(wet) - 1, count).round().astype(int))]]

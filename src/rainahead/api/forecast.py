@@ -1,17 +1,22 @@
 """`rainahead.forecast`"""
 
 import logging
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from rainahead.api.extras import Extras
+from rainahead.api.write import check_output, suffix_of, write, write_as_it_comes
 from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast, make_forecast
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.request import QUANTITIES, make_request
+from rainahead.data.outputs import PathLike
+from rainahead.data.request import QUANTITIES, Request, make_request
 from rainahead.data.times import Duration, Instant, format_duration, format_instant, parse_instant
 from rainahead.data.windows import BORROWED_RAIN, Windows, cases_at, cut_windows
 from rainahead.formats.options import ReadOptions
@@ -22,7 +27,8 @@ from rainahead.models.resolve import ModelLike, resolve_model
 log = logging.getLogger(__name__)
 # Enough for every built-in grid model, and to tell the step, which is what picks the model.
 _USUAL_FRAMES = 12
-_THRESHOLDS = [f"{quantity}_threshold" for quantity in QUANTITIES]
+_CHANCES = {"realization", *(f"{quantity}_threshold" for quantity in QUANTITIES)}
+_MOST_GIGABYTES = 32
 
 
 def forecast(
@@ -39,6 +45,7 @@ def forecast(
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
+    output: PathLike | None = None,
     **reading: Any,
 ) -> Forecast:
     """Forecast from the issue time `at`, by default the newest stamp. Nothing after it is used.
@@ -47,7 +54,11 @@ def forecast(
     or a Model; without it, the shipped model for this kind of data runs. With `no_gauge`, a station's
     own rain is withheld from a model that can do without it. `grid` is the radar or ERA5 for a station
     model that was trained with one, and `grid_model` says where its grid model is, if that has moved.
+    With `output`, the forecast is also written there. A grid goes to .zarr lead by lead, which bounds
+    the memory, and the forecast that is returned then reads from that store.
     """
+    if output is not None:
+        check_output(output)
     options = ReadOptions.parse(**reading)
     extras = Extras(grid, grid_model, reading=options)
     until = None if at is None else parse_instant(at, name="at")
@@ -57,10 +68,8 @@ def forecast(
     issue_time = _issue_time(record, until)
     record, notes = extras.for_forecast(record, chosen, issue_time)
     chosen.needs.check(record, model=chosen.name)
-    is_grid = kind_of(record) == "grid"
-    if (frames := chosen.needs.frames(step_of(record))) > max(
-        _USUAL_FRAMES, record.sizes["time"]
-    ) and is_grid:
+    is_grid, frames = kind_of(record) == "grid", chosen.needs.frames(step_of(record))
+    if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
         record = read_record(observations, options, until=until, frames=frames)
     if no_gauge:
         if is_grid:
@@ -76,27 +85,43 @@ def forecast(
         seed=seed,
     )
     chosen.needs.check(record, model=chosen.name, lead=request.steps * request.step)
+    is_streamed = is_grid and output is not None and suffix_of(output) == ".zarr"
+    _check_size(record, request, leads=1 if is_streamed else len(request.lead_steps))
     windows = cut_windows(record, cases_at(record, np.array([issue_time.to_datetime64()])), chosen.needs)
     usable = windows.suffice(chosen.needs)
     if not usable.any():
-        raise RainaheadError(" ".join([*notes, _too_little_history(chosen, windows, issue_time)]))
-    predicted = chosen.predict(windows if usable.all() else windows[usable], request)
-    if not usable.all():
-        log.warning(
-            "No forecast, for lack of recent data, at: %s",
-            ", ".join(map(str, windows.sites["station"][~usable])),
-        )
-        predicted = predicted.assign_coords(case=np.flatnonzero(usable))
-        predicted = predicted.reindex(case=np.arange(len(usable)), fill_value={"inputs": ""}).drop_vars(
-            "case"
-        )
-    if (thresholds is not None or request.members) and not {"realization", *_THRESHOLDS} & set(
-        predicted.dims
-    ):
+        raise RainaheadError(" ".join([*notes, _too_little_history(chosen, windows, record)]))
+    finish = partial(make_forecast, record=record, issue_time=issue_time, model=chosen.name)
+    if output is not None and is_streamed:
+        made = write_as_it_comes(map(finish, chosen.predict_in_parts(windows, request)), output)
+    else:
+        made = finish(_predict(chosen, windows, request, usable))
+        if notes:
+            made.attrs["notes"] = "\n".join([*notes, *made.attrs.get("notes", "").splitlines()])
+        if output is not None:
+            write(made, output)
+    if (thresholds is not None or request.members) and not _CHANCES & set(made.dims):
         log.warning("%s is deterministic: it gives no probabilities and no members.", chosen.name)
-    if notes:
-        predicted.attrs["notes"] = "\n".join([*notes, *predicted.attrs.get("notes", "").splitlines()])
-    return make_forecast(predicted, record, issue_time=issue_time, model=chosen.name)
+    return made
+
+
+def _predict(model: Model, windows: Windows, request: Request, usable: np.ndarray) -> xr.Dataset:
+    """Stations that lack the history get NaN."""
+    if usable.all():
+        return model.predict(windows, request)
+    lacking = ", ".join(map(str, windows.sites["station"][~usable]))
+    log.warning("No forecast, for lack of recent data, at: %s", lacking)
+    predicted = model.predict(windows[usable], request).assign_coords(case=np.flatnonzero(usable))
+    return predicted.reindex(case=np.arange(len(usable)), fill_value={"inputs": ""}).drop_vars("case")
+
+
+def _check_size(record: Observations, request: Request, *, leads: int) -> None:
+    cells = math.prod(size for name, size in record.sizes.items() if name in ("y", "x", "station"))
+    if (gigabytes := request.maps_per_lead * leads * cells * 4 / 1e9) > _MOST_GIGABYTES:
+        raise RainaheadError(
+            f"This forecast would hold {gigabytes:.0f} GB at once; the limit is {_MOST_GIGABYTES} GB. "
+            "Write it to .zarr, or ask for less with members, every, variables or bbox."
+        )
 
 
 def _issue_time(record: Observations, at: pd.Timestamp | None) -> pd.Timestamp:
@@ -105,11 +130,12 @@ def _issue_time(record: Observations, at: pd.Timestamp | None) -> pd.Timestamp:
     return newest if at is None else at - (at - newest) % step_of(record)
 
 
-def _too_little_history(model: Model, windows: Windows, issue_time: pd.Timestamp) -> str:
+def _too_little_history(model: Model, windows: Windows, record: Observations) -> str:
     needs, step = model.needs, windows.step
     found = int(windows.frames_present(needs).sum(axis=1).max())
     return (
-        f"Too little history at {format_instant(issue_time)}: {model.name} needs {needs.least_frames(step)} "
-        f"of the last {needs.frames(step)} frames, {format_duration(step)} apart, and one of the newest two; "
-        f"the data has {found}. Give more data, or choose another issue time with at."
+        f"Too little history at {format_instant(windows.issue_times[0])}: {model.name} needs "
+        f"{needs.least_frames(step)} of the last {needs.frames(step)} frames, {format_duration(step)} apart, "
+        f"and one of the newest two. The data has {found} of them, and its newest stamp is "
+        f"{format_instant(record['time'].values[-1])}. Give more data, or choose another issue time with at."
     )

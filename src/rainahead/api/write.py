@@ -13,7 +13,7 @@ from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.outputs import PathLike, whole_output
-from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table
+from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table, open_forecast_store
 from rainahead.formats.listing import list_files
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
@@ -76,7 +76,7 @@ def write_as_it_comes(parts: Iterable[Forecast], path: PathLike) -> Forecast:
         for part in parts:
             write_zarr(part, temporary)
             del part  # or it would stay beside the next
-    return xr.open_dataset(Path(path).expanduser(), engine="zarr", decode_coords=True, cache=False)
+    return open_forecast_store(path)
 
 
 def recent_past(source: Source, forecast: Forecast, **reading: Any) -> Observations:

@@ -59,6 +59,8 @@ def command(
         check_output(path, point=point, layout=layout, inputs=[*files, *(grid or ())])
     if layout is not None and ".nc" not in map(suffix_of, paths):
         raise RainaheadError("--layout concerns NetCDF. Add an output like -o forecast.nc.")
+    # A lone Zarr store is written lead by lead, so that a continent fits in memory.
+    streamed = paths.pop() if point is None and [*map(suffix_of, paths)] == [".zarr"] else None
     made = forecast(
         files,
         model,
@@ -72,6 +74,7 @@ def command(
         no_gauge=no_gauge,
         grid=grid,
         grid_model=grid_model,
+        output=streamed,
         **reading,
     )
     summary = summarise(made, point=point)

@@ -27,7 +27,7 @@ def read_forecast(path: PathLike) -> Forecast:
     try:
         with _open(path) as stored:
             if _is_ours(stored):
-                return _from_ours(stored, path)
+                return _from_ours(stored, path).load()
             if _is_pysteps(stored):
                 return _from_pysteps(stored.load(), path)
     except _UNREADABLE as error:
@@ -37,6 +37,12 @@ def read_forecast(path: PathLike) -> Forecast:
     raise RainaheadError(
         f"{path} is no forecast. Give NetCDF or Zarr from `rainahead forecast`, or NetCDF from pysteps."
     )
+
+
+def open_forecast_store(path: PathLike) -> Forecast:
+    """A forecast that we wrote as Zarr, with its values left on disk until they are used."""
+    path = Path(path).expanduser()
+    return _from_ours(_open(path), path)
 
 
 def holds_forecast(path: Path) -> bool | None:
@@ -75,7 +81,7 @@ def _from_ours(stored: xr.Dataset, path: Path) -> Forecast:
             f"{path} has format version {version}, and this Rainahead reads up to {FORMAT_VERSION}. "
             "Upgrade Rainahead."
         )
-    return xr.decode_cf(stored, decode_timedelta=True).load().drop_encoding()
+    return xr.decode_cf(stored, decode_timedelta=True).drop_encoding()
 
 
 def _from_pysteps(stored: xr.Dataset, path: Path) -> Forecast:

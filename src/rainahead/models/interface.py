@@ -1,7 +1,7 @@
 """What every model is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -49,6 +49,10 @@ class Model(ABC):
     @abstractmethod
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
         """Forecast every case at once, in the form that `data.forecast.predictions` gives."""
+
+    def predict_in_parts(self, windows: Windows, request: Request) -> Iterator[xr.Dataset]:
+        """The same in consecutive parts along `lead`. A model that can, gives them as it goes."""
+        yield self.predict(windows, request)
 
     @abstractmethod
     def write_state(self, folder: Path) -> dict[str, Any]:

@@ -2,56 +2,39 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
 import pandas as pd
-import torch
 import xarray as xr
-from torch.nn import functional as F
 
 from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import predictions
 from rainahead.data.geometry import cell_size_km
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.options import Options
 from rainahead.data.request import MOTION, Request
 from rainahead.data.scaling import Scale, summarise
 from rainahead.data.times import HOUR
 from rainahead.data.windows import Windows
-from rainahead.models.grid.extrapolation import motion_variables, scales_of
-from rainahead.models.grid.lagrangian.context import CHANNELS_PER_PREDICTOR, context_of, predictor_channels
-from rainahead.models.grid.lagrangian.cuts import Cuts
+from rainahead.models.grid.extrapolation import motion_variables
+from rainahead.models.grid.lagrangian.context import CHANNELS_PER_PREDICTOR
 from rainahead.models.grid.lagrangian.fitting import Fitting, LagrangianSettings
-from rainahead.models.grid.lagrangian.network import HISTORY, Inputs, Network, Shape
-from rainahead.models.grid.lagrangian.noise import Noise
-from rainahead.models.grid.lagrangian.products import Products, empty_arrays, members_needed, steps_needed
-from rainahead.models.grid.lagrangian.tiles import TiledNetwork
-from rainahead.models.grid.lagrangian.warping import enlarge
+from rainahead.models.grid.lagrangian.network import HISTORY, Network
+from rainahead.models.grid.lagrangian.nowcast import Nowcast
+from rainahead.models.grid.lagrangian.products import empty_arrays
+from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.neural import load_weights, save_weights
 from rainahead.models.resolve import resolve_model
-from rainahead.physics.clutter import without_clutter
-from rainahead.physics.motion import FRAMES, estimate_motion
 from rainahead.training.devices import seeded
 
 _PATCHES_PER_PASS = 2**16
 _DAYS_FOR_CLOCK = 20
-# Further than this from any seen cell, and with no seen rain on its way, a cell gets no forecast.
-_REACH_BEYOND_COVERAGE = 8
-
-
-class State(Options):
-    shape: Shape = Shape()
-    scales: dict[str, Scale] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Of the predictors besides rain."""
-    uses_clock: bool = False
-    cuts: Cuts = Cuts()
 
 
 class Lagrangian(Model):
@@ -74,26 +57,36 @@ class Lagrangian(Model):
         if parent:
             model._inherit(parent)
         fitting = Fitting(
-            model.network, model.needs, settings, scale=model._scale, uses_clock=state.uses_clock
+            model.network, model.needs, settings, scale=state.scaled, uses_clock=state.uses_clock
         )
         curves = fitting.run(train, validation, began=began)
-        model.network.half().float()  # as it will be stored
+        for parameter in model.network.parameters():
+            parameter.data.copy_(parameter.half())  # as it will be stored
         model.state = state.model_copy(update={"cuts": fitting.fit_cuts(state.cuts)})
         model.network.cpu()
         model.provenance = Provenance(curves=curves, fitted_on=parent.provenance.fitted_on if parent else ())
         return model
 
-    @torch.inference_mode()
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
-        shape = windows.values["rain"].shape[2:]
-        arrays = empty_arrays(request, len(windows), shape)
+        cells = windows.values["rain"].shape[2:]
+        arrays = empty_arrays(request, (len(windows), len(request.lead_steps), *cells))
         velocities: list[np.ndarray] = []
-        together = max(1, _PATCHES_PER_PASS * self.state.shape.patch**2 // math.prod(shape))
+        together = max(1, _PATCHES_PER_PASS * self.state.shape.patch**2 // math.prod(cells))
         for first in range(0, len(windows), together):
             some = slice(first, first + together)
-            views = {name: array[..., some, :, :, :] for name, array in arrays.items()}
-            velocities += self._predict_some(windows[some], request, views)
+            nowcast = Nowcast(self.network, self.state, windows[some], request)
+            for lead, step in enumerate(request.lead_steps):
+                nowcast.fill(step, {name: array[..., some, lead, :, :] for name, array in arrays.items()})
+            velocities += nowcast.velocities() if MOTION in request.variables else []
         return predictions(arrays | motion_variables(velocities, windows), request)
+
+    def predict_in_parts(self, windows: Windows, request: Request) -> Iterator[xr.Dataset]:
+        nowcast = Nowcast(self.network, self.state, windows, request)
+        motion = motion_variables(nowcast.velocities() if MOTION in request.variables else [], windows)
+        for step in request.lead_steps:
+            arrays = empty_arrays(request, (len(windows), 1, *windows.values["rain"].shape[2:]))
+            nowcast.fill(step, {name: array[..., 0, :, :] for name, array in arrays.items()})
+            yield predictions(arrays | motion, replace(request, lead_steps=(step,)))
 
     def write_state(self, folder: Path) -> dict[str, Any]:
         copy = type(self)(self.needs, self.state).network
@@ -107,78 +100,12 @@ class Lagrangian(Model):
         load_weights(model.network, folder)
         return model
 
-    def _predict_some(
-        self, windows: Windows, request: Request, arrays: dict[str, np.ndarray]
-    ) -> list[np.ndarray]:
-        """Fill in `arrays`, and give each case's motion if that is asked for."""
-        rain = without_clutter(windows.values["rain"])
-        rows, columns = rain.shape[2:]
-        tiled = TiledNetwork(self.network, self._inputs(windows, rain))
-        is_far = np.stack([_far_from_coverage(frames) for frames in rain])
-        products = [
-            Products(
-                request,
-                {name: array[..., case, :, :, :] for name, array in arrays.items()},
-                self.state.cuts,
-                self._noise(windows[case : case + 1], rain[case], request),
-            )
-            for case in range(len(windows))
-        ]
-        for step in steps_needed(request) if arrays else ():
-            logits, log_mean, shift, from_seen = (part[..., :rows, :columns] for part in tiled.outlook(step))
-            unknown = is_far & (from_seen[:, 0].numpy() < 0.5)
-            parts = (logits.contiguous().numpy(), log_mean[:, 0].exp().numpy(), shift.numpy(), unknown)
-            for product, *outlook in zip(products, *parts, strict=True):
-                product.add(step, *outlook)
-        if MOTION not in request.variables:
-            return []
-        velocity = enlarge(tiled.inputs.velocity + tiled.features.corrections[:, :2], self.state.shape.block)
-        return list(velocity[..., :rows, :columns].permute(0, 2, 3, 1).numpy())
-
-    def _inputs(self, windows: Windows, rain: np.ndarray) -> Inputs:
-        shape, scales = self.state.shape, scales_of(windows)
-        bottom, right = (-size % shape.multiple for size in rain.shape[2:])
-
-        def padded(values: np.ndarray, frames: int) -> torch.Tensor:
-            pads = (0, right, 0, bottom, frames - values.shape[1], 0)
-            tensor = torch.from_numpy(np.require(values, requirements="CW"))
-            return F.pad(tensor, pads, value=math.nan) if any(pads) else tensor
-
-        history = padded(rain, HISTORY)
-        motions = [
-            estimate_motion(frames[-FRAMES - 1 :], **scales).on_blocks(shape.block)
-            for frames in history.numpy()
-        ]
-        others = [padded(self._scale(name, windows.values[name][:, -2:]), 2) for name in self.state.scales]
-        step_minutes, cell_km = (np.full(len(windows), value) for value in scales.values())
-        context = context_of(step_minutes, cell_km, windows.issue_times if self.state.uses_clock else None)
-        velocity = torch.from_numpy(np.stack(motions)).permute(0, 3, 1, 2).contiguous()
-        return Inputs(history, velocity, torch.from_numpy(context), predictor_channels(others, like=history))
-
-    def _noise(self, case: Windows, rain: np.ndarray, request: Request) -> Noise | None:
-        if not (members := members_needed(request)):
-            return None
-        latest = np.where(np.isnan(rain[-1]), rain[-2], rain[-1])
-        # With the issue time in the seed, the luck of one draw does not repeat in every forecast.
-        seed = [request.seed, int(case.issue_times.astype("datetime64[s]").astype(np.int64)[0]) % 2**32]
-        return Noise(latest, members=members, seed=seed, **scales_of(case))
-
-    def _scale(self, name: str, values: np.ndarray) -> np.ndarray:
-        scale = self.state.scales[name]
-        return scale.apply(values) - np.float32(scale.usual)
-
     def _inherit(self, parent: "Lagrangian") -> None:
         """Predictors that are new start with no say, so training starts from the parent's skill."""
         weights = parent.network.state_dict()
         if list(parent.state.scales) != list(self.state.scales):
             weights.pop("predictor_stem.weight", None)
         self.network.load_state_dict(weights, strict=False)
-
-
-def _far_from_coverage(frames: np.ndarray) -> np.ndarray:
-    is_seen = ~np.isnan(np.fmax.reduce(frames, axis=0))
-    around = np.ones((2 * _REACH_BEYOND_COVERAGE + 1,) * 2, np.uint8)
-    return cv2.dilate(is_seen.view(np.uint8), around) == 0
 
 
 def _parent(start_from: str, record: Observations) -> Lagrangian | None:

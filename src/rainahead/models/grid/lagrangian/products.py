@@ -15,8 +15,8 @@ _LEAST_MEMBERS = 40
 _BEST_CHANCE = 0.35
 
 
-def steps_needed(request: Request) -> tuple[int, ...]:
-    return tuple(range(1, request.steps + 1)) if _accumulated(request) else request.lead_steps
+def needs_every_step(request: Request) -> bool:
+    return bool(_accumulated(request))
 
 
 def members_needed(request: Request) -> int:
@@ -25,7 +25,8 @@ def members_needed(request: Request) -> int:
     return request.members if "rain_members" in request.variables else 0
 
 
-def empty_arrays(request: Request, cases: int, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+def empty_arrays(request: Request, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Room for each variable. `shape` is (case, lead, y, x)."""
     arrays = {}
     for quantity in request.quantities:
         fronts = {
@@ -36,9 +37,7 @@ def empty_arrays(request: Request, cases: int, shape: tuple[int, ...]) -> dict[s
         }
         for suffix, front in fronts.items():
             if quantity + suffix in request.variables:
-                arrays[quantity + suffix] = np.empty(
-                    (*front, cases, len(request.lead_steps), *shape), np.float32
-                )
+                arrays[quantity + suffix] = np.empty((*front, *shape), np.float32)
     return arrays
 
 
@@ -47,29 +46,34 @@ def _accumulated(request: Request) -> list[str]:
 
 
 class Products:
-    """Of one case. `arrays` are its views, (..., lead, y, x), of what `empty_arrays` gave."""
+    """Of one case."""
 
-    def __init__(
-        self, request: Request, arrays: dict[str, np.ndarray], cuts: Cuts, noise: Noise | None
-    ) -> None:
-        self.request, self.arrays, self.cuts, self.noise = request, arrays, cuts, noise
+    def __init__(self, request: Request, cuts: Cuts, noise: Noise | None) -> None:
+        self.request, self.cuts, self.noise = request, cuts, noise
         self.hours = np.float32(request.step / HOUR)
         self.so_far: dict[str, np.ndarray] = {}
         self.ever_unknown: np.ndarray | bool = False
 
     def add(
-        self, step: int, logits: np.ndarray, mean: np.ndarray, shift: np.ndarray, unknown: np.ndarray
+        self,
+        step: int,
+        out: dict[str, np.ndarray],
+        logits: np.ndarray,
+        mean: np.ndarray,
+        shift: np.ndarray,
+        unknown: np.ndarray,
     ) -> None:
-        """Take the next step's outlook. `unknown` marks the cells that get no forecast."""
-        lead = self.request.lead_steps.index(step) if step in self.request.lead_steps else None
-        out = {} if lead is None else {name: array[..., lead, :, :] for name, array in self.arrays.items()}
+        """Take the next step's outlook, and fill `out`, which is empty between the leads asked for.
+
+        `unknown` marks the cells that get no forecast.
+        """
         if has_unknown := unknown.any():
             np.copyto(logits, -30, where=unknown)
             self.ever_unknown = self.ever_unknown | unknown
         self._write_rain(out, logits, mean, step)
         if self.noise:
             self._draw_members(self.noise, out, logits, shift, step)
-        if "total_mean" in self.arrays:
+        if "total_mean" in self.request.variables:
             self.so_far["total_mean"] = self.so_far.get("total_mean", 0) + mean * self.hours
         for quantity in ("total", "peak"):
             self._write_accumulated(quantity, out)

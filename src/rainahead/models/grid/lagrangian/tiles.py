@@ -5,15 +5,16 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from rainahead.models.grid.lagrangian.network import HISTORY, Features, Inputs, Network, Outlook
 
 Window = tuple[slice, slice]
 ENCODER_TILE = 1024
 DECODER_TILE = 512
+_UNSEEN, _DRY, _MIXED = range(3)
 
 
 class TiledNetwork:
@@ -21,8 +22,11 @@ class TiledNetwork:
         self.network, self.inputs, self.shape = network, inputs, network.shape
         self.extent = inputs.rain.shape[-2:]
         self._lookback = self.shape.encoder_reach + HISTORY * float(inputs.velocity.abs().max())
-        self._contents: Tensor | None = None
+        is_tiled = max(self.extent) > 1.5 * DECODER_TILE
+        self._contents = _contents(inputs.rain.numpy(), self.shape.multiple) if is_tiled else None
         self.features = Features(*self._assemble(self._encode, ENCODER_TILE, self._lookback, self._lookback))
+
+        self.inputs = inputs._replace(rain=inputs.rain.new_empty(len(inputs.rain), 0))  # frees the history
 
     def outlook(self, step: int) -> Outlook:
         steps = torch.full((len(self.inputs.rain), 1), step, device=self.inputs.rain.device)
@@ -67,25 +71,17 @@ class TiledNetwork:
 
     def _empty_kind(self, tile: Window, sight: float) -> Hashable | None:
         """What tiles share that have only dry, or only unseen, cells in sight; None for any other."""
-        if self.shape.predictors:
+        if self.shape.predictors or self._contents is None:
             return None
-        if self._contents is None:
-            frames = (frame.nan_to_num(-1).sign() for frame in self.inputs.rain.split(1, dim=1))
-            ranges = [
-                F.max_pool2d(torch.cat([signs, -signs], dim=1), self.shape.multiple) for signs in frames
-            ]
-            self._contents = torch.stack(ranges, dim=2)
-        in_sight = self._widen(tile, sight)
-        highest, lowest = (
-            self._contents[..., *_within(in_sight, self._contents, self.extent)].amax(dim=(3, 4)).unbind(1)
-        )
-        if (highest > 0).any() or (highest != -lowest).any():
+        contents = self._contents[..., *_within(self._widen(tile, sight), self._contents, self.extent)]
+        highest = contents.amax(dim=(2, 3))
+        if (highest > _DRY).any() or (highest != contents.amin(dim=(2, 3))).any():
             return None
         # Beyond the grid nothing is seen, so a dry tile with the edge in sight is like no other.
         sees_edge = any(
             part.start < sight or part.stop + sight > end for part, end in zip(tile, self.extent, strict=True)
         )
-        if sees_edge and (highest == 0).any():
+        if sees_edge and (highest == _DRY).any():
             return None
         return (*highest.flatten().tolist(), sees_edge, *(part.stop - part.start for part in tile))
 
@@ -96,6 +92,16 @@ class TiledNetwork:
             for part, end in zip(window, self.extent, strict=True)
         )
         return rows, columns
+
+
+def _contents(rain: np.ndarray, size: int) -> Tensor:
+    """Per frame and square of cells: all unseen, all dry, or neither."""
+    rows = rain.reshape(*rain.shape[:2], -1, size, rain.shape[3])
+    any_seen, all_seen = (
+        highest.reduce(highest.reduce(rows, axis=3).reshape(*rows.shape[:3], -1, size), axis=4)
+        for highest in (np.fmax, np.maximum)  # the first passes over NaN, the second passes it on
+    )
+    return torch.from_numpy(np.where(np.isnan(any_seen), _UNSEEN, np.where(all_seen == 0, _DRY, _MIXED)))
 
 
 def _within(window: Window, field: Tensor, extent: Sequence[int]) -> Window:

@@ -1,0 +1,21 @@
+"""All that a fitted model holds besides its weights."""
+
+import numpy as np
+
+from rainahead.data.options import Options
+from rainahead.data.scaling import Scale
+from rainahead.models.grid.lagrangian.cuts import Cuts
+from rainahead.models.grid.lagrangian.network import Shape
+
+
+class State(Options):
+    shape: Shape = Shape()
+    scales: dict[str, Scale] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Of the predictors besides rain."""
+    uses_clock: bool = False
+    cuts: Cuts = Cuts()
+
+    def scaled(self, predictor: str, values: np.ndarray) -> np.ndarray:
+        """Centred, so that 0 can stand in for what was not seen."""
+        scale = self.scales[predictor]
+        return scale.apply(values) - np.float32(scale.usual)

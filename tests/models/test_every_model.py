@@ -1,0 +1,103 @@
+"""What holds for every registered model."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from generated import drifting_grid, drifting_rain, grid_of, stormy_stations
+
+import rainahead
+from rainahead.models.registry import model_class, model_names
+
+GRID_MODELS = ["persistence", "extrapolation", "convlstm", "convgru", "transformer", "gan", "lagrangian"]
+
+
+@cache
+def record_for(name):
+    return drifting_grid(40, (24, 28)) if name in GRID_MODELS else stormy_stations(40)
+
+
+@cache
+def fitted(name):
+    kind, record = model_class(name), record_for(name)
+    is_grid, cut = name in GRID_MODELS, round(0.75 * record.sizes["time"])
+    settings = kind.settings_type.parse(steps=2, lead="15min" if is_grid else "2h")
+    if name == "lagrangian":
+        settings = settings.model_copy(update={"validation_batches": 1, "batch_cells": 500})
+    return kind.fit([record.isel(time=slice(cut))], [record.isel(time=slice(cut, None))], settings)
+
+
+@pytest.mark.parametrize("name", model_names())
+@pytest.mark.parametrize("seed", range(3))
+def test_data_after_the_issue_time_changes_nothing(name, seed):
+    record, random = record_for(name), np.random.default_rng(seed)
+    issue = int(random.integers(record.sizes["time"] // 2, record.sizes["time"] - 4))
+    changed = record.copy(deep=True)
+    for variable in changed.data_vars.values():
+        later = variable.values[issue + 1 :]
+        later[:] = np.where(random.random(later.shape) < 0.2, np.nan, later * random.uniform(0.9, 1.1) + 1)
+    wishes = {"at": pd.Timestamp(record["time"].values[issue]), "members": 3}
+    expected = rainahead.forecast(record, fitted(name), **wishes)
+    for other in (changed, record.isel(time=slice(issue + 1))):
+        xr.testing.assert_identical(rainahead.forecast(other, fitted(name), **wishes), expected)
+
+
+@pytest.mark.parametrize("name", model_names())
+def test_a_saved_model_forecasts_the_same(name, tmp_path):
+    fitted(name).save(tmp_path)
+    xr.testing.assert_identical(
+        *(rainahead.forecast(record_for(name), model, members=2) for model in (tmp_path, fitted(name)))
+    )
+
+
+def edited(where, value, *, base=None):
+    rain = drifting_rain(6, (24, 28)) if base is None else np.full((6, 24, 28), base, np.float32)
+    rain[where] = value
+    return grid_of(rain)
+
+
+AWKWARD = {
+    "all dry": edited(..., 0),
+    "wet, wet, dry": edited(-1, 0),
+    "dry, dry, wet": edited(slice(-1), 0),
+    "edge column only": edited((..., -1), 5, base=0),
+    "uniform": edited(..., 3),
+    "holes": edited((slice(None), slice(5, 9), slice(10, 15)), np.nan),
+    "clutter": edited((slice(None), 7, 7), 2700),
+    "newest frame unseen": edited(-1, np.nan),
+    "a stamp absent": drifting_grid(6, (24, 28)).drop_isel(time=4),
+    **{
+        f"{rows}x{columns}": drifting_grid(6, (rows, columns))
+        for rows, columns in [(1, 1), (2, 3), (1, 50), (12, 200), (31, 7)]
+    },
+}
+
+
+@pytest.mark.parametrize("name", GRID_MODELS)
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_grids_give_a_valid_forecast(name, case):
+    record = AWKWARD[case]
+    made = rainahead.forecast(record, fitted(name), lead="15min", members=2)
+    assert made["rain"].shape == (3, *record["rain"].shape[1:])
+    if name != "extrapolation":  # which knows nothing of what flows in
+        assert made["rain"].notnull().mean() > 0.9
+    assert made["rain"][0].notnull().any()
+    for variable in made.data_vars.values():
+        assert not (variable < 0).any()
+        assert not np.isinf(variable).any()
+    if "rain_probability" in made:
+        assert not (made["rain_probability"] > 1).any()
+        assert not (made["rain_probability"].diff("rain_threshold") > 0).any()
+
+
+@pytest.mark.parametrize("name", ["extrapolation", "lagrangian"])
+def test_clutter_does_not_fill_the_forecast(name):
+    assert rainahead.forecast(AWKWARD["clutter"], name)["rain"].max() < 1.5 * drifting_rain(6, (24, 28)).max()
+
+
+@pytest.mark.parametrize("name", GRID_MODELS[1:])
+def test_too_little_history_is_refused(name):
+    with pytest.raises(rainahead.RainaheadError, match="Too little history"):
+        rainahead.forecast(drifting_grid(1, (24, 28)), fitted(name), lead="15min")
