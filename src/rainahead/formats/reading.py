@@ -50,7 +50,7 @@ def read_record(
         odd = stations[0].label if isinstance(stations[0], InputFile) else "an object given with it"
         raise RainaheadError(f"{layers[0].label} holds a grid, and {odd} does not. Give one kind at a time.")
     if not layers:
-        return period.cut(_stations(stations, options, as_one=True)[0])
+        return period.cut(_stations(stations, options.model_copy(update={"end": period.end}), as_one=True)[0])
     _refuse_station_options(options)
     record = assemble(layers, options, period, notes)
     newest = record.variables["time"].values[-1]

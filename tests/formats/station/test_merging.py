@@ -193,3 +193,18 @@ def test_a_prepared_record_reads_back_and_takes_more(tmp_path, logged):
     assert both["pwv"].notnull().all()
     assert both["rain_peak"].max() == record["rain_peak"].max()
     assert both["rain_peak"].attrs["averaging_interval"] == "1min"
+
+
+def test_the_pace_of_other_times_has_no_say():
+    early, late = showers("10min", 0, hours=48), showers("1h", 1, hours=48)
+    both = pd.concat([early, late.assign(time=late["time"] + pd.Timedelta("48h"))])
+    assert rainahead.read(both).attrs["step"] == "1h"
+    whole, cut = (rainahead.forecast(table, at="2024-06-02T12:20") for table in (both, early))
+    xr.testing.assert_identical(whole, cut)
+
+    both = pd.concat([showers("1h", 1, hours=6), showers("10min", 0, hours=200)[36:]])
+    counter = both.assign(rain_mm=both["rain_mm"].cumsum())
+    record = rainahead.read(counter, start="2024-06-01T12:00", column="rain=rain_mm:mm:counter")
+    assert record.attrs["step"] == "10min"
+    expected = both.set_index("time").loc["2024-06-01T12:00":, "rain_mm"] * 6
+    np.testing.assert_allclose(record["rain"].values[:, 0], expected, atol=1e-3)

@@ -1,6 +1,6 @@
 """Files of one kind as one clean log: sorted by station and time, each stamp once, with possible values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from rainahead.data.errors import RainaheadError
 from rainahead.data.times import format_instant
 from rainahead.formats.options import ReadOptions
-from rainahead.formats.station.pace import MINUTE, SECOND, main_paces, paces, spacings
+from rainahead.formats.station.pace import HOUR, MINUTE, SECOND, main_paces, paces, spacings
 from rainahead.formats.station.plausible import without_impossible
 from rainahead.formats.station.readings import JITTER, RAIN_FORMS, Readings
 from rainahead.physics.water_vapour import relative_humidity
@@ -41,7 +41,24 @@ def logs_of(parts: list[Readings], stations: pd.Index, options: ReadOptions, not
     for part in parts:
         kind = (frozenset(part.variables), *(part.attrs.get(key) for key in ("step", "interval", "stamps")))
         kinds.setdefault(kind, []).append(part)
-    return [_log_of(alike, stations, options, notes) for alike in kinds.values()]
+    logs = [_log_of(alike, stations, options, notes) for alike in kinds.values()]
+    # With nothing in the period, all is kept, so that the message can say what there is.
+    return [cut for log in logs if (cut := _in_period(log, options)).times.size] or logs
+
+
+def _in_period(log: Log, options: ReadOptions) -> Log:
+    """How the logger ran at other times, above all after an issue time, has no say in the step."""
+    kept = np.ones(len(log.times), bool)
+    if options.start is not None:
+        # The first step needs its rows, and a counter the row before them.
+        kept = log.times > options.start.value - (HOUR if options.step is None else options.step.value)
+        kept[:-1] |= kept[1:]
+    if options.end is not None:
+        kept &= log.times <= options.end.value
+    if kept.all():
+        return log
+    arrays = {name: getattr(log, name)[kept] for name in ("stations", "times", "pace", "rain_pace")}
+    return replace(log, **arrays, values={name: column[kept] for name, column in log.values.items()})
 
 
 def _log_of(parts: list[Readings], names: pd.Index, options: ReadOptions, notes: list[str]) -> Log:
