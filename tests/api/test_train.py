@@ -66,6 +66,7 @@ def test_a_bad_output_is_refused_before_training(station, tmp_path, no_fitting, 
             "Training climatology: Unknown option 'minuts'. Did you mean 'minutes'",
         ),
         ("climatology", {"start_from": "x"}, "The options are"),
+        ("climatology", {"test_from": "08/04/2018"}, "Cannot read test_from"),
         ("extrapolation", {}, "forecasts for grids"),
         (3, {}, "no model named"),
     ],
@@ -89,7 +90,8 @@ def test_a_long_history_reaches_back_into_the_part_before(station, monkeypatch):
 
 
 def test_what_is_typed_wins_over_a_config_in_any_spelling(station, tmp_path):
-    text = 'Model = "Boosted"\nMinutes = 9\nSeed = 1\nTest-From = 2030-01-01\nSplit = "Time"\nPredictors = "Rain, PWV"'
+    text = 'Model = "Boosted"\nMinutes = 9\nSeed = 1\nTest-From = 2030-01-01\nSplit = "Time"\n'
+    text += 'Predictors = "Rain, PWV"'
     (tmp_path / "my.toml").write_text(text, encoding="utf-8-sig")
     settings = rainahead.train(station, config=tmp_path / "my.toml", seed=2, **QUICK).provenance.settings
     expected = {"minutes": None, "steps": 3, "seed": 2, "predictors": ["rain", "pwv"], "split": "time"}
@@ -97,7 +99,7 @@ def test_what_is_typed_wins_over_a_config_in_any_spelling(station, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["steps = -1", "lead = 60", "steps = ", "Seed = 1\nseed = 2", "[train]\nsteps = 1"]
+    "text", ["", "steps = -1", "lead = 60", "steps = ", "Seed = 1\nseed = 2", "[train]\nsteps = 1"]
 )
 def test_a_fault_in_a_config_names_the_file(station, tmp_path, no_fitting, text):
     (tmp_path / "my.toml").write_text(text)

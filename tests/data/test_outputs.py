@@ -21,7 +21,7 @@ def test_a_failure_leaves_what_was_there(store):
     with pytest.raises(KeyboardInterrupt), whole_output(store / "mark") as partial:
         partial.write_text("new")
         raise KeyboardInterrupt
-    with pytest.raises(RainaheadError, match="Cannot write.*No space"), whole_files(store) as staging:
+    with pytest.raises(RainaheadError, match=r"Cannot write.*No space"), whole_files(store) as staging:
         (staging / "mark").write_text("new")
         raise OSError(28, "No space left")
     assert [path.name for path in store.iterdir()] == ["mark"] and contents(store) == {"mark": "old"}

@@ -26,7 +26,9 @@ def read_toml(path: PathLike) -> dict[str, Any]:
 def read_config(path: PathLike, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options for `train`. A budget in `given` replaces the file's; its [fetch] table is not ours."""
     dropped = {"fetch"} | (_BUDGETS if _BUDGETS & set(given) else set())
-    options = {name: value for name, value in read_toml(path).items() if name not in dropped}
+    if not (document := read_toml(path)):
+        raise RainaheadError(f"{path} holds no settings. Check that it was saved, or leave config out.")
+    options = {name: value for name, value in document.items() if name not in dropped}
     if "from" in options and "start_from" not in options:  # as the command spells it
         options["start_from"] = options.pop("from")
     return options

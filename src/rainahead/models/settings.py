@@ -24,8 +24,12 @@ def _history(value: Any) -> Any:
     return value if isinstance(value, timedelta) else int(value)
 
 
-Span = Annotated[timedelta, BeforeValidator(parse_duration)]
-Moment = Annotated[datetime, BeforeValidator(parse_instant)]
+Span = Annotated[
+    timedelta, BeforeValidator(lambda value, about: parse_duration(value, name=about.field_name))
+]
+Moment = Annotated[
+    datetime, BeforeValidator(lambda value, about: parse_instant(value, name=about.field_name))
+]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
