@@ -120,3 +120,13 @@ def test_the_papers_configs_are_valid(name, epochs):
 
 def test_the_command_tells_its_version(run):
     assert run("--version")[:2] == (0, f"rainahead {rainahead.__version__}\n")
+
+
+def test_a_parent_that_saw_the_test_part_leaves_no_scores(tmp_path, caplog):
+    record, small = (
+        drifting_grid(60, (16, 16)),
+        {"steps": 1, "lead": "10min", "test_from": "2021-06-01T04:00"},
+    )
+    rainahead.train(record, "convgru", output=tmp_path, **small | {"test_from": "2030-01-01"})
+    assert not rainahead.train(record, "convgru", start_from=tmp_path, **small).provenance.scores
+    assert "--from scratch" in caplog.text

@@ -13,12 +13,13 @@ from rainahead.api.extras import Extras
 from rainahead.api.verify import verify
 from rainahead.data.delays import DelayLike
 from rainahead.data.errors import RainaheadError
-from rainahead.data.footprint import footprints_of
+from rainahead.data.footprint import footprints_of, was_fitted_on
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.outputs import PathLike
 from rainahead.data.request import default_lead, make_request
 from rainahead.data.splits import Parts, split_records
 from rainahead.data.times import format_instant
+from rainahead.data.windows import list_cases
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_records
 from rainahead.models.interface import Model
@@ -154,6 +155,12 @@ def _why_no_part(settings: Settings) -> str:
     return "The split's dates leave no part" if has_dates else "The data is too short to keep a part"
 
 
+def _parent_saw(test: Observations, model: Model, settings: Settings) -> bool:
+    has_parent = str(getattr(settings, "start_from", None)).lower() not in ("none", "scratch")
+    cases = list_cases(test, steps=1)
+    return has_parent and bool(was_fitted_on(model.provenance.fitted_on, test, cases, steps=1).all())
+
+
 def _score(model: Model, parts: Parts, settings: Settings, folder: Path | None) -> None:
     if not parts.test:
         log.warning("%s for testing, so the model has no scores.", _why_no_part(settings))
@@ -163,6 +170,10 @@ def _score(model: Model, parts: Parts, settings: Settings, folder: Path | None) 
         scores = verify(parts.test, models=[model], lead=settings.lead, training=parts.train, output=folder)
     except RainaheadError as error:
         log.warning("The model is trained, but has no scores: %s", error)
+        if _parent_saw(parts.test[0], model, settings):
+            log.warning(
+                "The model that it started from had seen the test part. Train with --from scratch for scores."
+            )
         return
     overall = scores[scores["season"] == "all"]
     rows = tuple(json.loads(overall[overall["lead"] == "all"].to_json(orient="records")))
