@@ -29,7 +29,6 @@ def scale_of(name, values):
 def test_each_variable_has_the_papers_scaling(name, values, expected):
     scale = scale_of(name, values)
     np.testing.assert_allclose(scale.apply(np.float32(values)), expected, atol=1e-6)
-    np.testing.assert_allclose(scale.undo(np.float32(expected)), values, rtol=1e-6)
 
 
 def test_a_fill_value_is_held_within_bounds():

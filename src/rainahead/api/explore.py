@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from rainahead.data.options import Options
-from rainahead.data.outputs import PathLike
+from rainahead.data.outputs import PathLike, check_folder
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.report.explore.exploration import Exploration, explore_record
@@ -30,6 +30,8 @@ def explore(
     With `output`, that folder gets them too, with pictures and a self-contained explore.html.
     """
     sampling = _Sampling.parse(samples=samples, seed=seed)
+    if output is not None:
+        check_folder(output)
     record = read_record(observations, ReadOptions.parse(**reading))
     exploration = explore_record(record, samples=sampling.samples, seed=sampling.seed)
     if output is not None:

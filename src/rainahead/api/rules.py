@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from rainahead.alerts.rule import Rule, Span
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.options import Options
+from rainahead.data.options import LISTED, Options
 from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
 from rainahead.models.store import MANIFEST
 
@@ -19,17 +19,11 @@ CHANNELS = ("webhook", "email", "command")
 _STATION_MEMBERS = 200
 
 
-def _listed(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.split(",")
-    return value if isinstance(value, list | tuple) else [value]
-
-
 class ForecastTable(Options):
     lead: Span = None
     model: str | None = None
     members: int | None = Field(None, ge=0, le=MOST_MEMBERS)
-    thresholds: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(_listed)] = ()
+    thresholds: Annotated[tuple[Annotated[float, Field(gt=0)], ...], LISTED] = ()
     seed: int = Field(0, ge=0, lt=2**32)
     output: Path = Path("forecasts")
     retention: Span = None

@@ -14,7 +14,7 @@ from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.outputs import PathLike, whole_output
 from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table, open_forecast_store
-from rainahead.formats.listing import list_files
+from rainahead.formats.listing import ZARR_MARKS, list_files
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of, quantities_of
@@ -32,7 +32,6 @@ _WRITERS = {
 }
 _LAYOUTS = {"cf": _WRITERS[".nc"], "pysteps": "formats.writers.pysteps:write_pysteps"}
 _SPELLINGS = {".tiff": ".tif", ".nc4": ".nc"}
-_ZARR_MARKS = (".zgroup", "zarr.json")
 PICTURES = (".png", ".gif")
 
 
@@ -64,7 +63,7 @@ def write(
     extras = {"observations": observations, "point": point} if suffix in PICTURES else {}
     if point is not None and suffix != ".tif" and suffix not in PICTURES:
         forecast = at_point(forecast, point)
-    with whole_output(path, replaces_folder_with=_ZARR_MARKS if suffix == ".zarr" else ()) as temporary:
+    with whole_output(path, replaces_folder_with=ZARR_MARKS if suffix == ".zarr" else ()) as temporary:
         getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **extras)
 
 
@@ -72,7 +71,7 @@ def write_as_it_comes(parts: Iterable[Forecast], path: PathLike) -> Forecast:
     """Write a forecast's consecutive leads to Zarr, holding one at a time, and open the whole lazily."""
     from rainahead.formats.writers.zarr import write_zarr
 
-    with whole_output(path, replaces_folder_with=_ZARR_MARKS) as temporary:
+    with whole_output(path, replaces_folder_with=ZARR_MARKS) as temporary:
         for part in parts:
             write_zarr(part, temporary)
             del part  # or it would stay beside the next

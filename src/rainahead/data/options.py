@@ -10,6 +10,16 @@ from rainahead.data.errors import RainaheadError
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, int | float) else value
+
+
+LISTED = BeforeValidator(_as_list)
+"""A list may come as text with commas, or as one number."""
+
+
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 

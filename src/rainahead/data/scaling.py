@@ -8,8 +8,8 @@ import numpy as np
 
 from rainahead.data.observations import Observations
 from rainahead.data.options import Options
+from rainahead.data.windows import GAUGE
 
-_RAINS = ("rain", "rain_peak")
 _MOST_BYTES_READ = 2**29
 _FRAMES_PER_READ = 24
 _BYTES_PER_READ = 2**26
@@ -52,7 +52,7 @@ class Scale(Options):
     @classmethod
     def of(cls, name: str, summary: Summary) -> "Scale":
         """Rain as log1p, wind by its largest magnitude, pressure to 0-1, cloud as is, others by z-score."""
-        if name in _RAINS:
+        if name in GAUGE:
             return cls(is_log=True)
         offset, size = {
             "wind_u": (0.0, max(summary.high, -summary.low)),
@@ -67,9 +67,6 @@ class Scale(Options):
         """NaN stays NaN."""
         scaled = np.log1p(np.maximum(values, 0)) if self.is_log else (values - self.offset) / self.size
         return np.clip(scaled, -_LIMIT, _LIMIT, out=scaled)
-
-    def undo(self, scaled: np.ndarray) -> np.ndarray:
-        return np.expm1(np.maximum(scaled, 0)) if self.is_log else scaled * self.size + self.offset
 
 
 def summarise(records: Sequence[Observations], names: Sequence[str]) -> dict[str, Summary]:

@@ -15,7 +15,7 @@ _COMPANIONS = (".idx", ".xml", ".ovr", ".tfw", ".prj", ".md5", ".sha256", ".md",
 _PICTURES = (".png", ".jpg", ".svg")
 _NO_DATA_ENDS = (*_UNFINISHED, *_COMPANIONS, *_PICTURES, ".json", "thumbs.db", "desktop.ini")
 _NO_DATA_STARTS = (".", "~$", "__macosx", "readme", "license", "licence")
-_ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
+ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
 
 
 def list_files(given: list[str]) -> list[str]:
@@ -46,7 +46,7 @@ def may_hold_data(name: str) -> bool:
 
 
 def is_zarr(path: str) -> bool:
-    return any(os.path.exists(os.path.join(path, mark)) for mark in _ZARR_MARKS)
+    return any(os.path.exists(os.path.join(path, mark)) for mark in ZARR_MARKS)
 
 
 def _expand(entry: str) -> list[str]:

@@ -7,13 +7,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.options import ANY_CASE, Options
+from rainahead.data.options import ANY_CASE, LISTED, Options
 from rainahead.data.splits import Method
 from rainahead.data.times import parse_duration, parse_instant
-
-
-def _names(value: Any) -> Any:
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
 def _history(value: Any) -> Any:
@@ -30,7 +26,7 @@ Span = Annotated[
 Moment = Annotated[
     datetime, BeforeValidator(lambda value, about: parse_instant(value, name=about.field_name))
 ]
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Names = Annotated[tuple[str, ...], LISTED]
 
 
 class Settings(Options):

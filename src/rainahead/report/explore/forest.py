@@ -7,8 +7,9 @@ import pandas as pd
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
+from rainahead.data.windows import GAUGE
 from rainahead.report.explore.dependence import lag_name
-from rainahead.report.explore.sampling import RAINS, Sample
+from rainahead.report.explore.sampling import Sample
 
 TREES, DEPTHS = 40, range(13, 21)
 _MOST_CURVES, _CURVE_POINTS, _CURVE_ROWS = 6, 15, 400
@@ -94,7 +95,7 @@ def estimates_by_depth(forest: RandomForestRegressor, values: np.ndarray) -> dic
 
 def _inputs(sample: Sample) -> pd.DataFrame:
     """Everything but the gauge, with month and hour. Where rain is all there is, earlier rain."""
-    others = sample.now.drop(columns=list(RAINS), errors="ignore")
+    others = sample.now.drop(columns=list(GAUGE), errors="ignore")
     if others.columns.empty:
         earlier = {
             f"rain {lag_name(lag)} before": table["rain"] for lag, table in sample.by_lag.items() if lag

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from rainahead.data.observations import Observations
 from rainahead.data.times import format_instant
+from rainahead.data.windows import GAUGE
 from rainahead.report.explore.exploration import Exploration
 from rainahead.report.explore.forest import Forest
-from rainahead.report.explore.sampling import RAINS
 from rainahead.report.maps import NOT_SEEN, add_scale, draw_rain, height_over_width
 
 _WIDTH = 11.0
@@ -62,7 +62,7 @@ def series(exploration: Exploration, record: Observations) -> Figure:
     low, high = spans.min(), spans.max()
     figure, panels = _sheet(len(names), 1, 1.35, left=0.75, above=0.5)
     for axes, name in zip(panels, names, strict=True):
-        floor = low[name] * (name not in RAINS)
+        floor = low[name] * (name not in GAUGE)
         axes.fill_between(low.index, floor, high[name], color=_BLUE, linewidth=0.6)
         axes.set_title(_with_units(exploration, name), loc="left", fontsize=9, pad=2)
         axes.set_xlim(table.index[0] - span, table.index[-1] + span)
@@ -81,7 +81,7 @@ def distributions(exploration: Exploration) -> Figure:
         tables = ((now, _with_units(exploration, name), _BLUE), (exploration.scaled, "scaled", _ORANGE))
         for axes, (table, title, colour) in zip(panels[2 * number :], tables, strict=False):
             counts, edges = np.histogram(table[name].dropna(), 40)
-            axes.stairs(np.log1p(counts) if name in RAINS else counts, edges, fill=True, color=colour)
+            axes.stairs(np.log1p(counts) if name in GAUGE else counts, edges, fill=True, color=colour)
             axes.set_title(title, fontsize=9, pad=3)
             axes.xaxis.set_major_locator(MaxNLocator(3))
             axes.yaxis.set_major_locator(NullLocator())

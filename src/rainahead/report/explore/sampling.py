@@ -7,8 +7,8 @@ import pandas as pd
 
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.times import HOUR
+from rainahead.data.windows import GAUGE
 
-RAINS = ("rain", "rain_peak")
 TRAINING_SHARE = 0.7
 _MOST_VALUES_READ = 60_000_000
 _VALUES_PER_READ = 10_000_000
@@ -64,7 +64,7 @@ def _lags(record: Observations) -> list[pd.Timedelta]:
         return [pd.Timedelta(0)]
     step = step_of(record)
     lags = {round(hours * HOUR / step) * step for hours in range(4)}
-    return sorted(lags | {step} if set(record.data_vars) <= set(RAINS) else lags)
+    return sorted(lags | {step} if set(record.data_vars) <= set(GAUGE) else lags)
 
 
 def _series(

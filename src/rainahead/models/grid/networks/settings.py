@@ -1,19 +1,13 @@
 """The settings of the grid networks."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
+from rainahead.data.options import LISTED
 from rainahead.models.neural import NeuralSettings
 from rainahead.training.settings import Combine, Share
-
-
-def _listed(value: Any) -> Any:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return [value] if isinstance(value, int | float) else value
-
 
 LossName = Annotated[Literal["mse", "weighted", "spatial"], BeforeValidator(lambda name: str(name).lower())]
 
@@ -49,11 +43,11 @@ class NetworkSettings(NeuralSettings):
 
 class RegressionSettings(NetworkSettings):
     combine: Combine = "normalised"
-    losses: Annotated[tuple[LossName, ...], BeforeValidator(_listed), Field(min_length=1)] = (
+    losses: Annotated[tuple[LossName, ...], LISTED, Field(min_length=1)] = (
         "mse",
         "spatial",
     )
-    loss_weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] | None = None
+    loss_weights: Annotated[tuple[PositiveFloat, ...], LISTED] | None = None
 
     @model_validator(mode="after")
     def _has_a_weight_for_each_loss(self) -> Self:
