@@ -153,7 +153,9 @@ def print_totals(records, issues):
     for (side, level), (count, excess) in sums.items():
         enough = count >= ENOUGH_AREAS
         rows[side][f"{level:g} mm"] = f"{widest(excess[enough] / count[enough])} ({enough.sum()} of 5 bins)"
-    title = f"One-hour totals, pooled: observed frequency less probability, in the worst bin of {ENOUGH_AREAS} or more"
+    title = (
+        f"One-hour totals: observed frequency less probability, in the worst bin of {ENOUGH_AREAS} or more"
+    )
     print_table(list(rows.values()), title=title)
     print_table(changes, title="Mean change of log rain from one frame to the next")
 

@@ -101,3 +101,8 @@ def test_clutter_does_not_fill_the_forecast(name):
 def test_too_little_history_is_refused(name):
     with pytest.raises(rainahead.RainaheadError, match="Too little history"):
         rainahead.forecast(drifting_grid(1, (24, 28)), fitted(name), lead="15min")
+
+
+def test_a_model_that_needs_the_gauge_does_not_use_one_that_was_withheld():
+    with pytest.raises(rainahead.RainaheadError, match="needs the gauge"):
+        rainahead.forecast(record_for("lstm"), fitted("lstm"), no_gauge=True)

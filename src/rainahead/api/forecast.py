@@ -18,7 +18,7 @@ from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.outputs import PathLike
 from rainahead.data.request import QUANTITIES, Request, make_request
 from rainahead.data.times import Duration, Instant, format_duration, format_instant, parse_instant
-from rainahead.data.windows import BORROWED_RAIN, Windows, cases_at, cut_windows
+from rainahead.data.windows import Windows, cases_at, cut_windows, without_gauge
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.models.interface import Model
@@ -71,10 +71,8 @@ def forecast(
     is_grid, frames = kind_of(record) == "grid", chosen.needs.frames(step_of(record))
     if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
         record = read_record(observations, options, until=until, frames=frames)
-    if no_gauge:
-        if is_grid:
-            raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
-        record = record.assign_attrs({BORROWED_RAIN: 1})
+    record = without_gauge(record) if no_gauge else record
+    chosen.check_gauge(record)
     request = make_request(
         record,
         lead=chosen.needs.lead if lead is None else lead,

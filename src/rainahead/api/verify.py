@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from rainahead.api.extras import Extras
+from rainahead.data.cluster import Cluster
 from rainahead.data.delays import DelayLike
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.outputs import PathLike
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.times import Duration, Instant, format_instant, parse_instant
-from rainahead.data.windows import BORROWED_RAIN, list_cases
+from rainahead.data.windows import list_cases, without_gauge
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_records
 from rainahead.hindcast.lineup import CLIMATOLOGY, Models, fit_climatology, line_up
@@ -56,6 +57,8 @@ def verify(
     diagrams: bool = False,
     rules: PathLike | None = None,
     output: PathLike | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
     """Score models, or the stored forecasts in `forecast`, beside the baselines: one score to a row.
@@ -68,12 +71,14 @@ def verify(
     `no_gauge` keeps the rain from models that can do without it. `diagrams` adds the points of the
     diagrams as rows. `output` is a folder for scores.csv and report.html. The counts of cases and any
     caveats are in the table's `attrs`. `grid`, `grid_model` and `delay` are as in `train`; a delay that
-    a model was trained with applies to all unless `delay` names that variable.
+    a model was trained with applies to all unless `delay` names that variable. The cases go to
+    the Dask cluster at the address `scheduler`, or to so many new local `workers`.
 
     `rules` is a watch file. Its alerts are then tested instead, at every stamp: each row has a rule's hits,
     misses, false alarms and minutes of warning with one model, and `output` gets alerts.csv.
     """
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
+    cluster = Cluster.parse(scheduler=scheduler, workers=workers)
     if output is not None:
         check_folder(output)
     options = ReadOptions.parse(**reading)
@@ -81,9 +86,7 @@ def verify(
     records = read_records(observations, options)
     is_station = kind_of(records[0]) == "station"
     if no_gauge:
-        if not is_station:
-            raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
-        records = [record.assign_attrs({BORROWED_RAIN: 1}) for record in records]
+        records = [without_gauge(record) for record in records]
     if rules is not None:
         from rainahead.api.backtest import backtest
 
@@ -94,6 +97,8 @@ def verify(
                 "Rules are tested at every stamp, on their own thresholds. Leave out every, variables, "
                 "thresholds, cases, at, forecast and reference."
             )
+        if scheduler or workers:
+            raise RainaheadError("Rules are tested in one process. Leave out scheduler and workers.")
         given = {"lead": lead, "members": members, "seed": seed or None}
         return backtest(records, rules, models, extras=extras, output=output, **given)
     result = compare(
@@ -106,6 +111,7 @@ def verify(
         if training is not None and is_station
         else (),
         extras=extras,
+        cluster=cluster,
         stored={} if forecast is None else open_stored(forecast),
         lead=lead,
         every=every,
@@ -136,6 +142,7 @@ def compare(
     training: Sequence[Observations] = (),
     stored: Mapping[str, StoredForecasts] | None = None,
     extras: Extras | None = None,
+    cluster: Cluster | None = None,
     **wishes: Any,
 ) -> Verification:
     """`verify` for records that are read already. `wishes` are those of `make_request`."""
@@ -165,7 +172,9 @@ def compare(
             )
         left_out["unobserved"] += beyond_data.size
     names = [str(number) for number in range(len(records))]
-    return run_trials(_with_climatology(trials, training), left_out, records=names, reference=reference)
+    trials = _with_climatology(trials, training)
+    with (cluster or Cluster()).opened() as map_batches:
+        return run_trials(trials, left_out, records=names, reference=reference, map_batches=map_batches)
 
 
 def check_folder(output: PathLike) -> None:
@@ -199,6 +208,7 @@ def _request(
     if not request.quantities:
         raise RainaheadError("Only rain, total and peak can be scored. Name one of them in variables.")
     for label, model in lineup.items():
+        model.check_gauge(record)
         model.needs.check(record, model=label, lead=request.steps * request.step)
     # Each score judges its own variable, so naming a quantity asks for all of them.
     suffixes = SUFFIXES if request.members else SUFFIXES[:3]

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import cell_size_km
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
@@ -77,6 +78,13 @@ class Windows:
         """Per case, whether enough history is present, and fresh enough."""
         present = self.frames_present(needs)
         return (present.sum(axis=1) >= needs.least_frames(self.step)) & present[:, -2:].any(axis=1)
+
+
+def without_gauge(record: Observations) -> Observations:
+    """The same record, with its rain as a target only."""
+    if kind_of(record) == "grid":
+        raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
+    return record.assign_attrs({BORROWED_RAIN: 1})
 
 
 def cases_at(record: Observations, times: np.ndarray) -> Cases:

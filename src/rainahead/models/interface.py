@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Self
 
 import xarray as xr
 
+from rainahead.data.errors import RainaheadError
 from rainahead.data.footprint import Footprint
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
 from rainahead.data.options import Options
 from rainahead.data.outputs import PathLike
 from rainahead.data.request import Request
-from rainahead.data.windows import Windows
+from rainahead.data.windows import BORROWED_RAIN, Windows
 from rainahead.models.settings import Settings
 
 
@@ -62,6 +63,11 @@ class Model(ABC):
     @abstractmethod
     def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
         """The reverse of `write_state`."""
+
+    def check_gauge(self, record: Observations) -> None:
+        """Refuse a record whose rain is a target only, if this model learned to lean on it."""
+        if self.is_learned and "rain" in self.needs.variables and record.attrs.get(BORROWED_RAIN):
+            raise RainaheadError(f"This {self.name} model needs the gauge. Train one with no_gauge.")
 
     def save(self, folder: PathLike) -> None:
         from rainahead.models.store import save_model

@@ -19,13 +19,19 @@ _CELLS_PER_TASK = 2**15
 
 def probability(logits: np.ndarray, threshold_mmh: float, out: np.ndarray) -> None:
     """The chance of at least this rate, from logits (..., knot, y, x). Below the first knot, all is dry."""
-    level = max(np.log(threshold_mmh), LOG_KNOTS[0])
+    level = max(np.log(np.float32(threshold_mmh)), LOG_KNOTS[0])
     below = min(int(np.searchsorted(LOG_KNOTS, level, side="right")) - 1, _KNOTS - 2)
     share = np.float32((level - LOG_KNOTS[below]) / (LOG_KNOTS[below + 1] - LOG_KNOTS[below]))
     lower, upper = logits[..., below, :, :], logits[..., below + 1, :, :]
-    between = lower + share * np.minimum(upper - lower, 0)
+    # All in place: on a continental grid, fresh memory costs more than the arithmetic.
+    np.subtract(lower, upper, out=out)
+    np.maximum(out, 0, out=out)
+    out *= share
+    out -= lower
     with np.errstate(over="ignore"):
-        np.reciprocal(1 + np.exp(-between), out=out)
+        np.exp(out, out=out)
+    out += 1
+    np.reciprocal(out, out=out)
 
 
 def rates_at_cuts(logits: np.ndarray, cuts: np.ndarray, out: np.ndarray) -> None:

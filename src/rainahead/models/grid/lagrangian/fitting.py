@@ -42,6 +42,13 @@ def _as_folder(value: object) -> object:
     return str(value)
 
 
+Width = Annotated[int, Field(ge=2, le=1024)]
+Widths = Annotated[
+    tuple[Width, Width, Annotated[int, Field(ge=20, le=1024)], Width],
+    BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value),
+]
+
+
 class LagrangianSettings(NeuralSettings):
     start_from: Annotated[str, BeforeValidator(_as_folder)] = "lagrangian"
     """The model to fine-tune: by default the shipped one for this data; "scratch" for none."""
@@ -60,7 +67,7 @@ class LagrangianSettings(NeuralSettings):
     """For the frames held to draw crops from. Of a larger archive, evenly spread runs are held."""
     uses_clock: bool | None = None
     """Whether to learn the daily cycle; by default with at least 20 days of one grid."""
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] | None = None
+    widths: Widths | None = None
     """Channels at each level of the U-Net, when starting from scratch."""
     dropout: Share = 0.1
     learns_motion: bool = True

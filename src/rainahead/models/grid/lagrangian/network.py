@@ -223,7 +223,7 @@ class Network(nn.Module):
         patch, block = self.shape.patch, self.shape.block
         (cases, frames, rows, columns), velocity = inputs.rain.shape, inputs.velocity
         window = (slice(0, rows), slice(0, columns))
-        rain = _squash(inputs.rain.nan_to_num(0)).flatten(0, 1)[:, None]
+        rain = _squash(inputs.rain).flatten(0, 1)[:, None]
         seen = (inputs.rain == inputs.rain).flatten(0, 1)[:, None].float()
 
         newest, before = (
@@ -247,7 +247,8 @@ class Network(nn.Module):
 
 
 def _squash(rain: Tensor) -> Tensor:
-    return torch.log1p(rain / _DRIZZLE_MMH) / _LOG_SCALE
+    """Unseen cells count as dry here; a channel of their own says where they are."""
+    return rain.nan_to_num(0).div_(_DRIZZLE_MMH).log1p_().div_(_LOG_SCALE)
 
 
 def _scales(context: Tensor) -> Tensor:
