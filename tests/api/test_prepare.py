@@ -134,3 +134,13 @@ def test_the_command_takes_the_reading_options(run, tmp_path):
     options = ("--units", "mm", "--bbox", "8,49.5,8.5,50", "--start", "2021-06-01T00:05")
     assert run("prepare", source, "-o", tmp_path / "a.zarr", *options)[0] == 0
     np.testing.assert_allclose(rainahead.read(tmp_path / "a.zarr")["rain"], 12 * showers()[1:, :3, :3])
+
+
+@pytest.mark.parametrize("option", ["weather", "target"])
+def test_a_file_that_lends_weather_or_rain_is_never_replaced(tmp_path, option):
+    station, lender = stormy_stations(days=2), tmp_path / "lender.csv"
+    rainahead.prepare(station, lender)
+    before = lender.read_bytes()
+    with pytest.raises(RainaheadError, match="one of the inputs"):
+        rainahead.prepare(station[["pwv"]], lender, **{option: lender})
+    assert lender.read_bytes() == before

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rainahead.data.cluster import Cluster
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
 from rainahead.data.outputs import PathLike
@@ -12,15 +13,28 @@ from rainahead.formats.reading import Source, files_of, read_record
 from rainahead.formats.writers.observations import check_suffix, write_observations
 
 
-def prepare(observations: Source, output: PathLike, **reading: Any) -> Observations:
+def prepare(
+    observations: Source,
+    output: PathLike,
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    **reading: Any,
+) -> Observations:
     """Convert once, to .zarr for fast training, to .nc, or to .csv for stations, and give the new record.
 
     `observations` is whatever `read` takes, and `reading` are its options. Memory stays bounded.
+    The work goes to the Dask cluster at the address `scheduler`, or to so many new local `workers`.
     """
     check_suffix(output)
+    cluster = Cluster.parse(scheduler=scheduler, workers=workers)
     target = Path(output).expanduser()
     source: Source = list(observations) if isinstance(observations, Iterator) else observations
-    if target.exists() and any(target.samefile(file) for file in files_of(source) if Path(file).exists()):
+    options = ReadOptions.parse(**reading)
+    inputs = (file for given in (source, *options.weather, *options.target) for file in files_of(given))
+    if target.exists() and any(target.samefile(file) for file in inputs if Path(file).exists()):
         raise RainaheadError(f"{output} is one of the inputs, and would be replaced. Choose another output.")
-    write_observations(read_record(source, ReadOptions.parse(**reading)), target)
+    record = read_record(source, options)
+    with cluster.opened() as map_pieces:
+        write_observations(record, target, map_pieces=map_pieces)
     return read_record(target, ReadOptions.parse())

@@ -29,6 +29,9 @@ Delay = Annotated[
     typer.Option(metavar="NAME=LENGTH", help="A source that runs late, like pwv=45min; may repeat."),
 ]
 
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
+Workers = Annotated[int | None, typer.Option(help="Work in so many processes on this machine.")]
+
 
 def sort_out_grid(files: list[str], grid: list[str] | None) -> tuple[list[str], list[str] | None]:
     """A shell turns `--grid radar/*.nc` into one grid and many plain arguments. Put those back."""

@@ -14,9 +14,11 @@ from rainahead.cli.options import (
     Lead,
     Members,
     NoGauge,
+    Scheduler,
     Seed,
     Thresholds,
     Variables,
+    Workers,
     numbers,
     sort_out_grid,
     with_read_options,
@@ -59,6 +61,8 @@ def command(
     grid_model: GridModel = None,
     delay: Delay = None,
     rules: Annotated[Path | None, typer.Option(help="A watch file, whose alerts are tested instead.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     **reading: Any,
 ) -> None:
     """Score models or stored forecasts against what came true, beside the baselines."""
@@ -92,6 +96,8 @@ def command(
         grid_model=grid_model,
         delay=delay,
         rules=rules,
+        scheduler=scheduler,
+        workers=workers,
         **reading,
     )
     if rules is not None:

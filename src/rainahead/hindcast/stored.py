@@ -31,8 +31,8 @@ _UNKNOWN_PAST = "These are stored forecasts: whether their model was fitted on t
 @dataclass(frozen=True)
 class _Entry:
     name: str
-    held: Forecast | None
-    """None if it has to be read again, to bound the memory."""
+    held: Forecast | Path
+    """Its file, if it has to be read again to bound the memory. Absolute, as a worker may read it."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class StoredForecasts(FixedModel):
 
     def _aligned(self, entry: _Entry, request: Request) -> Forecast:
         assert self.record is not None
-        forecast = read_forecast(entry.name) if entry.held is None else entry.held
+        forecast = read_forecast(entry.held) if isinstance(entry.held, Path) else entry.held
         forecast = forecast[[name for name in request.variables if name in forecast]]
         if not forecast.data_vars:
             raise RainaheadError(f"{entry.name} holds no {request.quantities[0]}. Leave out variables.")
@@ -107,7 +107,8 @@ def open_stored(source: Forecasts) -> dict[str, StoredForecasts]:
                 "Give one of them."
             )
         kept += forecast.nbytes
-        model.entries[time] = _Entry(name, None if is_file and kept > _MOST_BYTES_KEPT else forecast)
+        is_let_go = is_file and kept > _MOST_BYTES_KEPT
+        model.entries[time] = _Entry(name, Path(name).absolute() if is_let_go else forecast)
     return models
 
 

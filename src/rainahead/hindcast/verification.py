@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import pandas as pd
 import xarray as xr
 
+from rainahead.data.cluster import Map
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Kind, kind_of
 from rainahead.data.progress import progress
@@ -131,7 +132,12 @@ class Verification:
 
 
 def run_trials(
-    trials: Sequence[Trial], left_out: Counter[str], *, records: Sequence[str], reference: str | None
+    trials: Sequence[Trial],
+    left_out: Counter[str],
+    *,
+    records: Sequence[str],
+    reference: str | None,
+    map_batches: Map = map,
 ) -> Verification:
     """`left_out` counts the cases that the trials no longer hold, and `records` names all records."""
     if trials and reference is not None and reference not in trials[0].models:
@@ -139,8 +145,9 @@ def run_trials(
     tally, done, total = Tally(counts=left_out), 0, sum(len(trial.cases) for trial in trials)
     with progress("Verifying") as report:
         for trial in trials:
-            for cases in trial.batches():
-                tally.merge(score_batch(trial, cases))
+            batches = list(trial.batches())
+            for cases, scored in zip(batches, map_batches(partial(score_batch, trial), batches), strict=True):
+                tally.merge(scored)
                 done += len(cases)
                 report(done / total)
     if not any(sums["cells"] for sums in tally.sums.values()):

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from rainahead.data.cluster import Map
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.outputs import PathLike, whole_output
@@ -18,6 +21,8 @@ from rainahead.formats.prepared_table import write_table
 
 Create = Callable[[str, xr.Variable, dict[str, Any]], Any]
 """Makes an empty variable in the file."""
+Piece = tuple[str, slice]
+"""Some frames of one variable."""
 
 CHUNK_FRAMES = 24
 CHUNK_BYTES = 8_000_000
@@ -30,19 +35,27 @@ def check_suffix(path: PathLike) -> str:
     return suffix
 
 
-def write_observations(record: Observations, path: PathLike) -> None:
+def write_observations(record: Observations, path: PathLike, *, map_pieces: Map = map) -> None:
+    """With a cluster's `map_pieces`, its workers decode a grid, and write it too if it is Zarr."""
     suffix = check_suffix(path)
     if suffix == ".csv" and kind_of(record) == "grid":
         raise RainaheadError(f"A grid does not fit in {path}. End the name in .zarr or .nc.")
-    with whole_output(path, replaces_folder_with=(".zgroup", "zarr.json")) as partial:
+    with whole_output(path, replaces_folder_with=(".zgroup", "zarr.json")) as staged:
         if suffix == ".csv":
-            write_table(record, partial)
+            write_table(record, staged)
             return
         frame = record.coords.to_dataset().drop_encoding()
         frame.attrs = record.attrs | {VERSION_KEY: VERSION, "Conventions": "CF-1.8"}
         chunks = chunk_shape(record)
-        with (_zarr if suffix == ".zarr" else _netcdf)(frame, partial, chunks) as create:
-            _copy(record, create, chunks[0], task=f"Writing {Path(path).name}")
+        with (_zarr if suffix == ".zarr" else _netcdf)(frame, staged, chunks) as create:
+            sources = {str(name): record.variables[name] for name in record.data_vars}
+            targets, pieces = _create_all(record, create), _pieces(sources, chunks[0])
+            work = partial(_copy, sources, targets, staged) if suffix == ".zarr" else partial(_read, sources)
+            with progress(f"Writing {Path(path).name}") as report:
+                for (name, block), values in zip(pieces, map_pieces(work, pieces), strict=True):
+                    if values is not None:  # NetCDF takes one writer only
+                        targets[name][block] = values
+                    report(block.stop / record.sizes["time"])
 
 
 def chunk_shape(record: Observations) -> tuple[int, ...]:
@@ -58,22 +71,33 @@ def chunk_shape(record: Observations) -> tuple[int, ...]:
     return 1, math.ceil(rows / math.ceil(rows / (room // width))), width
 
 
-def _copy(record: Observations, create: Create, chunk_frames: int, *, task: str) -> None:
-    """In blocks of whole frames and whole chunks, so that nothing is decoded or compressed twice."""
-    sources = {str(name): record.variables[name] for name in record.data_vars}
+def _create_all(record: Observations, create: Create) -> dict[str, Any]:
     places = " ".join(str(name) for name in record.coords if name not in record.dims)
-    targets = {
-        name: create(name, source, plain_attrs(source.attrs) | ({"coordinates": places} if places else {}))
-        for name, source in sources.items()
+    placed = {"coordinates": places} if places else {}
+    return {
+        str(name): create(str(name), source, plain_attrs(source.attrs) | placed)
+        for name, source in record.data_vars.variables.items()
     }
+
+
+def _pieces(sources: dict[str, xr.Variable], chunk_frames: int) -> list[Piece]:
+    """Of whole frames and whole chunks, so that nothing is decoded or compressed twice."""
     frames, *cells = next(iter(sources.values())).shape
     at_once = chunk_frames * max(1, _BLOCK_BYTES // (4 * chunk_frames * math.prod(cells)))
-    with progress(task) as report:
-        for first in range(0, frames, at_once):
-            block = slice(first, min(first + at_once, frames))
-            for name, source in sources.items():
-                targets[name][block] = source[block].values
-            report(block.stop / frames)
+    blocks = [slice(first, min(first + at_once, frames)) for first in range(0, frames, at_once)]
+    return [(name, block) for block in blocks for name in sources]
+
+
+def _read(sources: dict[str, xr.Variable], piece: Piece) -> np.ndarray:
+    name, block = piece
+    return sources[name][block].values
+
+
+def _copy(sources: dict[str, xr.Variable], targets: dict[str, Any], store: Path, piece: Piece) -> None:
+    if not store.is_dir():  # Zarr would make it, on a disk that nobody reads
+        raise RainaheadError(f"A worker cannot see {store.parents[1]}. Choose a folder that all share.")
+    name, block = piece
+    targets[name][block] = _read(sources, piece)
 
 
 @contextmanager
@@ -97,6 +121,8 @@ def _zarr(frame: xr.Dataset, path: Path, chunks: tuple[int, ...]) -> Iterator[Cr
         )
 
     yield create
+    for litter in path.glob("*/*.partial"):  # of a worker that died while writing
+        litter.unlink()
     zarr.consolidate_metadata(path)
 
 
