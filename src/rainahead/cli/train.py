@@ -16,6 +16,7 @@ from rainahead.cli.options import (
     with_read_options,
 )
 from rainahead.data.errors import RainaheadError
+from rainahead.training.ranks import is_first_process
 
 
 @with_read_options
@@ -69,7 +70,10 @@ def command(
     }
     options = named | reading | dict(map(_setting, settings or []))
     trained = train(files, model, output=output, config=config, **options)
-    typer.echo(f"Saved {trained.name} in {output}" + ", with report.html" * bool(trained.provenance.scores))
+    if is_first_process():
+        typer.echo(
+            f"Saved {trained.name} in {output}" + ", with report.html" * bool(trained.provenance.scores)
+        )
 
 
 def _setting(text: str) -> tuple[str, str]:
