@@ -1,5 +1,7 @@
 """Small files in the layouts of the providers, made from known values."""
 
+import gzip
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -80,6 +82,15 @@ def write_knmi(path, stored, *, parameter="ACCUMULATED_PRECIPITATION_[MM]", form
         text = "+proj=stere +lat_0=90 +lon_0=0.0 +lat_ts=60.0 +a=6378.137 +b=6356.752 +x_0=0 +y_0=0"
         _set(root, "geographic/map_projection", projection_proj4_params=text)
     return path
+
+
+def write_fmi_pgm(path, stored):
+    header = (
+        "P5\n# type stereographic\n# centrallongitude 25\n# centrallatitude 90\n# truelatitude 60\n"
+        "# bottomleft 24.0 60.0\n# topright 24.054 60.018\n# metersperpixel_x 1000\n# metersperpixel_y 1000\n"
+        f"{stored.shape[1]} {stored.shape[0]}\n255\n"
+    )
+    path.write_bytes(gzip.compress(header.encode() + stored.tobytes()))
 
 
 def write_geotiff(path, stored, *, crs="EPSG:2154", corner=(807000, 6484000), cell=1000, **profile):

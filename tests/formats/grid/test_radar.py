@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pyproj
 import pytest
-from provider_files import mrms_message, showers, write_geotiff, write_knmi, write_odim
+from provider_files import mrms_message, showers, write_fmi_pgm, write_geotiff, write_knmi, write_odim
 
 import rainahead
 from rainahead import RainaheadError
@@ -138,21 +138,12 @@ def test_geotiff_asks_for_what_it_lacks(tmp_path, name, options, message):
         rainahead.read(write_geotiff(tmp_path / name, STORED), **options)
 
 
-def _write_fmi_pgm(path, stored):
-    header = (
-        "P5\n# type stereographic\n# centrallongitude 25\n# centrallatitude 90\n# truelatitude 60\n"
-        "# bottomleft 24.0 60.0\n# topright 24.054 60.018\n# metersperpixel_x 1000\n# metersperpixel_y 1000\n"
-        f"{stored.shape[1]} {stored.shape[0]}\n255\n"
-    )
-    path.write_bytes(gzip.compress(header.encode() + stored.tobytes()))
-
-
 @pytest.mark.parametrize("options", [None, "gzipped=true"])
 def test_a_national_format_through_pysteps(tmp_path, capsys, options):
     pytest.importorskip("pysteps")
     capsys.readouterr()
     for minute in ("00", "05"):
-        _write_fmi_pgm(tmp_path / f"2016092816{minute}_fmi.pgm.gz", np.array([[255, 0, 144]] * 2, np.uint8))
+        write_fmi_pgm(tmp_path / f"2016092816{minute}_fmi.pgm.gz", np.array([[255, 0, 144]] * 2, np.uint8))
     record = rainahead.read(tmp_path, importer="fmi_pgm", importer_options=options)
     np.testing.assert_allclose(record["rain"][1, 0], [np.nan, 0, (1e4 / 223) ** (1 / 1.53)], rtol=1e-5)
     assert first_cell(record) == pytest.approx((24.01, 60.013), abs=0.005)

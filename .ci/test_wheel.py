@@ -1,0 +1,180 @@
+"""Rainahead as a user gets it: installed by pip into a clean environment outside the checkout.
+
+Run `pytest .ci/test_wheel.py`. To install from elsewhere than a new wheel, set RAINAHEAD_SOURCE, for example
+to git+file:///path/to/clone. The environment is not activated: only its own `rainahead` runs in it.
+"""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import venv
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from live_scenes import Site
+from offline import closed_port, only_loopback  # noqa: F401
+from provider_files import mrms_message, showers, write_fmi_pgm
+from stand_ins import KEY, Cds
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src" / "rainahead"
+RADAR, STATION = (PACKAGE / "samples" / name for name in ("sample-radar.nc", "sample-station.csv"))
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+EXTRAS = sorted(PROJECT["optional-dependencies"].keys() - {"all", "dev"})
+# From before the tests' guard switches proxies off: pip may need one.
+PIP_ENVIRONMENT = dict(os.environ)
+
+
+def pip(python, *arguments):
+    command = [python, "-I", "-m", "pip", *map(str, arguments)]
+    return subprocess.run(command, env=PIP_ENVIRONMENT, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+class Installation:
+    def __init__(self, folder, source):
+        venv.create(folder, with_pip=True)
+        self.scripts = sysconfig.get_path("scripts", "venv", {"base": str(folder)})
+        self.python, self.source = shutil.which("python", path=self.scripts), source
+        self.install("rainahead")
+
+    def install(self, name):
+        requirement = f"{name} @ {self.source}"
+        pip(self.python, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
+
+    def packages(self):
+        return {package["name"] for package in json.loads(pip(self.python, "list", "--format", "json"))}
+
+    @contextmanager
+    def with_extra(self, extra):
+        core = self.packages()
+        try:
+            self.install(f"rainahead[{extra}]")
+            yield
+        finally:
+            if added := self.packages() - core:
+                pip(self.python, "uninstall", "--yes", *added)
+
+    def start(self, *arguments):
+        command = [shutil.which("rainahead", path=self.scripts), *map(str, arguments)]
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        return subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+
+    def run(self, *arguments):
+        with self.start(*arguments) as process:
+            said = process.communicate()[1]
+        assert process.returncode == 0, said
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def user(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    yield Installation(folder, os.environ.get("RAINAHEAD_SOURCE") or wheel.as_uri())
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_wheel_carries_every_file_of_the_package(wheel):
+    files = [path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    assert {".html", ".js", ".safetensors", ".gz", ".nc"} <= {path.suffix for path in files}
+    with zipfile.ZipFile(wheel) as archive:
+        assert not {path.relative_to(PACKAGE.parent).as_posix() for path in files} - set(archive.namelist())
+
+
+def test_the_demo_and_a_forecast_from_a_real_file(user):
+    user.run("demo", "-o", "demo")
+    assert "lagrangian" in Path("demo/report.html").read_text(encoding="utf-8")
+    user.run("forecast", "demo/sample-radar.nc", "--at", "2018-05-16T14:00", "-o", "forecast.nc")
+    with xr.open_dataset("forecast.nc") as forecast:
+        assert (forecast.attrs["model"], forecast.sizes["time"]) == ("lagrangian", 12)
+        assert forecast["rain"].max() > 1
+
+
+def use_cluster(user):
+    user.run("prepare", RADAR, "--workers", 1, "-o", "radar.zarr")
+
+
+def use_fetch(user):
+    with Cds() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CDSAPI_URL", server.url)
+        patch.setenv("CDSAPI_KEY", KEY)
+        day = ("--start", "2020-01-01", "--end", "2020-01-01")
+        user.run("fetch", "era5", *day, "--bbox", "0,50.5,1,51.5", "-o", "era5")
+
+
+def use_geotiff(user):
+    Site(Path.cwd()).drop(0, 1.0)
+    user.run("forecast", "incoming", "--interval", "5min", "--model", "persistence", "-o", "forecast.tif")
+
+
+def use_gnss(user):
+    """RINEX that unpacks to no observations, so that no orbits are needed."""
+    header = f"{'     3.05           NAVIGATION DATA     M':60}RINEX VERSION / TYPE\n"
+    Path("empty.rnx.gz").write_bytes(gzip.compress(header.encode()))
+    with user.start("ppp", "empty.rnx.gz", "-o", "delays.csv") as process:
+        said = process.communicate()[1]
+    assert "holds no GNSS observations" in said, said
+
+
+def use_grib(user):
+    Path("rain.grib2").write_bytes(mrms_message(showers()[0]))
+    user.run("prepare", "rain.grib2", "-o", "rain.nc")
+
+
+def use_live(user):
+    import httpx
+
+    site = Site(Path.cwd())
+    site.drop(0, 1.0)
+    with user.start("serve", site.config, "--port", 0) as process:
+        said = ""
+        try:
+            while "Open http" not in said and (line := process.stderr.readline()):
+                said += line
+            assert "Open http" in said, said
+            assert "<html" in httpx.get(said.partition("Open ")[2].split()[0], timeout=120).text
+        finally:
+            process.terminate()
+
+
+def use_pysteps(user):
+    for minute in ("00", "05"):
+        write_fmi_pgm(Path(f"2016092816{minute}_fmi.pgm.gz"), np.full((2, 3), 144, np.uint8))
+    user.run("prepare", "*.pgm.gz", "--importer", "fmi_pgm", "-o", "rain.nc")
+
+
+def use_tables(user):
+    table = pd.read_csv(STATION, nrows=50)
+    table.to_parquet("station.parquet")
+    table.to_excel("station.xlsx", index=False)
+    user.run("inspect", "station.parquet")
+    user.run("inspect", "station.xlsx")
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_an_extra_is_asked_for_and_then_works_alone(user, extra):
+    use = globals()[f"use_{extra}"]
+    with pytest.raises(AssertionError, match=rf'Error: .*pip install "\.\[{extra}\]"'):
+        use(user)
+    with user.with_extra(extra):
+        use(user)
