@@ -50,6 +50,14 @@ def test_dates_are_the_first_targets_of_their_parts():
     assert test["time"].values[0] == dates["test_from"] - 12 * HOUR
 
 
+@pytest.mark.parametrize("rows", [slice(2000, None), slice(400), slice(1000, 1400)])
+def test_the_shares_are_of_the_span_in_which_the_gauge_ran(rows):
+    station = stormy_stations(100, step="1h")
+    station["rain"] = station["rain"].isel(time=rows)
+    parts = [part for (part,) in split(station)]
+    assert [int(part["rain"].where(part[IN_PART]).count()) for part in parts] == [280, 60, 60]
+
+
 def test_short_records_go_whole_to_one_part():
     records = [hourly(10, start=f"2021-06-{day:02}") for day in range(1, 21)]
     assert list(map(len, split(*records))) == [14, 3, 3]

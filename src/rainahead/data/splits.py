@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.observations import Observations, step_of
+from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.times import format_duration, season_index
 from rainahead.data.windows import IN_PART, list_cases
 
@@ -16,6 +16,7 @@ Method = Literal["time", "weeks", "paper"]
 TRAIN, VALIDATION, TEST = range(3)
 # Fewer issue times than this in any part make a record too short to split.
 _LEAST_CASES = 4
+_NEARLY_ALL = 0.95
 
 
 @dataclass
@@ -48,7 +49,8 @@ def split_records(
         steps = int(np.ceil(lead / step_of(record)))
         times = record["time"].values
         if method == "time":
-            labels, is_target = _by_time(times, validation_from, test_from), np.ones(len(times), bool)
+            labels = _by_time(times, _span_with_rain(record), validation_from, test_from)
+            is_target = np.ones(len(times), bool)
         else:
             labels, is_target = _by_blocks(times, method, np.random.default_rng(seed))
         pieces = [_part(record, labels, is_target, label, history) for label in (TRAIN, VALIDATION, TEST)]
@@ -69,8 +71,18 @@ def split_records(
     return parts
 
 
+def _span_with_rain(record: Observations) -> range:
+    """The rows that the shares are taken of. A gauge, or the radar that stands in, may cover only some."""
+    rows = range(record.sizes["time"])
+    if kind_of(record) == "grid" or "rain" not in record:
+        return rows
+    seen = np.flatnonzero(record["rain"].notnull().any("station").values)
+    own = range(seen[0], seen[-1] + 1) if seen.size else rows
+    return own if len(own) < _NEARLY_ALL * len(rows) else rows
+
+
 def _by_time(
-    times: np.ndarray, validation_from: pd.Timestamp | None, test_from: pd.Timestamp | None
+    times: np.ndarray, span: range, validation_from: pd.Timestamp | None, test_from: pd.Timestamp | None
 ) -> np.ndarray:
     """70/15/15, or by dates. Without its date, validation takes the same share of what precedes the test."""
     if validation_from is not None and test_from is not None and validation_from > test_from:
@@ -81,9 +93,13 @@ def _by_time(
     if test_from is not None:
         test = int(np.searchsorted(times, test_from.to_datetime64()))
     else:
-        test = round(0.85 * len(times)) if validation is None else (validation + len(times)) // 2
+        test = (
+            span.start + round(0.85 * len(span))
+            if validation is None
+            else max(validation, (validation + span.stop) // 2)
+        )
     if validation is None:
-        validation = round(test * 70 / 85)
+        validation = min(test, span.start + round((min(test, span.stop) - span.start) * 70 / 85))
     return np.searchsorted([validation, test], np.arange(len(times)), side="right")
 
 
