@@ -144,7 +144,7 @@ def _withhold(frames: np.ndarray, record: Observations, cases: Cases, name: str,
         frames[:, -late:] = np.nan
     else:
         before, newest = _gather(record, cases, [name], np.array([-late - 1, -late]))[name].T
-        frames[:, -late - 1 :] = np.where(np.isnan(newest), before, newest)[:, None]
+        frames[:, -late - 1 :] = np.expand_dims(np.where(np.isnan(newest), before, newest), 1)
 
 
 def _gather(
