@@ -5,7 +5,7 @@ import pytest
 from live_scenes import Site
 
 from rainahead import RainaheadError
-from rainahead.live.config import read_watch_file
+from rainahead.live.config import _words, read_watch_file
 
 
 def test_the_example_is_valid(monkeypatch):
@@ -59,3 +59,10 @@ def test_a_mistake_is_named_and_a_secret_is_not(tmp_path, where, line, said):
     with pytest.raises(RainaheadError, match=said) as raised:
         read_watch_file(Site(tmp_path, **{where: line}).config)
     assert "watch.toml" in str(raised.value) and "s3cret" not in str(raised.value)
+
+
+def test_a_windows_command_keeps_its_backslashes_and_loses_its_quotes(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("os.sep", "\\")
+        words = _words(r'"C:\Program Files\siren.exe" D:\zones\a.txt')
+    assert words == [r"C:\Program Files\siren.exe", r"D:\zones\a.txt"]

@@ -226,12 +226,17 @@ def _channels(name: str, given: Mapping[str, Any]) -> tuple[Channel, ...]:
     return tuple(found)
 
 
+def _words(command: str) -> list[str]:
+    """Quotes group words everywhere. Where paths hold backslashes, a backslash escapes nothing."""
+    return shlex.split(command.replace("\\", "\\\\") if os.sep == "\\" else command)
+
+
 def _targets(kind: str, given: Any) -> list[list[str]]:
     texts = _texts(given, kind)
     try:
         if kind == "command":
             # A variable's value stays one word, whatever it holds.
-            words = texts if isinstance(given, list) else shlex.split(given, posix=os.name != "nt")
+            words = texts if isinstance(given, list) else _words(given)
             return [[_from_environment(word, kind) for word in words]]
         texts = [_from_environment(text, kind).strip() for text in texts]
         if kind == "email":
