@@ -127,6 +127,7 @@ def _map_on(client: Any, function: Callable[[Any], Any], items: Iterable[Any]) -
     import cloudpickle
     import dask
     from distributed import KilledWorker
+    from distributed.comm import CommClosedError
 
     # As a task, unlike scattered data, it is made again if its worker dies. As bytes, it passes through
     # a scheduler that has no Rainahead.
@@ -144,12 +145,14 @@ def _map_on(client: Any, function: Callable[[Any], Any], items: Iterable[Any]) -
         raise RainaheadError(
             "One piece of the work killed every worker that tried it. Give each worker more memory."
         ) from error
-    except (CancelledError, ConnectionError) as error:
-        raise RainaheadError(f"The Dask scheduler went away ({error}). Start it, and run again.") from error
     except RainaheadError:
         for piece in queued:  # let them end, or they would write into a folder that is being removed
             piece.exception()
         raise
+    except Exception as error:  # a client without its scheduler fails in many ways
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise RainaheadError("The Dask scheduler went away. Start it, and run the command again.") from error
 
 
 def _run(function: Callable[[Any], Any], item: bytes) -> Any:
