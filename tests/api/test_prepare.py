@@ -144,3 +144,18 @@ def test_a_file_that_lends_weather_or_rain_is_never_replaced(tmp_path, option):
     with pytest.raises(RainaheadError, match="one of the inputs"):
         rainahead.prepare(station[["pwv"]], lender, **{option: lender})
     assert lender.read_bytes() == before
+
+
+@pytest.mark.parametrize("suffix", [".nc", ".csv", ".zarr"])
+def test_replaces_its_own_earlier_output_and_no_other_data(tmp_path, suffix):
+    station, own, raw = stormy_stations(days=2), tmp_path / f"own{suffix}", tmp_path / f"raw{suffix}"
+    rainahead.prepare(station, own)
+    assert rainahead.prepare(station.isel(time=slice(10)), own).sizes["time"] == 10
+    save = {
+        ".nc": station.to_netcdf,
+        ".csv": station.to_dataframe().to_csv,
+        ".zarr": station.drop_vars("station").to_zarr,
+    }
+    save[suffix](raw)
+    with pytest.raises(RainaheadError, match="would be lost"):
+        rainahead.prepare(station, raw)

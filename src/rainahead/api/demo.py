@@ -8,9 +8,9 @@ import pandas as pd
 
 from rainahead.api.forecast import forecast
 from rainahead.api.read import read
-from rainahead.api.verify import check_folder, compare
+from rainahead.api.verify import compare
 from rainahead.api.write import write
-from rainahead.data.outputs import PathLike, whole_files
+from rainahead.data.outputs import PathLike, check_folder, whole_files
 from rainahead.hindcast.trial import Method
 from rainahead.report.page import write_report
 from rainahead.report.summary import summarise

@@ -8,7 +8,9 @@ from rainahead.data.cluster import Cluster
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
 from rainahead.data.outputs import PathLike
+from rainahead.formats.forecasts import stored_attributes
 from rainahead.formats.options import ReadOptions
+from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.reading import Source, files_of, read_record
 from rainahead.formats.writers.observations import check_suffix, write_observations
 
@@ -34,7 +36,20 @@ def prepare(
     inputs = (file for given in (source, *options.weather, *options.target) for file in files_of(given))
     if target.exists() and any(target.samefile(file) for file in inputs if Path(file).exists()):
         raise RainaheadError(f"{output} is one of the inputs, and would be replaced. Choose another output.")
+    if _holds_other_data(target):
+        raise RainaheadError(
+            f"{output} was not written by prepare, and would be lost. Choose another output."
+        )
     record = read_record(source, options)
     with cluster.opened() as map_pieces:
         write_observations(record, target, map_pieces=map_pieces)
     return read_record(target, ReadOptions.parse())
+
+
+def _holds_other_data(target: Path) -> bool:
+    if not target.exists() or not (any(target.iterdir()) if target.is_dir() else target.stat().st_size):
+        return False
+    if target.suffix.lower() != ".csv" or target.is_dir():
+        return VERSION_KEY not in (stored_attributes(target) or {})
+    with target.open("rb") as table:
+        return VERSION_KEY.encode() not in table.readline() + table.readline()

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +15,7 @@ from rainahead.data.cluster import Cluster
 from rainahead.data.delays import DelayLike
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.outputs import PathLike
+from rainahead.data.outputs import PathLike, check_folder
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.times import Duration, Instant, format_instant, parse_instant
 from rainahead.data.windows import list_cases, without_gauge
@@ -175,11 +174,6 @@ def compare(
     trials = _with_climatology(trials, training)
     with (cluster or Cluster()).opened() as map_batches:
         return run_trials(trials, left_out, records=names, reference=reference, map_batches=map_batches)
-
-
-def check_folder(output: PathLike) -> None:
-    if (folder := Path(output).expanduser()).exists() and not folder.is_dir():
-        raise RainaheadError(f"{folder} is a file, and the report needs a folder. Choose another output.")
 
 
 def _check(records: Sequence[Observations], method: Method) -> None:

@@ -1,6 +1,7 @@
 """The `rainahead` command: one file for each of its commands, each a thin call of a verb."""
 
 import logging
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -68,6 +69,8 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours alone
         hide_dask()
+    # By default, idle threads of PyTorch and LightGBM spin so long that a busy machine slows them tenfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     log = logging.getLogger("rainahead")
     log.handlers = [_ToStderr()]
     log.setLevel(logging.INFO)

@@ -1,8 +1,10 @@
 """Stored forecasts: our own NetCDF and Zarr, and pysteps' NetCDF."""
 
 import re
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,9 +49,16 @@ def open_forecast_store(path: PathLike) -> Forecast:
 
 def holds_forecast(path: Path) -> bool | None:
     """Whether NetCDF or Zarr holds a forecast or other data; None if it is neither format."""
+    if (attrs := stored_attributes(path)) is None:
+        return None
+    return is_forecast(attrs) or str(attrs.get("source")).startswith("pysteps")
+
+
+def stored_attributes(path: Path) -> dict[Hashable, Any] | None:
+    """The global attributes of NetCDF or Zarr; None if it is neither format."""
     try:
         with _open(path) as stored:
-            return is_forecast(stored.attrs) or str(stored.attrs.get("source")).startswith("pysteps")
+            return stored.attrs
     except _UNREADABLE:
         return None
 

@@ -25,7 +25,7 @@ def _clean(rain: np.ndarray) -> None:
     is_suspect = rain > _SUSPECT_MMH
     count, labels = cv2.connectedComponents(is_suspect.view(np.uint8))
     rows, columns = np.nonzero(is_suspect)
-    patch, own = labels[rows, columns], rain[rows, columns]
+    patch, own = labels[rows, columns].astype(np.intp), rain[rows, columns]
     down, across = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
     around = rain[np.clip(rows + down, 0, rain.shape[0] - 1), np.clip(columns + across, 0, rain.shape[1] - 1)]
     in_ring = around <= _SUSPECT_MMH

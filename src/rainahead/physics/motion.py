@@ -47,7 +47,7 @@ def estimate_motion(rain: np.ndarray, *, step_minutes: float, cell_km: float) ->
     shape = (rain.shape[1], rain.shape[2])
     finest, coarsest = _levels(shape, step_minutes, cell_km)
     unit = 2**coarsest * _BLOCK
-    pyramids = {}
+    pyramids: dict[int, dict[int, np.ndarray]] = {}
     for index in range(len(rain) - 1, -1, -1):
         if len(pyramids) < FRAMES and (pyramid := _pyramid(rain[index], unit, finest, coarsest)):
             pyramids[index] = pyramid

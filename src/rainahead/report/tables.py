@@ -38,8 +38,8 @@ TITLES = {
     "storm_far": ("Alarms that were false", _LOWER),
     "warning_minutes": ("Warning time, minutes", _HIGHER),
 }
-HEADLINE = ("rmse", "correlation", "crps", "csi", "pod", "far", "brier_skill")
-HEADLINE += ("storm_pod", "storm_far", "warning_minutes")
+_STORMS = ("storm_pod", "storm_far", "warning_minutes")
+HEADLINE = ("rmse", "correlation", "crps", "csi", "pod", "far", "brier_skill", *_STORMS)
 
 
 @dataclass(frozen=True)

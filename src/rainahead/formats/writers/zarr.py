@@ -16,8 +16,8 @@ def write_zarr(forecast: Forecast, path: Path) -> None:
     if path.exists():
         timeless = [name for name, variable in stored.variables.items() if "time" not in variable.dims]
         group = zarr.open_group(path, mode="r+", use_consolidated=False)
-        for name, variable in stored.drop_vars(timeless).variables.items():
-            cast(zarr.Array, group[str(name)]).append(variable.values, axis=variable.dims.index("time"))
+        for name, later in stored.drop_vars(timeless).variables.items():
+            cast(zarr.Array, group[str(name)]).append(later.values, axis=later.dims.index("time"))
         zarr.consolidate_metadata(path)
         return
     for variable in stored.data_vars.values():

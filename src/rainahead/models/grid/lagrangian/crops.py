@@ -91,7 +91,8 @@ class Crops:
 
     def _turns(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Matrices from (row, column) in the crop to those in the record, and their scales."""
-        angles, zooms, mirrors = np.zeros(count), np.ones(count), np.ones(count)
+        angles: np.ndarray = np.zeros(count)
+        zooms, mirrors = np.ones(count), np.ones(count)
         if self.level >= _VARIETIES.index("flips"):
             quarters = random.integers(4, size=count)
             angles = np.pi / 2 * (quarters if self.shape[0] == self.shape[1] else quarters // 2 * 2)

@@ -4,7 +4,7 @@ The cut with the best CSI is CSI / (1 + CSI), so it is low for scattered showers
 A forecast's own probabilities tell which it is; the cuts fitted on validation steady that estimate.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Cuts(Options):
             cuts = np.maximum(weight * own + (1 - weight) * fitted, _LOWEST_CUTS)
         return cuts
 
-    def refitted(self, cases: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> "Cuts":
+    def refitted(self, cases: Mapping[int, Sequence[np.ndarray]]) -> "Cuts":
         """From chances and events, both (knot, cell), per position in LEAD_MINUTES, where enough."""
         fitted = np.array(self.fitted)
         for lead, (chances, events) in cases.items():

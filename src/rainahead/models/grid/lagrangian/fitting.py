@@ -133,7 +133,7 @@ class Fitting:
                     (chance[:, seen], rain[seen] >= np.array(KNOTS_MMH)[:, None] * _ROUNDING)
                 )
         return cuts.refitted(
-            {lead: tuple(map(np.hstack, zip(*pairs, strict=True))) for lead, pairs in gathered.items()}
+            {lead: [np.hstack(side) for side in zip(*pairs, strict=True)] for lead, pairs in gathered.items()}
         )
 
     def _validate(self, network: Network) -> float:

@@ -71,7 +71,7 @@ def _inputs(state: State, windows: Windows) -> Inputs:
 
     def padded(values: np.ndarray, frames: int) -> torch.Tensor:
         pads = (0, right, 0, bottom, frames - values.shape[1], 0)
-        tensor = torch.from_numpy(np.require(values, requirements="CW"))
+        tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
         return F.pad(tensor, pads, value=math.nan) if any(pads) else tensor
 
     history = padded(without_clutter(windows.values["rain"]), HISTORY)
