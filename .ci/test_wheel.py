@@ -1,7 +1,7 @@
 """Rainahead as a user gets it: installed by pip into a clean environment outside the checkout.
 
 Run `pytest .ci/test_wheel.py`. To install from elsewhere than a new wheel, set RAINAHEAD_SOURCE, for example
-to git+file:///path/to/clone. The environment is not activated: only its own `rainahead` runs in it.
+to git+file://localhost/path/to/clone.
 """
 
 import gzip
@@ -45,10 +45,9 @@ class Installation:
         venv.create(folder, with_pip=True)
         self.scripts = sysconfig.get_path("scripts", "venv", {"base": str(folder)})
         self.python, self.source = shutil.which("python", path=self.scripts), source
-        self.install("rainahead")
+        self.install(source)
 
-    def install(self, name):
-        requirement = f"{name} @ {self.source}"
+    def install(self, requirement):
         pip(self.python, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
 
     def packages(self):
@@ -58,7 +57,7 @@ class Installation:
     def with_extra(self, extra):
         core = self.packages()
         try:
-            self.install(f"rainahead[{extra}]")
+            self.install(f"rainahead[{extra}] @ {self.source}")
             yield
         finally:
             if added := self.packages() - core:
