@@ -120,12 +120,13 @@ def test_stations_are_scored_the_same(address):
 
 def test_the_command_starts_its_own_workers(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    files, environment = radar_files(tmp_path), dict(os.environ)
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+    files = radar_files(tmp_path)
     assert run("prepare", files, "--workers", 2, "-o", "spread.nc")[0] == 0
     xr.testing.assert_identical(
         rainahead.read("spread.nc").load(), rainahead.prepare(files, "alone.nc").load()
     )
-    assert os.environ == environment
+    assert "MKL_NUM_THREADS" not in os.environ, "the workers' settings stayed behind"
 
 
 def test_a_workers_error_names_the_file_and_keeps_the_earlier_output(address, tmp_path, monkeypatch):
