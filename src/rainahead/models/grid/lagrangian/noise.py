@@ -7,7 +7,7 @@ and each cell reads it where its rain comes from, so the noise moves with the fl
 
 import cv2
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 _USUAL_SLOPE = 2.8
 _BANDS_PER_OCTAVE = 2
