@@ -106,3 +106,8 @@ def test_zarr_written_as_it_goes_holds_the_same_forecast(model, tmp_path):
 def test_a_forecast_too_large_to_hold_is_refused_at_once():
     with pytest.raises(rainahead.RainaheadError, match="the limit is 32 GB"):
         rainahead.forecast(grid_of(np.zeros((2, 1000, 1000), np.float32)), members=1000)
+
+
+def test_the_best_map_does_not_outdo_the_observed_storm(real_data):
+    record = rainahead.read(real_data / "formats" / "radar" / "imerg")
+    assert 0.5 < rainahead.forecast(record)["rain"].max() / record["rain"].max() < 1.3

@@ -17,8 +17,9 @@ _LEAST_EVENTS = 500
 _MOST_CELLS = 2**15
 _ROUNDS = 3
 _OWN_WEIGHT = 0.95
-# Per knot. A long shot at heavy rain is worth drawing; one at drizzle would only smear a dry map.
-_LOWEST_CUTS = (0.2, 0.15, 0.1, 0.06, 0.05, 0.05, 0.05, 0.05)
+# Per knot. A long shot at heavy rain is worth drawing. One at drizzle would only smear a dry map, and one
+# at a cloudburst would put rates on it that are far above any observed.
+_LOWEST_CUTS = (0.2, 0.15, 0.1, 0.06, 0.05, 0.2, 0.45, 0.5)
 # On a grid of this many cells, one forecast tells as much about the weather as the fitted cuts do.
 _TELLING_CELLS = 3000
 
