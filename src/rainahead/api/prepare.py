@@ -7,7 +7,7 @@ from typing import Any
 from rainahead.data.cluster import Cluster
 from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
-from rainahead.data.outputs import PathLike
+from rainahead.data.outputs import PathLike, holds_data
 from rainahead.formats.forecasts import stored_attributes
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
@@ -47,7 +47,7 @@ def prepare(
 
 
 def _holds_other_data(target: Path) -> bool:
-    if not target.exists() or not (any(target.iterdir()) if target.is_dir() else target.stat().st_size):
+    if not holds_data(target):
         return False
     if target.suffix.lower() != ".csv" or target.is_dir():
         return VERSION_KEY not in (stored_attributes(target) or {})

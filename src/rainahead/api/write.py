@@ -12,7 +12,7 @@ import xarray as xr
 from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.outputs import PathLike, whole_output
+from rainahead.data.outputs import PathLike, holds_data, whole_output
 from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table, open_forecast_store
 from rainahead.formats.listing import ZARR_MARKS, list_files
 from rainahead.formats.options import ReadOptions
@@ -105,7 +105,7 @@ def check_output(
         parse_point(point)
     if _layout(layout) == "pysteps" and suffix == ".nc" and point is not None:
         raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
-    if not target.exists() or _is_empty(target):
+    if not holds_data(target):
         return
     # Nothing tells an earlier chart from another picture, or what a damaged file once held.
     may_be_ours = suffix == ".png" or (suffix == ".nc" and _is_damaged_netcdf(target))
@@ -141,10 +141,6 @@ def _layout(layout: str | None) -> str:
     if name not in _LAYOUTS:
         raise RainaheadError(f"There is no layout {layout!r}. Choose from: {', '.join(_LAYOUTS)}.")
     return name
-
-
-def _is_empty(target: Path) -> bool:
-    return not (any(target.iterdir()) if target.is_dir() else target.stat().st_size)
 
 
 def _is_damaged_netcdf(target: Path) -> bool:

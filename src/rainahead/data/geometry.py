@@ -1,5 +1,6 @@
 """Where a grid lies and how large its cells are."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +30,11 @@ def cell_size_km(grid: xr.Dataset) -> tuple[float, float]:
         return height / 1000, width / 1000
     narrowing = float(np.cos(np.radians(grid["y"].values.mean())))
     return height * KM_PER_DEGREE, width * KM_PER_DEGREE * narrowing
+
+
+def mean_side_km(cell_km: tuple[float, float]) -> float:
+    """The side of a square with the cell's area."""
+    return math.sqrt(math.prod(cell_km))
 
 
 def projection_of(grid: xr.Dataset) -> "pyproj.CRS | None":

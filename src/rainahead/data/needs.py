@@ -1,16 +1,20 @@
 """What a model needs of its input, and the refusal when a record does not offer it."""
 
 import math
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal
 
 import pandas as pd
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.geometry import cell_size_km
+from rainahead.data.geometry import cell_size_km, mean_side_km
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.options import Options
 from rainahead.data.times import format_duration
+
+# Lets a grid in degrees serve at other latitudes, where its cells are narrower.
+_CELL_TOLERANCE = 1.5
 
 
 class Needs(Options):
@@ -51,7 +55,7 @@ class Needs(Options):
             accepted = " to ".join(dict.fromkeys(map(format_duration, self.steps)))
             return f"takes a step of {accepted}, but the data has {format_duration(step)}. {remedy}"
         if self.cells_km and kind == "grid":
-            cell = math.sqrt(math.prod(cell_size_km(record)))
+            cell = mean_side_km(cell_size_km(record))
             if cell < self.cells_km[0] or cell > self.cells_km[1]:
                 accepted = "{:.3g} to {:.3g}".format(*self.cells_km)
                 return f"takes cells of {accepted} km, but the data has {cell:.3g} km. {remedy}"
@@ -59,6 +63,12 @@ class Needs(Options):
             longest = format_duration(self.longest_lead)
             return f"forecasts at most {longest} ahead. Ask for a shorter lead, or train with a longer one."
         return None
+
+
+def cells_like(records: Sequence[Observations]) -> tuple[float, float] | None:
+    """The cell sizes that a model fitted on these grids accepts; None if they tell no size."""
+    sides = [side for record in records if (side := mean_side_km(cell_size_km(record))) > 0]
+    return (min(sides) / _CELL_TOLERANCE, max(sides) * _CELL_TOLERANCE) if sides else None
 
 
 def _as_frames(amount: int | timedelta, step: pd.Timedelta) -> int:

@@ -45,6 +45,11 @@ def whole_files(folder: PathLike) -> Iterator[Path]:
             file.replace(folder / file.name)
 
 
+def holds_data(path: Path) -> bool:
+    """Whether anything would be lost by replacing this file or folder."""
+    return path.exists() and bool(any(path.iterdir()) if path.is_dir() else path.stat().st_size)
+
+
 def check_folder(folder: PathLike) -> None:
     """Refuse, before the work, a folder that `whole_files` could not write into."""
     folder = Path(folder).expanduser().resolve()

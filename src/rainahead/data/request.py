@@ -44,9 +44,14 @@ class Request:
 
     @property
     def maps_per_lead(self) -> int:
-        depths = {"members": lambda _: self.members, "probability": lambda name: len(self.thresholds[name])}
-        parts = (variable.partition("_") for variable in self.variables)
-        return sum(depths[role](quantity) if role in depths else 1 for quantity, _, role in parts)
+        return sum(math.prod(self.front_shape(variable)) for variable in self.variables)
+
+    def front_shape(self, variable: str) -> tuple[int, ...]:
+        """The variable's dimensions ahead of case and lead: its thresholds, its members, or none."""
+        quantity, _, role = variable.partition("_")
+        if role == "probability":
+            return (len(self.thresholds[quantity]),)
+        return (self.members,) if role == "members" else ()
 
     @property
     def quantities(self) -> tuple[str, ...]:

@@ -1,11 +1,10 @@
 """Optical flow, then semi-Lagrangian advection of the latest rain."""
 
-import math
-
 import numpy as np
 import xarray as xr
 
 from rainahead.data.forecast import predictions
+from rainahead.data.geometry import mean_side_km
 from rainahead.data.needs import Needs
 from rainahead.data.quantities import from_rates
 from rainahead.data.request import MOTION, Request
@@ -36,7 +35,7 @@ class Extrapolation(FixedModel):
 
 def scales_of(windows: Windows) -> dict[str, float]:
     """The step and cell size. A grid of one cell has no size, and any will do for it."""
-    cell_km = math.sqrt(math.prod(windows.cell_km))
+    cell_km = mean_side_km(windows.cell_km)
     return {"step_minutes": windows.step.total_seconds() / 60, "cell_km": cell_km if cell_km > 0 else 1.0}
 
 

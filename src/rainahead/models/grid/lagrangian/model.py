@@ -1,5 +1,6 @@
 """`lagrangian`: the model around the network."""
 
+import copy
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,7 @@ import xarray as xr
 
 from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import predictions
-from rainahead.data.geometry import cell_size_km
-from rainahead.data.needs import Needs
+from rainahead.data.needs import Needs, cells_like
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import MOTION, Request
 from rainahead.data.scaling import Scale, summarise
@@ -89,9 +89,7 @@ class Lagrangian(Model):
             yield predictions(arrays | motion, replace(request, lead_steps=(step,)))
 
     def write_state(self, folder: Path) -> dict[str, Any]:
-        copy = type(self)(self.needs, self.state).network
-        copy.load_state_dict(self.network.state_dict())
-        save_weights(copy.half(), folder)
+        save_weights(copy.deepcopy(self.network).half(), folder)
         return self.state.model_dump(mode="json")
 
     @classmethod
@@ -151,7 +149,6 @@ def _starting_state(
 
 def _needs(train: Sequence[Observations], settings: LagrangianSettings, state: State) -> Needs:
     steps = [step_of(record) for record in train]
-    cells = [size for record in train if (size := math.sqrt(math.prod(cell_size_km(record)))) > 0]
     history = settings.history or HISTORY
     frames = history if isinstance(history, int) else math.ceil(history / min(steps))
     if not 2 <= frames <= HISTORY:
@@ -163,7 +160,7 @@ def _needs(train: Sequence[Observations], settings: LagrangianSettings, state: S
         history=frames,
         least_history=2,
         steps=(min(steps), max(steps)),
-        cells_km=(min(cells) / 1.5, max(cells) * 1.5) if cells else None,
+        cells_km=cells_like(train),
         lead=lead,
         longest_lead=lead,
     )

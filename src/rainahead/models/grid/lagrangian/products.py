@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rainahead.data.request import Request
+from rainahead.data.request import SUFFIXES, Request
 from rainahead.data.times import HOUR
 from rainahead.models.grid.lagrangian.cuts import Cuts
 from rainahead.models.grid.lagrangian.distribution import draw, probability, rates_at_cuts
@@ -27,18 +27,9 @@ def members_needed(request: Request) -> int:
 
 def empty_arrays(request: Request, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
     """Room for each variable. `shape` is (case, lead, y, x)."""
-    arrays = {}
-    for quantity in request.quantities:
-        fronts = {
-            "": (),
-            "_mean": (),
-            "_probability": (len(request.thresholds[quantity]),),
-            "_members": (request.members,),
-        }
-        for suffix, front in fronts.items():
-            if quantity + suffix in request.variables:
-                arrays[quantity + suffix] = np.empty((*front, *shape), np.float32)
-    return arrays
+    in_order = (quantity + suffix for quantity in request.quantities for suffix in SUFFIXES)
+    names = [name for name in in_order if name in request.variables]
+    return {name: np.empty((*request.front_shape(name), *shape), np.float32) for name in names}
 
 
 def _accumulated(request: Request) -> list[str]:

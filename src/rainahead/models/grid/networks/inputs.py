@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from rainahead.data.errors import RainaheadError
-from rainahead.data.geometry import cell_size_km
-from rainahead.data.needs import Needs
+from rainahead.data.needs import Needs, cells_like
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.scaling import Scale, summarise
 from rainahead.data.times import HOUR, format_duration
@@ -15,8 +14,6 @@ from rainahead.models.settings import Settings
 
 log = logging.getLogger(__name__)
 MOST_FRAMES = 96
-# Lets a grid in degrees serve at other latitudes, where its cells are narrower.
-_CELL_TOLERANCE = 1.5
 
 
 def choose_inputs(
@@ -44,14 +41,13 @@ def choose_inputs(
     if frames >= 1 + max(record.sizes["time"] for record in train):
         raise RainaheadError(f"Too little history: {model} is to read {frames} frames. Give a longer record.")
     scaling = _fit_scaling(train, records, named, takes_all=settings.predictors is None)
-    cells = [size for record in records if (size := math.sqrt(math.prod(cell_size_km(record)))) > 0]
     needs = Needs(
         kind="grid",
         variables=tuple(scaling),
         history=frames,
         least_history=max(1, frames - 1),
         steps=(step, step),
-        cells_km=(min(cells) / _CELL_TOLERANCE, max(cells) * _CELL_TOLERANCE) if cells else None,
+        cells_km=cells_like(records),
         lead=lead,
         longest_lead=math.ceil(lead / step) * step,
     )
