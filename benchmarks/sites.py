@@ -10,11 +10,11 @@ import rainahead
 from benchmarks.measure import arguments, print_table
 from rainahead.data.forecast import predictions
 from rainahead.data.needs import Needs
-from rainahead.data.times import HOUR
-from rainahead.hindcast.joining.join import Join
+from rainahead.inputs.joining.join import Join
 from rainahead.models.interface import FixedModel
 from rainahead.models.station.boosted import Boosted, BoostedSettings
 from rainahead.report.tables import rows_where
+from rainahead.runtime.times import HOUR
 
 LEAD, DAY = 2 * HOUR, 24 * HOUR
 THRESHOLDS = (0.5, 2.0)

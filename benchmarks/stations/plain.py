@@ -7,10 +7,10 @@ import numpy as np
 
 from rainahead.data.forecast import predictions
 from rainahead.data.needs import Needs
-from rainahead.data.times import HOUR
 from rainahead.models.interface import FixedModel
 from rainahead.models.station.calendar import utc_hour
 from rainahead.models.station.sample import take_sample
+from rainahead.runtime.times import HOUR
 from rainahead.scores.calibration import fit_cut
 from rainahead.scores.events import reaches
 

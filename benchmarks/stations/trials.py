@@ -10,9 +10,9 @@ import pandas as pd
 import rainahead
 from benchmarks.measure import arguments
 from rainahead.data.request import make_request
-from rainahead.hindcast.trial import Method, Trial, choose_cases
-from rainahead.hindcast.verification import run_trials
 from rainahead.models.persistence import Persistence
+from rainahead.verification.trial import Method, Trial, choose_cases
+from rainahead.verification.verification import run_trials
 from scripts.ship_boosted import POSITIONS, TEST_FROM, before_test, read_station
 
 GAUGE, RECEIVER = ("rain", "rain_peak"), ("pwv", "ztd")

@@ -31,7 +31,7 @@ def address():
 @pytest.fixture(autouse=True)
 def many_pieces(monkeypatch):
     monkeypatch.setattr("rainahead.formats.writers.observations._BLOCK_BYTES", 1)
-    monkeypatch.setattr("rainahead.hindcast.trial._VALUES_IN_BATCH", 200_000)
+    monkeypatch.setattr("rainahead.verification.trial._VALUES_IN_BATCH", 200_000)
 
 
 @pytest.fixture
@@ -143,7 +143,9 @@ def test_a_workers_error_names_the_file_and_keeps_the_earlier_output(address, tm
 
 def test_a_worker_with_another_release_is_refused(address, monkeypatch, tmp_path):
     tester = os.getpid()
-    monkeypatch.setattr("rainahead.data.cluster.version", lambda _: "1.0" if os.getpid() == tester else "0.9")
+    monkeypatch.setattr(
+        "rainahead.runtime.cluster.version", lambda _: "1.0" if os.getpid() == tester else "0.9"
+    )
     with pytest.raises(RainaheadError, match=r"has Rainahead 0\.9\. Install Rainahead 1\.0"):
         rainahead.prepare(drifting_grid(4), tmp_path / "radar.zarr", scheduler=address)
 

@@ -8,8 +8,8 @@ from generated import grid_of, stormy_stations
 from rainahead import RainaheadError
 from rainahead.data.footprint import footprints_of, was_fitted_on
 from rainahead.data.splits import split_records
-from rainahead.data.times import HOUR, season_index
 from rainahead.data.windows import IN_PART, list_cases
+from rainahead.runtime.times import HOUR, season_index
 
 STEPS = 3
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import is_geographic, projection_of
 from rainahead.formats.writers.place import cell_edges, continuous_x
+from rainahead.runtime.errors import RainaheadError
 
 Polygon = list[np.ndarray]
 """Closed rings of longitude and latitude: the outline, then any holes."""

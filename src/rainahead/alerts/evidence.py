@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.alerts.rule import Rule
-from rainahead.data.times import HOUR
+from rainahead.runtime.times import HOUR
 from rainahead.scores.events import reaches
 
 # With less of its place in view, a rule may still fire, but its silence means nothing.

@@ -14,9 +14,9 @@ from pydantic import (
     model_validator,
 )
 
-from rainahead.data.options import Options
-from rainahead.data.times import format_duration, parse_duration
 from rainahead.formats.writers.place import parse_point
+from rainahead.runtime.options import Options
+from rainahead.runtime.times import format_duration, parse_duration
 
 LONGEST_WINDOW = pd.Timedelta(days=3)
 

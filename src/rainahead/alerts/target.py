@@ -9,11 +9,11 @@ import pandas as pd
 from rainahead.alerts.areas import Polygon, cells_in, on_grid, read_area
 from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
-from rainahead.data.times import HOUR, format_duration
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.writers.place import continuous_x, position_of
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_duration
 
 Arrays = Mapping[str, np.ndarray]
 """One issue time of a forecast with every step: its variables, which end in the cells, and thresholds."""

@@ -16,17 +16,17 @@ from rainahead.alerts.target import Target, locate
 from rainahead.api.config import read_toml
 from rainahead.api.extras import Extras
 from rainahead.api.rules import ForecastTable, forecast_table, rules_of, told_as
-from rainahead.data.errors import RainaheadError
 from rainahead.data.footprint import was_fitted_on
 from rainahead.data.observations import Observations
-from rainahead.data.outputs import PathLike, whole_files
-from rainahead.data.progress import progress
 from rainahead.data.request import Request, make_request
 from rainahead.data.windows import Cases, cut_windows
-from rainahead.hindcast.lineup import Models, line_up
 from rainahead.models.interface import Model
 from rainahead.report.page import write_csv
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike, whole_files
+from rainahead.runtime.progress import progress
 from rainahead.scores.storms import storm_sums
+from rainahead.verification.lineup import Models, line_up
 
 log = logging.getLogger(__name__)
 _STATION_CASES_AT_ONCE = 500

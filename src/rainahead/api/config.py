@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.outputs import PathLike
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
 
 _BUDGETS = {"minutes", "steps", "epochs"}
 

@@ -10,10 +10,10 @@ from rainahead.api.forecast import forecast
 from rainahead.api.read import read
 from rainahead.api.verify import compare
 from rainahead.api.write import write
-from rainahead.data.outputs import PathLike, check_folder, whole_files
-from rainahead.hindcast.trial import Method
 from rainahead.report.page import write_report
 from rainahead.report.summary import summarise
+from rainahead.runtime.outputs import PathLike, check_folder, whole_files
+from rainahead.verification.trial import Method
 
 log = logging.getLogger(__name__)
 _SAMPLES = Path(__file__).parents[1] / "samples"

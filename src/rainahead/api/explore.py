@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import Field
 
-from rainahead.data.options import Options
-from rainahead.data.outputs import PathLike, check_folder
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.report.explore.exploration import Exploration, explore_record
+from rainahead.runtime.options import Options
+from rainahead.runtime.outputs import PathLike, check_folder
 
 
 class _Sampling(Options):

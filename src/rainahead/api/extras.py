@@ -16,19 +16,19 @@ from rainahead.data.delays import (
     with_delays,
     with_newest_held,
 )
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.times import HOUR, format_instant
 from rainahead.data.windows import GRID_PREFIX
 from rainahead.formats.grid.options import GridOptions
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import EmptyPeriodError
 from rainahead.formats.reading import Source, read_records
-from rainahead.hindcast.joining.feed import FOR_RESEARCH, Feed, delays_of, feed_of
-from rainahead.hindcast.joining.gradient import GRADIENTS, with_pwv_gradient
-from rainahead.hindcast.joining.join import Join, has_values
+from rainahead.inputs.joining.feed import FOR_RESEARCH, Feed, delays_of, feed_of
+from rainahead.inputs.joining.gradient import GRADIENTS, with_pwv_gradient
+from rainahead.inputs.joining.join import Join, has_values
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.resolve import ModelLike
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_instant
 
 log = logging.getLogger(__name__)
 _ANY_HISTORY = 48 * HOUR

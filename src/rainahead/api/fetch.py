@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rainahead.api.config import read_toml
-from rainahead.data.errors import RainaheadError
-from rainahead.data.outputs import PathLike
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
 from rainahead.sources.options import Era5Options, FetchOptions, MrmsOptions, NglOptions
 
 _OPTIONS: dict[str, type[FetchOptions]] = {"era5": Era5Options, "mrms": MrmsOptions, "ngl": NglOptions}

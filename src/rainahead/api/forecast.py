@@ -12,17 +12,17 @@ import xarray as xr
 
 from rainahead.api.extras import Extras
 from rainahead.api.write import check_output, suffix_of, write, write_as_it_comes
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast, make_forecast
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.outputs import PathLike
 from rainahead.data.request import QUANTITIES, Request, make_request
-from rainahead.data.times import Duration, Instant, format_duration, format_instant, parse_instant
 from rainahead.data.windows import Windows, cases_at, cut_windows, without_gauge
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
+from rainahead.runtime.times import Duration, Instant, format_duration, format_instant, parse_instant
 
 log = logging.getLogger(__name__)
 # Enough for every built-in grid model, and to tell the step, which is what picks the model.

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.outputs import PathLike, whole_output
-from rainahead.data.progress import progress
-from rainahead.data.times import Duration
 from rainahead.formats.listing import list_files
 from rainahead.formats.station.options import StationOptions
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike, whole_output
+from rainahead.runtime.progress import progress
+from rainahead.runtime.times import Duration
 from rainahead.sources.rtklib import PppOptions, solve
 
 log = logging.getLogger(__name__)

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rainahead.data.cluster import Cluster
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
-from rainahead.data.outputs import PathLike, holds_data
 from rainahead.formats.forecasts import stored_attributes
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.reading import Source, files_of, read_record
 from rainahead.formats.writers.observations import check_suffix, write_observations
+from rainahead.runtime.cluster import Cluster
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike, holds_data
 
 
 def prepare(

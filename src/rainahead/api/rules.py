@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from rainahead.alerts.rule import Rule, Span
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.options import LISTED, Options
 from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
 from rainahead.models.store import MANIFEST
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import LISTED, Options
 
 CHANNELS = ("webhook", "email", "command")
 # A station's members cost next to nothing.

@@ -12,13 +12,10 @@ from rainahead.api.config import read_config
 from rainahead.api.extras import Extras
 from rainahead.api.verify import verify
 from rainahead.data.delays import DelayLike
-from rainahead.data.errors import RainaheadError
 from rainahead.data.footprint import footprints_of, was_fitted_on
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.outputs import PathLike
 from rainahead.data.request import default_lead, make_request
 from rainahead.data.splits import Parts, split_records
-from rainahead.data.times import format_instant
 from rainahead.data.windows import list_cases
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_records
@@ -27,6 +24,9 @@ from rainahead.models.registry import DEFAULT_MODELS, model_class
 from rainahead.models.resolve import ModelLike
 from rainahead.models.settings import Settings
 from rainahead.models.store import MANIFEST, check_model_folder
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
+from rainahead.runtime.times import format_instant
 from rainahead.training.ranks import is_first_process
 
 log = logging.getLogger(__name__)

@@ -11,22 +11,22 @@ import numpy as np
 import pandas as pd
 
 from rainahead.api.extras import Extras
-from rainahead.data.cluster import Cluster
 from rainahead.data.delays import DelayLike
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.outputs import PathLike, check_folder
 from rainahead.data.request import SUFFIXES, Request, make_request
-from rainahead.data.times import Duration, Instant, format_instant, parse_instant
 from rainahead.data.windows import list_cases, without_gauge
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_records
-from rainahead.hindcast.lineup import CLIMATOLOGY, Models, fit_climatology, line_up
-from rainahead.hindcast.stored import Forecasts, StoredForecasts, open_stored, stored_request
-from rainahead.hindcast.trial import Method, Trial, choose_cases
-from rainahead.hindcast.verification import Verification, describe_cases, run_trials
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike
+from rainahead.runtime.cluster import Cluster
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike, check_folder
+from rainahead.runtime.times import Duration, Instant, format_instant, parse_instant
+from rainahead.verification.lineup import CLIMATOLOGY, Models, fit_climatology, line_up
+from rainahead.verification.stored import Forecasts, StoredForecasts, open_stored, stored_request
+from rainahead.verification.trial import Method, Trial, choose_cases
+from rainahead.verification.verification import Verification, describe_cases, run_trials
 
 log = logging.getLogger(__name__)
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.outputs import PathLike, holds_data, whole_output
 from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table, open_forecast_store
 from rainahead.formats.listing import ZARR_MARKS, list_files
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source, read_record
 from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of, quantities_of
 from rainahead.formats.writers.place import Point, at_point, parse_point
+from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.outputs import PathLike, holds_data, whole_output
 
 # Each writer loads when it is first needed.
 _WRITERS = {

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 import rainahead
-from rainahead.data.cluster import hide_dask
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.cluster import hide_dask
+from rainahead.runtime.errors import RainaheadError
 
 COMMANDS = (
     "demo",

@@ -20,7 +20,7 @@ from rainahead.cli.options import (
     sort_out_grid,
     with_read_options,
 )
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 
 @with_read_options

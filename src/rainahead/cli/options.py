@@ -8,8 +8,8 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.options import ReadOptions
+from rainahead.runtime.errors import RainaheadError
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
 Lead = Annotated[str | None, typer.Option(help="How far ahead, like 60min or 3h.")]

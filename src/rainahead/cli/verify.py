@@ -67,8 +67,8 @@ def command(
 ) -> None:
     """Score models or stored forecasts against what came true, beside the baselines."""
     from rainahead.api.verify import verify
-    from rainahead.hindcast.stored import sort_out_forecasts
     from rainahead.report.tables import as_text
+    from rainahead.verification.stored import sort_out_forecasts
 
     files, grid = sort_out_grid(files, grid)
     if forecast:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.times import HOUR, Duration, format_duration, parse_duration
 from rainahead.data.windows import GAUGE, GRID_PREFIX, LATE_STEPS
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, Duration, format_duration, parse_duration
 
 DelayLike = str | Sequence[str] | Mapping[str, Duration]
 Delays = Mapping[str, pd.Timedelta]

@@ -8,8 +8,8 @@ import pandas as pd
 
 from rainahead.data.geometry import geographic_bounds
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.options import Options
 from rainahead.data.windows import Cases
+from rainahead.runtime.options import Options
 
 Box = tuple[float, float, float, float]
 _STATION_RADIUS_DEG = 0.01

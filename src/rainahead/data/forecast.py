@@ -10,7 +10,7 @@ import xarray as xr
 from rainahead.data.observations import DIMENSIONS, Observations, interval_of, kind_of
 from rainahead.data.quantities import from_rates
 from rainahead.data.request import MOTION, Request
-from rainahead.data.times import format_duration
+from rainahead.runtime.times import format_duration
 
 Forecast = xr.Dataset
 FORMAT_VERSION = 1

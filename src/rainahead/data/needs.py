@@ -7,11 +7,11 @@ from typing import Literal
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import cell_size_km, mean_side_km
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.options import Options
-from rainahead.data.times import format_duration
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import Options
+from rainahead.runtime.times import format_duration
 
 # Lets a grid in degrees serve at other latitudes, where its cells are narrower.
 _CELL_TOLERANCE = 1.5

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import format_duration, format_instant
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration, format_instant
 
 Observations = xr.Dataset
 Kind = Literal["grid", "station"]

@@ -4,8 +4,8 @@ import numpy as np
 
 from rainahead.data.observations import Observations
 from rainahead.data.request import Request
-from rainahead.data.times import HOUR
 from rainahead.data.windows import Cases, cut_targets
+from rainahead.runtime.times import HOUR
 
 
 def from_rates(quantity: str, rates: np.ndarray, request: Request, *, axis: int = 1) -> np.ndarray:

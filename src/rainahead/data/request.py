@@ -8,9 +8,9 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
-from rainahead.data.times import HOUR, Duration, format_duration, parse_duration
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, Duration, format_duration, parse_duration
 
 QUANTITIES = ("rain", "total", "peak")
 SUFFIXES = ("", "_mean", "_probability", "_members")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rainahead.data.observations import Observations
-from rainahead.data.options import Options
 from rainahead.data.windows import GAUGE
+from rainahead.runtime.options import Options
 
 _MOST_BYTES_READ = 2**29
 _FRAMES_PER_READ = 24

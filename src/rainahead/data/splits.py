@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.times import format_duration, season_index
 from rainahead.data.windows import IN_PART, list_cases
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration, season_index
 
 Method = Literal["time", "weeks", "paper"]
 TRAIN, VALIDATION, TEST = range(3)

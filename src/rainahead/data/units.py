@@ -8,9 +8,9 @@ from typing import Literal
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import UNITS
-from rainahead.data.times import HOUR
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR
 
 
 def _spelled(table: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import cell_size_km
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.runtime.errors import RainaheadError
 
 # A boolean coordinate along time. In a part of a split it marks the stamps that may be targets;
 # the others are only history.

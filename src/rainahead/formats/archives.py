@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats import limits
+from rainahead.runtime.errors import RainaheadError
 
 # Spreadsheets are ZIP files too.
 _DOCUMENT_MARKS = {"[Content_Types].xml", "mimetype"}

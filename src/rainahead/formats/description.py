@@ -9,7 +9,7 @@ import xarray as xr
 
 from rainahead.data.geometry import cell_size_km, geographic_bounds, is_geographic
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
-from rainahead.data.times import HOUR, format_duration, format_instant
+from rainahead.runtime.times import HOUR, format_duration, format_instant
 
 WET_MMH = 0.1
 # Beyond this many values a variable, evenly spread stamps stand for the rest.

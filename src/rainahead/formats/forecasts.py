@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import FORMAT_VERSION, Forecast, make_forecast
-from rainahead.data.outputs import PathLike
-from rainahead.data.times import HOUR, format_duration, parse_instant
 from rainahead.formats.prepared import is_forecast
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
+from rainahead.runtime.times import HOUR, format_duration, parse_instant
 
 GIF_COMMENT = b"Rain forecast by Rainahead"
 _PYSTEPS_NAMES = ("precip_intensity", "precip_accum", "hourly_precip_accum", "reflectivity")

@@ -10,8 +10,6 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.progress import progress
 from rainahead.formats.grid.timing import stamps_of
 from rainahead.formats.input_file import InputFile
 from rainahead.formats.listing import may_hold_data
@@ -19,6 +17,8 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
 from rainahead.formats.probing import Found, probe
 from rainahead.formats.stamps import Family, families, key_time
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.progress import progress
 
 ProbeAll = Callable[[Iterable[str]], Found]
 Group = tuple[str, list[str]]

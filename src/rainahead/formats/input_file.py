@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 # An open file keeps its library's cache of chunks, so few stay open.
 _MOST_OPEN = 16

@@ -1,6 +1,6 @@
 """Sizes beyond which input is refused before it is loaded. All lie well above real use."""
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 CELLS = 200_000_000
 STAMPS = 20_000_000

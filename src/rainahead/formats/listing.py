@@ -5,8 +5,8 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.input_file import blaming
+from rainahead.runtime.errors import RainaheadError
 
 GRID_SUFFIXES = (".nc", ".nc4", ".h5", ".hdf", ".hdf5", ".grib", ".grib2", ".grb", ".grb2", ".tif", ".tiff")
 _DATA_SUFFIXES = (*GRID_SUFFIXES, ".gz")

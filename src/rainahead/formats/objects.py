@@ -3,7 +3,6 @@
 import numpy as np
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import DIMENSIONS, UNITS, step_of
 from rainahead.formats.grid.cf import cf_layers
 from rainahead.formats.grid.layer import Layer
@@ -11,6 +10,7 @@ from rainahead.formats.grid.stored import container_of
 from rainahead.formats.input_file import blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import check_version, is_forecast
+from rainahead.runtime.errors import RainaheadError
 
 # These leave a record's values as they are.
 _HARMLESS_OPTIONS = {"start", "end", "time_pattern", "zr", "importer", "importer_options"}

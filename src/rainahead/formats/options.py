@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rainahead.data.options import ANY_CASE
 from rainahead.formats.grid.options import GridOptions
 from rainahead.formats.station.options import StationOptions
+from rainahead.runtime.options import ANY_CASE
 
 
 class ReadOptions(GridOptions, StationOptions):
@@ -26,7 +26,7 @@ class ReadOptions(GridOptions, StationOptions):
     @field_validator("start", "end", "interval")
     @classmethod
     def _parse_time(cls, value: Any, info: Any) -> Any:
-        from rainahead.data.times import parse_duration, parse_instant
+        from rainahead.runtime.times import parse_duration, parse_instant
 
         if value is None:
             return None

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import format_instant
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_instant
 
 # A radar's stamp may be some seconds off the step that it is then put on.
 _WANDER = pd.Timedelta(seconds=45)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 VERSION_KEY = "rainahead_observations_version"
 VERSION = 1

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import DIMENSIONS, UNITS, Observations
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.prepared import VERSION, VERSION_KEY, check_version
 from rainahead.formats.writers.tables import spreadsheet_text
+from rainahead.runtime.errors import RainaheadError
 
 _MARK = "rainahead_header"
 _SUFFIXES = {"mm h-1": "_mmh", "K": "_k", "Pa": "_pa", "%": "_pct", "m s-1": "_ms", "mm": "_mm"}

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats import limits
 from rainahead.formats.archives import archive_kind
 from rainahead.formats.forecasts import is_forecast_table
@@ -15,6 +14,7 @@ from rainahead.formats.input_file import InputFile, NoRainError, blaming
 from rainahead.formats.listing import GRID_SUFFIXES, is_zarr
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY, check_version, is_forecast
+from rainahead.runtime.errors import RainaheadError
 
 if TYPE_CHECKING:
     from rainahead.formats.grid.importer import Importer

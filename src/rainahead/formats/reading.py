@@ -9,7 +9,6 @@ from typing import TypeAlias
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
 from rainahead.formats.gathering import Gatherer
 from rainahead.formats.grid.assembly import assemble, by_grid
@@ -22,6 +21,7 @@ from rainahead.formats.objects import as_dataset, object_layers, passes_through
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import EmptyPeriodError, Period
 from rainahead.formats.probing import Found
+from rainahead.runtime.errors import RainaheadError
 
 log = logging.getLogger(__name__)
 

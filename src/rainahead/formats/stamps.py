@@ -5,8 +5,8 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import cache
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.listing import last_name
+from rainahead.runtime.errors import RainaheadError
 
 _DATE = r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?(0[1-9]|[12]\d|3[01])"
 # The 10 of 20200101_10min is no hour.

@@ -8,13 +8,13 @@ from typing import TypeAlias
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
 from rainahead.formats.input_file import InputFile, blaming
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.prepared_table import is_prepared_table, read_table
+from rainahead.runtime.errors import RainaheadError
 
 StationSource: TypeAlias = InputFile | pd.DataFrame | xr.Dataset
 

@@ -17,7 +17,6 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
 from rainahead.alerts.target import cell_at, station_number
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import step_of
 from rainahead.data.request import MOST_STEPS
 from rainahead.formats.writers.contents import chances_of, notes_of
@@ -30,6 +29,7 @@ from rainahead.live.places import Place, place_in
 from rainahead.live.status import Status, iso, status_of
 from rainahead.live.watcher import Watcher
 from rainahead.report.summary import wettest_first
+from rainahead.runtime.errors import RainaheadError
 
 PAGE = Path(__file__).parent / "page"
 _MOST_KEPT = 500

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.listing import list_files
+from rainahead.runtime.errors import RainaheadError
 
 log = logging.getLogger(__name__)
 Version = tuple[int, int]

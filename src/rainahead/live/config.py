@@ -29,10 +29,10 @@ from rainahead.api.rules import (
     tables,
     told_as,
 )
-from rainahead.data.errors import RainaheadError, import_extra
-from rainahead.data.options import Options
-from rainahead.data.outputs import PathLike
 from rainahead.formats.options import ReadOptions
+from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.options import Options
+from rainahead.runtime.outputs import PathLike
 from rainahead.sources.options import MrmsOptions
 
 _TABLES = ("source", "forecast", "alert", "messages", "smtp", "serve")

@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from rainahead.data.errors import RainaheadError
 from rainahead.live.channels import THREAD_NAME, DeliveryError, send
 from rainahead.live.config import Config
 from rainahead.live.messages import Message
 from rainahead.live.state import State, seconds
+from rainahead.runtime.errors import RainaheadError
 
 log = logging.getLogger(__name__)
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 120.0

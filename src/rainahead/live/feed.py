@@ -13,16 +13,16 @@ from rainahead.alerts.rule import Rule
 from rainahead.alerts.target import Target, locate
 from rainahead.api.forecast import forecast
 from rainahead.api.rules import ForecastTable
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import make_request
 from rainahead.formats.writers.contents import issue_time_of
-from rainahead.hindcast.joining.feed import feed_of
+from rainahead.inputs.joining.feed import feed_of
 from rainahead.live.source import NO_STAMPS, Source
 from rainahead.live.stations import belong_together, join
 from rainahead.models.interface import Model
 from rainahead.models.resolve import resolve_model
+from rainahead.runtime.errors import RainaheadError
 
 SHOWN_FRAMES = 12
 

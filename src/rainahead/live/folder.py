@@ -8,10 +8,10 @@ import pandas as pd
 
 from rainahead.api.write import write
 from rainahead.data.forecast import Forecast
-from rainahead.data.outputs import whole_output
 from rainahead.formats.writers.contents import issue_time_of
 from rainahead.live.messages import Message, Wording, as_atom, as_cap
 from rainahead.live.state import FILE_NAME, State, instant, seconds
+from rainahead.runtime.outputs import whole_output
 
 FEED_NAME = "feed.atom"
 MESSAGES_IN_FEED = 100

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import DIMENSIONS, Observations, commonest_spacing
-from rainahead.data.times import format_duration, format_instant
 from rainahead.formats.reading import read_record
 from rainahead.formats.stamps import families
 from rainahead.live.arrivals import Version, version_of
 from rainahead.live.source import NO_STAMPS, Reader, Source
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration, format_instant
 
 Frame = dict[str, np.ndarray]
 LATE_STEPS = 12

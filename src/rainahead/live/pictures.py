@@ -11,7 +11,6 @@ from pydantic import BaseModel
 
 from rainahead.alerts.areas import on_grid
 from rainahead.alerts.target import Target
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import cell_size_km, projection_of
 from rainahead.data.observations import step_of
 from rainahead.formats.writers.contents import best_of, chances_of
@@ -19,6 +18,7 @@ from rainahead.formats.writers.place import cell_edges, cells_of, format_point
 from rainahead.live.feed import View
 from rainahead.report.coastlines import outlines
 from rainahead.report.maps import DRY, NOT_SEEN, SCALES
+from rainahead.runtime.errors import RainaheadError
 from rainahead.scores.events import least_value
 
 _MOST_PIXELS = 1500

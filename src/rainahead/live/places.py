@@ -9,11 +9,11 @@ from pydantic import BaseModel
 
 from rainahead.alerts.evidence import SPREAD
 from rainahead.data.observations import step_of
-from rainahead.data.times import HOUR
 from rainahead.live.feed import View
 from rainahead.live.messages import Wording, format_range
 from rainahead.live.status import iso
 from rainahead.report.summary import WET
+from rainahead.runtime.times import HOUR
 from rainahead.scores.events import reaches
 
 _STATION_PAST = pd.Timedelta(hours=10)

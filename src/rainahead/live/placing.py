@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from rainahead.alerts.rule import Rule
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
 from rainahead.live.config import Config, slug
 from rainahead.live.feed import Feed, group
 from rainahead.live.problems import Problems, fatal_if
 from rainahead.live.source import Source
 from rainahead.live.state import State
+from rainahead.runtime.errors import RainaheadError
 
 # With fewer, a gap may pass for the step, and a refusal may be the data's fault.
 _STAMPS_TO_BE_SURE = 4

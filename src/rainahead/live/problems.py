@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 log = logging.getLogger(__name__)
 

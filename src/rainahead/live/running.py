@@ -11,13 +11,13 @@ from itertools import count
 import pandas as pd
 
 from rainahead.api.fetch import fetch
-from rainahead.data.errors import RainaheadError
-from rainahead.data.progress import progress
 from rainahead.live.arrivals import STILL_FOR_S
 from rainahead.live.config import Config, SourceTable
 from rainahead.live.feed import SHOWN_FRAMES
 from rainahead.live.state import instant, seconds
 from rainahead.live.watcher import Watcher
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.progress import progress
 
 log = logging.getLogger(__name__)
 GLANCE_S, ROUND_S, FETCH_S = 0.005, 1.0, 20.0

@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError, import_extra
-from rainahead.data.outputs import PathLike
 from rainahead.live import running
 from rainahead.live.channels import is_loopback
 from rainahead.live.config import Config, Serving, read_watch_file
 from rainahead.live.watch import open_watcher
 from rainahead.live.watcher import Watcher
+from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.outputs import PathLike
 
 log = logging.getLogger(__name__)
 TOKEN_VARIABLE = "RAINAHEAD_TOKEN"

@@ -9,11 +9,11 @@ import xarray as xr
 from pydantic import BaseModel
 
 from rainahead.data.request import DEFAULT_THRESHOLDS
-from rainahead.data.times import HOUR
 from rainahead.data.windows import cases_at, cut_targets
 from rainahead.live.feed import Feed, View
 from rainahead.live.folder import Folder
 from rainahead.live.state import State, seconds
+from rainahead.runtime.times import HOUR
 from rainahead.scores.sums import Outlook, Truth, sums_of
 
 PERIODS = {"grid": pd.Timedelta(days=1), "station": pd.Timedelta(days=30)}

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Kind, Observations, kind_of
-from rainahead.data.times import format_instant
 from rainahead.formats.reading import read_record
 from rainahead.formats.stamps import families
 from rainahead.live.arrivals import Arrivals, version_of
 from rainahead.live.config import SourceTable, slug
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_instant
 
 _LEAST_MAX_AGE = pd.Timedelta(minutes=20)
 _STEPS_IN_MAX_AGE = 3

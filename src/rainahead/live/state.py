@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 FORMAT_VERSION = 1
 FILE_NAME = "state.sqlite"

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import files_of, read_record
 from rainahead.formats.stamps import families, key_time
 from rainahead.live.arrivals import Version, seconds_still, version_of
 from rainahead.live.source import Reader, Source
+from rainahead.runtime.errors import RainaheadError
 
 UNFINISHED_LINE_S = 60.0
 _MARGIN = pd.Timedelta(days=2)

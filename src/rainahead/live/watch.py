@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.outputs import PathLike
 from rainahead.live import running
 from rainahead.live.channels import THREAD_NAME, DeliveryError, send
 from rainahead.live.config import Config, read_watch_file
 from rainahead.live.messages import Wording
 from rainahead.live.skill import recent_skill
 from rainahead.live.watcher import Watcher, utc_now
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,6 @@ import pandas as pd
 
 from rainahead.alerts.evidence import Evidence
 from rainahead.alerts.target import Target
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import format_instant
 from rainahead.live.alerter import Alerter
 from rainahead.live.config import Config
 from rainahead.live.courier import Courier
@@ -24,6 +22,8 @@ from rainahead.live.problems import Problems, fatal_if
 from rainahead.live.skill import score_earlier
 from rainahead.live.source import Source
 from rainahead.live.state import State, instant, seconds
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_instant
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.footprint import Footprint
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
-from rainahead.data.options import Options
-from rainahead.data.outputs import PathLike
 from rainahead.data.request import Request
 from rainahead.data.windows import BORROWED_RAIN, Windows
 from rainahead.models.settings import Settings
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import Options
+from rainahead.runtime.outputs import PathLike
 
 
 class Provenance(Options):

@@ -2,9 +2,9 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Kind
 from rainahead.models.interface import Model
+from rainahead.runtime.errors import RainaheadError
 
 ENTRY_POINT_GROUP = "rainahead.models"
 DEFAULT_MODELS: dict[Kind, str] = {"grid": "lagrangian", "station": "boosted"}

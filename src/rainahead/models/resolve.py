@@ -4,13 +4,13 @@ import os
 from functools import cache
 from pathlib import Path
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.outputs import PathLike
-from rainahead.data.times import HOUR
 from rainahead.models.interface import Model
 from rainahead.models.registry import DEFAULT_MODELS, is_model_name, model_class, model_names
 from rainahead.models.store import MANIFEST, open_model
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
+from rainahead.runtime.times import HOUR
 
 ModelLike = Model | PathLike
 SHIPPED = Path(__file__).parent / "shipped"

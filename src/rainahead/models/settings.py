@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.options import ANY_CASE, LISTED, Options
 from rainahead.data.splits import Method
-from rainahead.data.times import parse_duration, parse_instant
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import ANY_CASE, LISTED, Options
+from rainahead.runtime.times import parse_duration, parse_instant
 
 
 def _history(value: Any) -> Any:

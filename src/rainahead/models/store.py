@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
-from rainahead.data.outputs import PathLike, check_folder, whole_files
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.registry import model_class
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike, check_folder, whole_files
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"

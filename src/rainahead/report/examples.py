@@ -6,10 +6,10 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rainahead.data.times import format_duration
 from rainahead.formats.writers.contents import UNITS
 from rainahead.report.diagrams import GUIDE, Colours
 from rainahead.report.maps import add_scale, draw_rain, height_over_width
+from rainahead.runtime.times import format_duration
 
 _STEPS_IN_SERIES = 100
 _WIDTH, _LEFT, _TOP, _RIGHT = 11.0, 0.35, 0.3, 1.1

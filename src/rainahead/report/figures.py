@@ -11,11 +11,11 @@ import xarray as xr
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from rainahead.data.times import format_duration, format_instant
 from rainahead.formats.writers.contents import UNITS
 from rainahead.report import diagrams, examples
 from rainahead.report.diagrams import Colours
 from rainahead.report.tables import title_of
+from rainahead.runtime.times import format_duration, format_instant
 
 _INK = "#394452"
 STYLE: Any = {

@@ -11,14 +11,14 @@ import jinja2
 import pandas as pd
 
 from rainahead.data.observations import step_of
-from rainahead.data.outputs import PathLike, whole_files
-from rainahead.data.times import format_duration, format_instant
 from rainahead.formats.writers.tables import spreadsheet_text
-from rainahead.hindcast.trial import Trial
-from rainahead.hindcast.verification import Verification, describe_cases
 from rainahead.report import diagrams, figures
 from rainahead.report.tables import HEADLINE, Group, groups_of, rows_where
+from rainahead.runtime.outputs import PathLike, whole_files
+from rainahead.runtime.times import format_duration, format_instant
 from rainahead.scores.table import ALL
+from rainahead.verification.trial import Trial
+from rainahead.verification.verification import Verification, describe_cases
 
 REPORT = "report.html"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -12,10 +12,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.times import format_duration, format_instant
 from rainahead.formats.forecasts import GIF_COMMENT
 from rainahead.formats.writers.contents import (
     PAST_FRAMES,
@@ -29,6 +27,8 @@ from rainahead.formats.writers.contents import (
 from rainahead.formats.writers.place import Point, at_point, position_of
 from rainahead.report.charts import chart
 from rainahead.report.maps import add_scale, draw_rain, height_over_width, palette, redraw
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration, format_instant
 from rainahead.scores.events import reaches
 
 _COLUMNS = 4

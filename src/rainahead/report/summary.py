@@ -10,7 +10,6 @@ import xarray as xr
 from rainahead.data.forecast import Forecast
 from rainahead.data.geometry import projection_of
 from rainahead.data.observations import kind_of
-from rainahead.data.times import format_duration
 from rainahead.formats.writers.contents import (
     UNITS,
     best_of,
@@ -22,6 +21,7 @@ from rainahead.formats.writers.contents import (
     quantities_of,
 )
 from rainahead.formats.writers.place import Point, at_point, format_point
+from rainahead.runtime.times import format_duration
 from rainahead.scores.events import reaches
 
 # The palest colour of the maps, in mm/h or mm.

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from rainahead.data.options import Options
+from rainahead.runtime.options import Options
 
 _SMALLEST = 1e-7
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rainahead.data.times import SEASONS, format_duration
+from rainahead.runtime.times import SEASONS, format_duration
 from rainahead.scores.bootstrap import draw_weights, resample, with_interval
 from rainahead.scores.measures import Measure, ratio
 from rainahead.scores.sums import Sums, add

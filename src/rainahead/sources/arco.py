@@ -13,9 +13,9 @@ import zarr
 from rich.filesize import decimal
 from zarr.storage import MemoryStore
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.outputs import whole_output
-from rainahead.data.progress import progress
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import whole_output
+from rainahead.runtime.progress import progress
 from rainahead.sources.downloads import make_room
 from rainahead.sources.era5 import Shelf, days_within
 from rainahead.sources.options import ERA5_SHORT_NAMES, Era5Options

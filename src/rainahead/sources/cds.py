@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from rich.filesize import decimal
 
-from rainahead.data.errors import RainaheadError, import_extra
-from rainahead.data.outputs import whole_files
-from rainahead.data.progress import progress
+from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.outputs import whole_files
+from rainahead.runtime.progress import progress
 from rainahead.sources.downloads import is_whole_zip, make_room
 from rainahead.sources.era5 import Shelf, days_within
 from rainahead.sources.options import Era5Options, now

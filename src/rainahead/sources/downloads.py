@@ -13,9 +13,9 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.outputs import whole_output
-from rainahead.data.progress import progress
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import whole_output
+from rainahead.runtime.progress import progress
 from rainahead.sources.web import Web
 
 log = logging.getLogger(__name__)

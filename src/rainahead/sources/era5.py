@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 from rainahead.sources.options import ERA5_CELL_DEG, Era5Options
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import format_instant
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_instant
 from rainahead.sources.downloads import Offer, download_all, is_whole_gzip
 from rainahead.sources.options import MRMS_STEP, MrmsOptions, now
 from rainahead.sources.web import PassingError, Web, address_of

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 from rainahead.sources.downloads import Offer, download_all, is_whole_zip
 from rainahead.sources.options import NglOptions, now
 from rainahead.sources.web import Web, address_of

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from rainahead.data.options import Options
-from rainahead.data.times import parse_duration, parse_instant
+from rainahead.runtime.options import Options
+from rainahead.runtime.times import parse_duration, parse_instant
 
 # Our name: the archive's names, each with its name in the files.
 ERA5_VARIABLES = {

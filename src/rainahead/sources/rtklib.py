@@ -12,12 +12,12 @@ from typing import Any
 import pandas as pd
 from pydantic import Field
 
-from rainahead.data.errors import RainaheadError, import_extra
-from rainahead.data.options import Options
 from rainahead.formats.input_file import blaming
 from rainahead.formats.station.rinex_met import header_values
 from rainahead.formats.station.sinex import short_names
 from rainahead.formats.station.solutions import rtklib_solution
+from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.options import Options
 
 # RTKLIB knows a file by its ending. Each kind is told here by its first lines.
 _KINDS = {

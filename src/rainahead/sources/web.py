@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from rainahead.data.errors import RainaheadError, import_extra
+from rainahead.runtime.errors import RainaheadError, import_extra
 
 if TYPE_CHECKING:
     import httpx

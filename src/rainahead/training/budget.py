@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 from rainahead.training.settings import LoopSettings
 
 DEFAULT_MINUTES = 5.0

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from rainahead.data.outputs import whole_output
+from rainahead.runtime.outputs import whole_output
 from rainahead.training.devices import map_tensors
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 from rainahead.training.settings import LoopSettings
 
 if TYPE_CHECKING:

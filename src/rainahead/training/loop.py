@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.progress import Report, progress
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.progress import Report, progress
 from rainahead.training.budget import Budget, rate_factor
 from rainahead.training.checkpoint import checkpoint_path, read_checkpoint, write_checkpoint
 from rainahead.training.devices import launched, map_tensors, reseed, to_device

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rainahead.data.options import ANY_CASE, Options
+from rainahead.runtime.options import ANY_CASE, Options
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Combine = Annotated[Literal["weights", "surgery", "normalised"], ANY_CASE]

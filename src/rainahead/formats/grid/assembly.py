@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import UNITS, Observations, regular_stamps
-from rainahead.data.times import HOUR, format_duration
 from rainahead.formats.grid.axes import Grid, cut_to_box
 from rainahead.formats.grid.conversion import Humidity, other_converter, rain_converter
 from rainahead.formats.grid.layer import Layer
@@ -22,6 +20,8 @@ from rainahead.formats.grid.timing import common_interval, refuse_change_of_step
 from rainahead.formats.input_file import blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_duration
 
 Named = dict[str, list[Layer]]
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import projection_of
 from rainahead.formats.limits import check_grid_size
+from rainahead.runtime.errors import RainaheadError
 
 _DEGREES = {"y": ("latitude", "degrees_north"), "x": ("longitude", "degrees_east")}
 _METRES = {"y": ("projection_y_coordinate", "m"), "x": ("projection_x_coordinate", "m")}

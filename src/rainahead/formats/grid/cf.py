@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import HOUR, parse_duration
 from rainahead.formats.grid.cf_place import find_grid, is_position, map_dimensions
 from rainahead.formats.grid.cf_time import Timing, find_timing, refuse_monthly_means
 from rainahead.formats.grid.layer import Layer, Packing, one_time
@@ -20,6 +18,8 @@ from rainahead.formats.grid.stored import Container, Stored
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.stamps import time_in_name
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, parse_duration
 
 _CREDITS = ("title", "source", "institution", "license", "licence", "references")
 _OF_THE_FILE = (VERSION_KEY, "Conventions", "coordinates", "step", "interval")

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import KM_PER_DEGREE
 from rainahead.formats.grid.axes import Grid, make_grid
 from rainahead.formats.grid.projections import Projection, parse_projection, plain_attrs
 from rainahead.formats.grid.stored import Container, Stored
 from rainahead.formats.limits import check_grid_size
+from rainahead.runtime.errors import RainaheadError
 
 _DEGREE_NAMES = {"y": {"lat", "latitude", "lats", "xlat"}, "x": {"lon", "long", "longitude", "lons", "xlong"}}
 _OTHER_NAMES = {

@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats import limits
 from rainahead.formats.grid.stored import Container, Stored
+from rainahead.runtime.errors import RainaheadError
 
 _NAMES = ("valid_time", "end_time", "time")
 # IMERG calls its calendar julian, which counts days like ours from 1901 to 2099.

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.units import RainUnits, linear_units, rain_units, require_rain_units
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.series import Convert, Take
 from rainahead.formats.options import ReadOptions
 from rainahead.physics.reflectivity import MARSHALL_PALMER, rain_rate_mmh
 from rainahead.physics.water_vapour import relative_humidity
+from rainahead.runtime.errors import RainaheadError
 
 # Clutter reaches thousands of mm/h. Beyond this, a value is a code.
 _HIGHEST_RATE_MMH = 9000

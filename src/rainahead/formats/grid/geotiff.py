@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.formats.grid.axes import Grid, grid_from_corner
 from rainahead.formats.grid.layer import Layer, Packing, one_time
 from rainahead.formats.grid.projections import parse_projection
@@ -16,6 +15,7 @@ from rainahead.formats.input_file import InputFile
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import is_forecast
 from rainahead.formats.stamps import time_in_name
+from rainahead.runtime.errors import RainaheadError, import_extra
 
 _MOST_BANDS = 16
 

@@ -15,14 +15,14 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError, import_extra
-from rainahead.data.times import HOUR
 from rainahead.formats.grid.axes import Grid, make_grid
 from rainahead.formats.grid.cf_time import MONTHLY
 from rainahead.formats.grid.grib_messages import messages
 from rainahead.formats.grid.layer import Layer, Packing
 from rainahead.formats.input_file import InputFile
 from rainahead.formats.limits import check_grid_size
+from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.times import HOUR
 
 _MISSING = 2.0**127
 _MRMS_DISCIPLINE, _MRMS_RAIN_CATEGORY = 209, 6

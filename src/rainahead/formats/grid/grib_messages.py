@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import IO
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 _BULLETIN_BYTES = 80  # a message may follow the heading of its WMO bulletin
 _END = b"7777"

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.input_file import InputFile
 from rainahead.formats.limits import check_grid_size
+from rainahead.runtime.errors import RainaheadError
 
 
 def open_hdf5(path: Path) -> h5py.File:

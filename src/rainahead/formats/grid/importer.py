@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.formats.grid.axes import Grid, grid_from_corner
 from rainahead.formats.grid.layer import Layer, one_time
 from rainahead.formats.grid.projections import parse_projection
 from rainahead.formats.input_file import InputFile, blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.stamps import time_in_name
+from rainahead.runtime.errors import RainaheadError, import_extra
 
 
 class Importer:

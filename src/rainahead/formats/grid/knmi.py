@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.grid.axes import Grid, grid_from_corner
 from rainahead.formats.grid.hdf5 import attribute, read_image
 from rainahead.formats.grid.layer import Layer, Packing, one_time
 from rainahead.formats.grid.projections import parse_projection
 from rainahead.formats.input_file import InputFile
+from rainahead.runtime.errors import RainaheadError
 
 _NUMBER = r"-?\d*\.?\d+(?:E[-+]?\d+)?"
 _FORMULA = re.compile(rf"GEO=({_NUMBER})\*PV(?:\+?({_NUMBER}))?")

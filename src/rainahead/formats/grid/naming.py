@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.units import rain_units
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.input_file import NoRainError
 from rainahead.formats.options import ReadOptions
+from rainahead.runtime.errors import RainaheadError
 
 _PLAIN_RAIN = ("rain", "tp", "total_precipitation", "precipitationcal", "precipitation")
 # Best first: a rate; reflectivity, which is as fresh; then totals, which often span an hour.

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.grid.axes import Grid, grid_from_corner
 from rainahead.formats.grid.hdf5 import attribute, read_image
 from rainahead.formats.grid.layer import Layer, Packing, one_time
 from rainahead.formats.grid.projections import parse_projection, project
 from rainahead.formats.input_file import InputFile, NoRainError
 from rainahead.formats.options import ReadOptions
+from rainahead.runtime.errors import RainaheadError
 
 _UNITS = {"RATE": "mm/h", "ACRR": "mm", "DBZH": "dBZ", "DBZ": "dBZ", "DBZV": "dBZ", "TH": "dBZ"}
 

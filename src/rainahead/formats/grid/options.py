@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat, field_validator
 
-from rainahead.data.options import Options
 from rainahead.formats.stamps import check_time_pattern
+from rainahead.runtime.options import Options
 
 
 class GridOptions(Options):

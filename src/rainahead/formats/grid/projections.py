@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 # KNMI gives the Earth's axes in kilometres, which makes that the unit of the map.
 _RADIUS_IN_KM = re.compile(r"(\+(?:a|b|R)=)(6\d{3}(?:\.\d*)?)(?![\d.e])")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.grid.axes import Grid
 from rainahead.formats.grid.series import Series
+from rainahead.runtime.errors import RainaheadError
 
 # ERA5-Land's other variables that add up through the day.
 ALSO_RUNNING = frozenset(

@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import DIMENSIONS
-from rainahead.data.times import format_instant
 from rainahead.formats.grid.layer import Layer, blocks
 from rainahead.formats.input_file import blaming
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_instant
 
 Take = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """Positions along time, y and x give new float32 values. It must pickle."""

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import commonest_spacing, slower_run
-from rainahead.data.times import format_duration, format_instant
 from rainahead.data.units import rain_units
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration, format_instant
 
 _SHARE_TO_THE_END = {"start": 1.0, "middle": 0.5}
 

@@ -8,10 +8,10 @@ from datetime import UTC, timedelta, timezone, tzinfo
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.station import dates
 from rainahead.formats.station.cells import numbers_in
 from rainahead.formats.station.headers import TIME_PARTS, squashed
+from rainahead.runtime.errors import RainaheadError
 
 _OFFSET = re.compile(r"(?:utc|gmt|z)?\s*(?:([+-])\s*(\d\d?)(?::?(\d\d))?)?")
 _ZONE_IN_HEADER = re.compile(r"(?:utc|gmt)(?:\s*[+-]\s*\d\d?(?::?\d\d)?)?")

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.headers import (
     NAMES,
@@ -13,6 +12,7 @@ from rainahead.formats.station.headers import (
     units_in,
     without_units,
 )
+from rainahead.runtime.errors import RainaheadError
 
 _CHOICES = [name for name in NAMES if name != "rain_counter"]
 

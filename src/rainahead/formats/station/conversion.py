@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.units import RainUnits, linear_units, rain_units, require_rain_units
 from rainahead.formats.station.columns import Column
 from rainahead.formats.station.headers import HEIGHT_UNITS, LIKE, squashed, without_units
+from rainahead.runtime.errors import RainaheadError
 
 # The span in which the median of each lies. Pressure from 700 to 800 may be mmHg, or hPa on a mountain.
 _TYPICAL: dict[str, dict[str, tuple[float, float]]] = {

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.station.cells import fixed_width
 from rainahead.formats.station.dates import from_texts, instants
 from rainahead.formats.station.readings import Readings, readings_of
+from rainahead.runtime.errors import RainaheadError
 
 _SAMPLE = re.compile(r" [ \d]\d [ \d]\d [ \d]\d [0-9A-Fa-f]{8}")
 _FIELDS = (

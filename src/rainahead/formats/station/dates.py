@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _CLOCK = re.compile(

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.cells import decimal_mark
 from rainahead.formats.station.columns import assign_columns, requested, requests
@@ -16,6 +15,7 @@ from rainahead.formats.station.dates import looks_like_date
 from rainahead.formats.station.headers import meaning_of
 from rainahead.formats.station.readings import Readings
 from rainahead.formats.station.table import read_table
+from rainahead.runtime.errors import RainaheadError, import_extra
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _HEAD_LINES = 200

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.station.merging import Merged
 from rainahead.formats.station.plausible import without_impossible
 from rainahead.physics import water_vapour
+from rainahead.runtime.errors import RainaheadError
 
 _SEA_LEVEL_PA = 101_325
 # How far the weather alone keeps pressure above its standard: for days, and for months.

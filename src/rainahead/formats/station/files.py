@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError, import_extra
 from rainahead.formats.input_file import blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station import loggers, objects, solutions, suominet
@@ -19,6 +18,7 @@ from rainahead.formats.station.delimited import read_delimited, read_spreadsheet
 from rainahead.formats.station.readings import Readings
 from rainahead.formats.station.rinex_met import read_rinex_met
 from rainahead.formats.station.sinex import read_sinex
+from rainahead.runtime.errors import RainaheadError, import_extra
 
 StationSource: TypeAlias = Path | pd.DataFrame | xr.Dataset
 

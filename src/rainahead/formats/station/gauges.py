@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import format_duration
 from rainahead.formats.station.logs import Log
 from rainahead.formats.station.pace import HOUR, MINUTE, spacings
 from rainahead.formats.station.plausible import beyond_records, drop
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration
 
 
 def rain_by_step(

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.pace import typical_spacing
 from rainahead.formats.station.readings import RAIN_FORMS, Readings
+from rainahead.runtime.errors import RainaheadError
 
 _ENDINGS = re.compile(r"(\.[A-Za-z]\w{0,6})+$")
 _PLACE_LIMITS = {

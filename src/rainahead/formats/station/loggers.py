@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.delimited import read_delimited
 from rainahead.formats.station.readings import Readings
 from rainahead.formats.station.table import read_table
+from rainahead.runtime.errors import RainaheadError
 
 # By WeeWX's usUnits: US, METRIC and METRICWX.
 _WEEWX_UNITS = {

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import format_instant
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.pace import HOUR, MINUTE, SECOND, main_paces, paces, spacings
 from rainahead.formats.station.plausible import without_impossible
 from rainahead.formats.station.readings import JITTER, RAIN_FORMS, Readings
 from rainahead.physics.water_vapour import relative_humidity
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_instant
 
 
 @dataclass

@@ -6,13 +6,13 @@ from math import lcm
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import format_duration
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.gauges import peak_interval, rain_by_step
 from rainahead.formats.station.logs import Log
 from rainahead.formats.station.pace import MINUTE, main_paces, spacings
 from rainahead.formats.station.readings import RAIN_FORMS
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration
 
 DEFAULT_STEP = 10 * MINUTE
 FINEST_OWN_STEP = 5 * MINUTE

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import is_geographic, projection_of
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.windows import BORROWED_RAIN
@@ -19,6 +18,7 @@ from rainahead.formats.station.objects import record_as_readings
 from rainahead.formats.station.readings import RAIN_FORMS, Borrowing, Readings
 from rainahead.formats.writers.place import cell_edges
 from rainahead.physics.water_vapour import LAPSE_K_PER_M, pressure_above_pa, standard_temperature_k
+from rainahead.runtime.errors import RainaheadError
 
 WEATHER_RANGE_KM, GAUGE_RANGE_KM = 100, 25
 _NEAREST = 4

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import UNITS
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.objects import passes_through
@@ -12,6 +11,7 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.headers import meaning_of
 from rainahead.formats.station.readings import PLACE, Readings, readings_of
 from rainahead.formats.station.table import read_table
+from rainahead.runtime.errors import RainaheadError
 
 _STANDARD_NAMES = {
     "surface_air_pressure": "station pressure",

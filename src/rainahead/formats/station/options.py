@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from rainahead.data.options import Options
+from rainahead.runtime.options import Options
 
 
 class StationOptions(Options):
@@ -59,7 +59,7 @@ class StationOptions(Options):
     def _as_duration(cls, given: Any, about: ValidationInfo) -> Any:
         import pandas as pd
 
-        from rainahead.data.times import parse_duration
+        from rainahead.runtime.times import parse_duration
 
         if about.field_name == "settle" and (not given or re.fullmatch(r"0+\s*[a-zA-Z]*", str(given))):
             return pd.Timedelta(0)

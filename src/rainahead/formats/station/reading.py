@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, make_observations
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.options import ReadOptions
@@ -17,6 +16,7 @@ from rainahead.formats.station.identity import name_stations, places_of, separat
 from rainahead.formats.station.logs import logs_of
 from rainahead.formats.station.merging import Merged, merge
 from rainahead.formats.station.readings import EXTRA_UNITS, Borrowing, Readings
+from rainahead.runtime.errors import RainaheadError
 
 _PLACE_UNITS = {"latitude": "degrees_north", "longitude": "degrees_east", "height": "m"}
 

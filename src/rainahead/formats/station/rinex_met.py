@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.station.cells import fixed_width
 from rainahead.formats.station.dates import from_parts, full_year, instants
 from rainahead.formats.station.readings import Readings, place_of, readings_of
 from rainahead.formats.station.sinex import short_names
+from rainahead.runtime.errors import RainaheadError
 
 # Our name, with the scale and offset to our units.
 _TYPES = {

@@ -6,9 +6,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.station.dates import from_day_of_year, full_year, instants
 from rainahead.formats.station.readings import Readings, place_of, readings_of
+from rainahead.runtime.errors import RainaheadError
 
 # The line of units is wrong in some files, while all use mm, K and hPa.
 _FIELDS = {

@@ -6,11 +6,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
-from rainahead.data.times import HOUR, format_duration
 from rainahead.formats.station.dates import from_parts, instants
 from rainahead.formats.station.readings import Readings, geodetic, positions_mm, readings_of
 from rainahead.physics.water_vapour import hydrostatic_delay_mm, standard_pressure_pa
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_duration
 
 _GPS_EPOCH_S, _WEEK_S = 315_964_800, 604_800
 _NO_SOLUTION, _CODE_ONLY = 0, 5

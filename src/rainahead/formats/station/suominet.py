@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.formats.station.conversion import require_units
 from rainahead.formats.station.dates import from_day_of_year, instants
 from rainahead.formats.station.readings import Readings, readings_of
+from rainahead.runtime.errors import RainaheadError
 
 _FIELDS = (
     "day",

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import UNITS
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.cells import numbers_in
@@ -26,6 +25,7 @@ from rainahead.formats.station.headers import (
     without_units,
 )
 from rainahead.formats.station.readings import PLACE, RAIN_FORMS, Readings, positions_mm, readings_of
+from rainahead.runtime.errors import RainaheadError
 
 _BOOKKEEPING = re.compile(r"|record|recno|index|level\d|unnamed\d*|row|no|interval|arcint|usunits|step")
 # As a predictor, such a column would hand the gauge to a model that is meant to do without one.

@@ -9,7 +9,7 @@ import xarray as xr
 
 from rainahead.data.forecast import Forecast
 from rainahead.data.request import QUANTITIES, SUFFIXES
-from rainahead.data.times import format_instant
+from rainahead.runtime.times import format_instant
 
 UNITS = {"rain": "mm/h", "total": "mm", "peak": "mm/h"}
 PAST_FRAMES = 6

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rainahead.data.cluster import Map
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.outputs import PathLike, whole_output
-from rainahead.data.progress import progress
 from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.prepared import VERSION, VERSION_KEY
 from rainahead.formats.prepared_table import write_table
+from rainahead.runtime.cluster import Map
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike, whole_output
+from rainahead.runtime.progress import progress
 
 Create = Callable[[str, xr.Variable, dict[str, Any]], Any]
 """Makes an empty variable in the file."""

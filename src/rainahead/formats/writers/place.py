@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import geographic_bounds, is_geographic, projection_of
 from rainahead.data.observations import kind_of
+from rainahead.runtime.errors import RainaheadError
 
 Point = str | Sequence[float]
 _DEGREES = r"\s*([+-]?\d+(?:\.\d*)?)\s*°?\s*([{}]?)\s*"

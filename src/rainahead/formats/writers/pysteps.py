@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast
 from rainahead.data.geometry import projection_of
 from rainahead.formats.writers.cf import LATITUDE, LONGITUDE, encode
 from rainahead.formats.writers.netcdf import store_netcdf
+from rainahead.runtime.errors import RainaheadError
 
 
 def write_pysteps(forecast: Forecast, path: Path) -> None:

@@ -13,11 +13,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.progress import progress
-from rainahead.data.times import HOUR
 from rainahead.data.windows import GRID_PREFIX, Windows
 from rainahead.models.interface import Provenance
 from rainahead.models.station.distribution import LEVELS
@@ -27,6 +24,9 @@ from rainahead.models.station.ladder import Boosting, Ladder
 from rainahead.models.station.outages import with_outages
 from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, station_needs
 from rainahead.models.station.sample import Sample, choose_leads, main_lead, take_sample, thin
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.progress import progress
+from rainahead.runtime.times import HOUR
 
 log = logging.getLogger(__name__)
 WITH_GAUGE, WITHOUT_GAUGE = "gauge", "no-gauge"

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from rainahead.data.observations import Observations
-from rainahead.data.options import Options
 from rainahead.data.windows import Windows
+from rainahead.runtime.options import Options
 
 _FEWEST_MONTHS_FOR_CYCLE = 9
 

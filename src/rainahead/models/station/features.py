@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.options import Options
 from rainahead.data.windows import GAUGE, GRID_PREFIX, SITE_FIELDS, Windows
 from rainahead.models.station.calendar import Clock, fit_yearly_cycle, solar_hour, yearly_terms
 from rainahead.models.station.inputs import newest
 from rainahead.physics.water_vapour import saturation_vapour_pressure_pa
+from rainahead.runtime.options import Options
 
 Features = Iterator[tuple[str, np.ndarray]]
 

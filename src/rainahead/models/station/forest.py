@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
 from rainahead.data.windows import Windows, cases_at, cut_windows
 from rainahead.models.station.calendar import Clock, month_index
 from rainahead.models.station.sample import time_folds
+from rainahead.runtime.errors import RainaheadError
 
 if TYPE_CHECKING:
     from lightgbm import Booster

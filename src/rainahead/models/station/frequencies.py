@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rainahead.data.needs import Needs
-from rainahead.data.options import Options
 from rainahead.data.windows import Windows
 from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, fit_cuts, judged_leads
 from rainahead.models.station.sample import Sample
+from rainahead.runtime.options import Options
 
 # Each class is pulled towards the frequency of all cases, as if it held so many more of those.
 _PRIOR_CASES = 20

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import field_validator
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
-from rainahead.data.times import format_duration
 from rainahead.data.windows import BORROWED_RAIN, GAUGE, GRID_PREFIX, Windows
 from rainahead.models.settings import Names, Settings
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration
 
 QUANTITIES = ("total", "peak")
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rainahead.data.options import Options
 from rainahead.models.station.distribution import LEVELS, chance_of, log_odds
 from rainahead.models.station.probabilistic import LEAST_STORMS, fit_cuts, judged_leads
 from rainahead.models.station.sample import Sample, main_lead, time_folds
+from rainahead.runtime.options import Options
 from rainahead.scores.calibration import Calibration
 
 if TYPE_CHECKING:

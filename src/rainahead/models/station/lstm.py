@@ -13,12 +13,9 @@ import xarray as xr
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.options import ANY_CASE
 from rainahead.data.request import Request
-from rainahead.data.times import format_duration
 from rainahead.data.windows import GRID_PREFIX, Windows
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.neural import WEIGHTS, NeuralSettings, fingerprint_of, load_weights, save_weights
@@ -26,6 +23,9 @@ from rainahead.models.station.inputs import StationSettings, check_records, choo
 from rainahead.models.station.probabilistic import labelled, served_quantities, station_needs
 from rainahead.models.station.sample import MINUTE, Sample, choose_leads, take_sample
 from rainahead.models.station.sequences import Encoding, Sequences
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import ANY_CASE
+from rainahead.runtime.times import format_duration
 from rainahead.training.devices import device_of, seeded, to_device
 from rainahead.training.loop import Task, run_training
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rainahead.data.times import HOUR
 from rainahead.data.windows import GAUGE, GRID_PREFIX, SITE_FIELDS, Windows
+from rainahead.runtime.times import HOUR
 
 _WEATHER = ("temperature", "humidity", "pressure", "wind_u", "wind_v", "wind_speed")
 _WIND = _WEATHER[3:]

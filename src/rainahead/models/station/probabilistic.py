@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import predictions
 from rainahead.data.needs import Needs
 from rainahead.data.observations import step_of
-from rainahead.data.options import Options
 from rainahead.data.request import Request
-from rainahead.data.times import format_duration
 from rainahead.data.windows import Windows
 from rainahead.models.interface import Model
 from rainahead.models.station.distribution import LEVELS, UNITS, Distribution, interpolate, log_odds
 from rainahead.models.station.inputs import describe_inputs
 from rainahead.models.station.sample import MINUTE, Sample, main_lead
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import Options
+from rainahead.runtime.times import format_duration
 from rainahead.scores.calibration import fit_cut
 
 # With fewer storms than this at a level, neither its skill nor its cut can be told from luck.

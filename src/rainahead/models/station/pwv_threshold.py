@@ -7,15 +7,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Observations
-from rainahead.data.times import HOUR
 from rainahead.data.windows import Windows
 from rainahead.models.station.calendar import fit_yearly_cycle, yearly_terms
 from rainahead.models.station.frequencies import Classes, FrequencyModel
 from rainahead.models.station.inputs import StationSettings, check_records, measured, newest
 from rainahead.models.station.probabilistic import station_needs
 from rainahead.models.station.sample import choose_leads, main_lead, take_sample
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR
 
 _HISTORY = timedelta(hours=7)
 _SHARES_BELOW = (0.0, 0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)

@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.quantities import observed
@@ -17,6 +16,7 @@ from rainahead.data.request import Request, default_lead
 from rainahead.data.windows import Cases, Windows, cut_windows, list_cases
 from rainahead.models.station.distribution import LEVELS
 from rainahead.models.station.inputs import QUANTITIES
+from rainahead.runtime.errors import RainaheadError
 from rainahead.scores.events import reaches
 
 MINUTE = pd.Timedelta(minutes=1)

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from rainahead.data.needs import Needs
-from rainahead.data.options import Options
 from rainahead.data.scaling import Scale, summarise
 from rainahead.data.windows import Windows, cut_windows
 from rainahead.models.station.calendar import Clock, yearly_terms
 from rainahead.models.station.distribution import interpolate
 from rainahead.models.station.sample import Sample
+from rainahead.runtime.options import Options
 
 _CALENDAR_CHANNELS = 4
 

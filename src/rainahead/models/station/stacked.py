@@ -9,10 +9,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.options import Options
 from rainahead.data.request import Request
 from rainahead.data.windows import Windows
 from rainahead.models.interface import Model, Provenance
@@ -23,6 +21,8 @@ from rainahead.models.station.distribution import LEVELS
 from rainahead.models.station.inputs import StationSettings
 from rainahead.models.station.probabilistic import ProbabilisticModel, judged_leads
 from rainahead.models.station.sample import MINUTE, Sample, main_lead, take_sample, thin
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import Options
 from rainahead.scores.calibration import Calibration
 
 log = logging.getLogger(__name__)

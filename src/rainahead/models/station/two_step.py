@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveInt
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
 from rainahead.data.request import Request
@@ -21,6 +20,7 @@ from rainahead.models.station.forest import Forest, fit_forest
 from rainahead.models.station.ladder import read_trees, write_trees
 from rainahead.models.station.lstm import LSTM, LSTMSettings, paper_predictors
 from rainahead.models.station.probabilistic import labelled
+from rainahead.runtime.errors import RainaheadError
 
 ESTIMATE = "forest_rain"
 _FOREST_FILE, _LSTM_FILE = "forest.txt.gz", "two-step.safetensors"

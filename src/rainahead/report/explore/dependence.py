@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_selection import mutual_info_regression
 
-from rainahead.data.times import format_duration
 from rainahead.report.explore.sampling import Sample
+from rainahead.runtime.times import format_duration
 
 _LEAST_PAIRS = 50
 _NOISE_DRAWS = 5

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.progress import progress
 from rainahead.data.scaling import Scale, Summary
 from rainahead.report.explore.dependence import dependence_on_rain
 from rainahead.report.explore.forest import Forest, grow_forest
 from rainahead.report.explore.sampling import Sample, draw_sample
+from rainahead.runtime.progress import progress
 from rainahead.scores.events import reaches
 
 WET_MM_PER_H = 0.1

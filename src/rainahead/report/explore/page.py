@@ -9,13 +9,13 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.outputs import PathLike, whole_files
-from rainahead.data.times import format_instant
 from rainahead.report.explore import plots
 from rainahead.report.explore.exploration import WET_MM_PER_H, Exploration
 from rainahead.report.explore.forest import DEPTHS, TREES
 from rainahead.report.figures import STYLE, Picture
 from rainahead.report.page import render, write_csv
+from rainahead.runtime.outputs import PathLike, whole_files
+from rainahead.runtime.times import format_instant
 from rainahead.scores.events import reaches
 
 PAGE = "explore.html"

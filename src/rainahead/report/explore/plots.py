@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from rainahead.data.observations import Observations
-from rainahead.data.times import format_instant
 from rainahead.data.windows import GAUGE
 from rainahead.report.explore.exploration import Exploration
 from rainahead.report.explore.forest import Forest
 from rainahead.report.maps import NOT_SEEN, add_scale, draw_rain, height_over_width
+from rainahead.runtime.times import format_instant
 
 _WIDTH = 11.0
 _BLUE, _ORANGE = "#0072b2", "#e69f00"

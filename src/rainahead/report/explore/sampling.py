@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.times import HOUR
 from rainahead.data.windows import GAUGE
+from rainahead.runtime.times import HOUR
 
 TRAINING_SHARE = 0.7
 _MOST_VALUES_READ = 60_000_000

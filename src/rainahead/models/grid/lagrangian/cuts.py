@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rainahead.data.options import Options
 from rainahead.models.grid.lagrangian.distribution import KNOTS_MMH
+from rainahead.runtime.options import Options
 from rainahead.scores.calibration import fit_cut
 
 LEAD_MINUTES = np.array([5, 15, 30, 60, 120, 180, 360])

@@ -14,7 +14,6 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
 from rainahead.models.grid.lagrangian.clips import Clips
@@ -24,6 +23,7 @@ from rainahead.models.grid.lagrangian.distribution import KNOTS_MMH, LOG_KNOTS
 from rainahead.models.grid.lagrangian.network import HISTORY, Network
 from rainahead.models.interface import Model
 from rainahead.models.neural import NeuralSettings, fingerprint_of
+from rainahead.runtime.errors import RainaheadError
 from rainahead.training.devices import choose_device
 from rainahead.training.loop import Curves, Task, run_training
 from rainahead.training.settings import Share

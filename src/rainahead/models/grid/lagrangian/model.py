@@ -13,13 +13,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import predictions
 from rainahead.data.needs import Needs, cells_like
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import MOTION, Request
 from rainahead.data.scaling import Scale, summarise
-from rainahead.data.times import HOUR
 from rainahead.data.windows import Windows
 from rainahead.models.grid.extrapolation import motion_variables
 from rainahead.models.grid.lagrangian.context import CHANNELS_PER_PREDICTOR
@@ -31,6 +29,8 @@ from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.neural import load_weights, save_weights
 from rainahead.models.resolve import resolve_model
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR
 from rainahead.training.devices import seeded
 
 _PATCHES_PER_PASS = 2**16

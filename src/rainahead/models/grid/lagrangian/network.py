@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rainahead.data.options import Options
 from rainahead.models.grid.lagrangian.distribution import KNOTS_MMH
 from rainahead.models.grid.lagrangian.warping import enlarge, sample, trace_back
+from rainahead.runtime.options import Options
 
 HISTORY = 10
 _DRIZZLE_MMH = 0.2

@@ -3,10 +3,10 @@
 import numpy as np
 
 from rainahead.data.request import SUFFIXES, Request
-from rainahead.data.times import HOUR
 from rainahead.models.grid.lagrangian.cuts import Cuts
 from rainahead.models.grid.lagrangian.distribution import draw, probability, rates_at_cuts
 from rainahead.models.grid.lagrangian.noise import Noise
+from rainahead.runtime.times import HOUR
 from rainahead.scores.events import reaches
 
 # Totals and peaks have no closed form. Fewer members than this would make their probabilities coarse.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rainahead.data.options import Options
 from rainahead.data.scaling import Scale
 from rainahead.models.grid.lagrangian.cuts import Cuts
 from rainahead.models.grid.lagrangian.network import Shape
+from rainahead.runtime.options import Options
 
 
 class State(Options):

@@ -5,12 +5,12 @@ import math
 from collections.abc import Sequence
 from datetime import timedelta
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.needs import Needs, cells_like
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.scaling import Scale, summarise
-from rainahead.data.times import HOUR, format_duration
 from rainahead.models.settings import Settings
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_duration
 
 log = logging.getLogger(__name__)
 MOST_FRAMES = 96

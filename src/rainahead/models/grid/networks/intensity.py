@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from rainahead.data.options import Options
+from rainahead.runtime.options import Options
 from rainahead.scores.events import reaches
 
 _LEVELS = np.array([0.02, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64])

@@ -14,14 +14,12 @@ import torch
 import xarray as xr
 from torch import Tensor, nn
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import predictions
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.quantities import from_rates
 from rainahead.data.request import Request, default_lead
 from rainahead.data.scaling import Scale
-from rainahead.data.times import HOUR, format_duration
 from rainahead.data.windows import Windows
 from rainahead.models.grid.networks.inputs import choose_inputs
 from rainahead.models.grid.networks.intensity import Correction
@@ -32,6 +30,8 @@ from rainahead.models.grid.sampling import Sample, Sampler
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.neural import fingerprint_of, load_weights, save_weights
 from rainahead.models.store import open_model
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_duration
 from rainahead.training.devices import choose_device, device_of, seeded, to_device
 from rainahead.training.loop import Task, run_training
 from rainahead.training.losses import LOSSES

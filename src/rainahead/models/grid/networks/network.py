@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rainahead.data.options import Options
 from rainahead.data.scaling import Scale
+from rainahead.runtime.options import Options
 
 
 class Shape(Options):

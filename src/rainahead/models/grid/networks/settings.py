@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
-from rainahead.data.options import LISTED
 from rainahead.models.neural import NeuralSettings
+from rainahead.runtime.options import LISTED
 from rainahead.training.settings import Combine, Share
 
 LossName = Annotated[Literal["mse", "weighted", "spatial"], BeforeValidator(lambda name: str(name).lower())]

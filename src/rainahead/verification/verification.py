@@ -8,22 +8,22 @@ from functools import cached_property, partial
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.cluster import Map
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Kind, kind_of
-from rainahead.data.progress import progress
-from rainahead.data.times import format_duration
 from rainahead.data.windows import BORROWED_RAIN
-from rainahead.hindcast.batch import Tally, score_batch
-from rainahead.hindcast.examples import example_of
-from rainahead.hindcast.lineup import BASELINES, CLIMATOLOGY, LEAST_CLIMATE_DAYS, add_reference_brier
-from rainahead.hindcast.storms import add_storms
-from rainahead.hindcast.trial import Trial, weather_span
 from rainahead.models.interface import Model
+from rainahead.runtime.cluster import Map
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.progress import progress
+from rainahead.runtime.times import format_duration
 from rainahead.scores.bootstrap import LEAST_BLOCKS
 from rainahead.scores.measures import DIAGRAMS, SCORES
 from rainahead.scores.sums import add
 from rainahead.scores.table import Layout, tabulate
+from rainahead.verification.batch import Tally, score_batch
+from rainahead.verification.examples import example_of
+from rainahead.verification.lineup import BASELINES, CLIMATOLOGY, LEAST_CLIMATE_DAYS, add_reference_brier
+from rainahead.verification.storms import add_storms
+from rainahead.verification.trial import Trial, weather_span
 
 FATES = {
     "scored": "scored",

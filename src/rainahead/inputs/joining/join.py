@@ -8,18 +8,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.footprint import Footprint, Place, was_fitted_on
 from rainahead.data.geometry import is_geographic
 from rainahead.data.observations import DIMENSIONS, Observations, kind_of, step_of
-from rainahead.data.times import HOUR, format_duration
 from rainahead.data.windows import cases_at
 from rainahead.formats.writers.place import cells_of
-from rainahead.hindcast.joining.crops import Crop, crops_around
-from rainahead.hindcast.joining.feed import PATIENCE, Feed, Nowcaster, is_era5
-from rainahead.hindcast.joining.predictors import field_at_sites, field_names, nowcast_at_sites, nowcast_names
+from rainahead.inputs.joining.crops import Crop, crops_around
+from rainahead.inputs.joining.feed import PATIENCE, Feed, Nowcaster, is_era5
+from rainahead.inputs.joining.predictors import field_at_sites, field_names, nowcast_at_sites, nowcast_names
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_duration
 
 log = logging.getLogger(__name__)
 _STORM_KMH, _FURTHEST_KM = 80, 300

@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.forecast import Forecast, predictions
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
-from rainahead.data.outputs import PathLike
 from rainahead.data.request import Request, make_request
-from rainahead.data.times import format_duration, format_instant
 from rainahead.data.windows import Windows
 from rainahead.formats.forecasts import holds_forecast, read_forecast
 from rainahead.formats.listing import list_files
 from rainahead.formats.writers.contents import issue_time_of, quantities_of
 from rainahead.models.interface import FixedModel, Provenance
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike
+from rainahead.runtime.times import format_duration, format_instant
 
 Forecasts = PathLike | Forecast | Sequence[PathLike | Forecast]
 _MOST_BYTES_KEPT = 2**28

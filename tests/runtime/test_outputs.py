@@ -1,7 +1,7 @@
 import pytest
 
 from rainahead import RainaheadError
-from rainahead.data.outputs import check_folder, whole_files, whole_output
+from rainahead.runtime.outputs import check_folder, whole_files, whole_output
 
 
 def contents(folder):

@@ -13,11 +13,11 @@ from pydantic import BeforeValidator, NonNegativeInt
 from rainahead.data.footprint import was_fitted_on
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.options import Options
 from rainahead.data.request import Request
-from rainahead.data.times import HOUR, SEASONS, season_index
 from rainahead.data.windows import Cases, list_cases
 from rainahead.models.interface import Model
+from rainahead.runtime.options import Options
+from rainahead.runtime.times import HOUR, SEASONS, season_index
 
 # By default a record's cases are thinned to about this many forecast values a model.
 _USUAL_VALUES = {"grid": 10**8, "station": 2 * 10**7}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rainahead.data.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError
 
 PathLike = str | os.PathLike[str]
 

@@ -5,8 +5,8 @@ from generated import drifting_grid, stormy_stations
 
 import rainahead
 from rainahead import RainaheadError
-from rainahead.hindcast import stored
 from rainahead.report.tables import rows_where
+from rainahead.verification import stored
 
 
 @pytest.fixture(scope="module")

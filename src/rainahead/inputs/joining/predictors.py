@@ -8,11 +8,11 @@ import pandas as pd
 
 from rainahead.data.needs import Needs
 from rainahead.data.observations import step_of
-from rainahead.data.progress import progress
 from rainahead.data.request import DEFAULT_THRESHOLDS, Request
 from rainahead.data.windows import GRID_PREFIX, Cases, Windows, cut_windows
-from rainahead.hindcast.joining.crops import STATISTICS, Crop
+from rainahead.inputs.joining.crops import STATISTICS, Crop
 from rainahead.models.interface import Model
+from rainahead.runtime.progress import progress
 
 MINUTE = np.timedelta64(1, "m")
 TENDENCY_SPAN = pd.Timedelta(hours=3)

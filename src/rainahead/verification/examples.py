@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 
 from rainahead.data.windows import Cases
-from rainahead.hindcast.batch import hindcast
-from rainahead.hindcast.trial import Trial
+from rainahead.verification.batch import hindcast
+from rainahead.verification.trial import Trial
 
 _MOST_LEADS = 3
 _MOST_STATION_CASES = 10_000

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from rainahead import RainaheadError
-from rainahead.data.times import format_duration, parse_duration, parse_instant
+from rainahead.runtime.times import format_duration, parse_duration, parse_instant
 
 
 @pytest.mark.parametrize(

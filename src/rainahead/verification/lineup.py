@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rainahead.data.errors import RainaheadError
 from rainahead.data.observations import Kind, Observations, kind_of
 from rainahead.data.windows import IN_PART
-from rainahead.hindcast.trial import Trial, within_reach
 from rainahead.models.interface import Model
 from rainahead.models.registry import model_class
 from rainahead.models.resolve import ModelLike, resolve_model
 from rainahead.models.store import MANIFEST
+from rainahead.runtime.errors import RainaheadError
 from rainahead.scores.sums import Sums
 from rainahead.scores.table import Key
+from rainahead.verification.trial import Trial, within_reach
 
 Models = ModelLike | Sequence[ModelLike | None] | Mapping[str, ModelLike] | None
 BASELINES: dict[Kind, tuple[str, ...]] = {

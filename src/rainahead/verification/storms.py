@@ -8,12 +8,12 @@ import pandas as pd
 
 from rainahead.data.quantities import observed
 from rainahead.data.windows import Cases
-from rainahead.hindcast.outlooks import Outlooks
-from rainahead.hindcast.trial import Trial
 from rainahead.scores.events import reaches
 from rainahead.scores.storms import storm_sums
 from rainahead.scores.sums import Sums
 from rainahead.scores.table import Key
+from rainahead.verification.outlooks import Outlooks
+from rainahead.verification.trial import Trial
 
 _STEPS_BETWEEN_STATIONS = 2**32
 

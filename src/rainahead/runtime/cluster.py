@@ -16,8 +16,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from rainahead.data.errors import RainaheadError, import_extra
-from rainahead.data.options import Options
+from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.options import Options
 
 log = logging.getLogger(__name__)
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]

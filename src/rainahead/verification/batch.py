@@ -9,11 +9,11 @@ import numpy as np
 from rainahead.data.observations import Observations
 from rainahead.data.quantities import observed
 from rainahead.data.windows import Cases, cut_windows
-from rainahead.hindcast.outlooks import Outlooks, outlooks_of
-from rainahead.hindcast.storms import Marks, mark_storms
-from rainahead.hindcast.trial import Trial, within_reach
 from rainahead.scores.sums import Sums, Truth, add, sums_of
 from rainahead.scores.table import Key
+from rainahead.verification.outlooks import Outlooks, outlooks_of
+from rainahead.verification.storms import Marks, mark_storms
+from rainahead.verification.trial import Trial, within_reach
 
 
 @dataclass

@@ -10,8 +10,8 @@ from generated import drifting_grid, grid_of, stormy_stations
 import rainahead
 from rainahead.data.footprint import footprints_of
 from rainahead.data.observations import make_observations
-from rainahead.hindcast.joining.feed import FOR_RESEARCH, feed_of, is_era5
-from rainahead.hindcast.joining.join import Join
+from rainahead.inputs.joining.feed import FOR_RESEARCH, feed_of, is_era5
+from rainahead.inputs.joining.join import Join
 from rainahead.models.grid.extrapolation import Extrapolation
 from rainahead.models.interface import Provenance
 

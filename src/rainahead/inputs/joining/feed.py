@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.delays import parse_delays
-from rainahead.data.errors import RainaheadError
 from rainahead.data.geometry import is_geographic
 from rainahead.data.observations import Observations, interval_of, step_of
-from rainahead.data.options import Options
-from rainahead.data.times import HOUR
-from rainahead.hindcast.joining.predictors import TENDENCY_SPAN, field_names, nowcast_names
+from rainahead.inputs.joining.predictors import TENDENCY_SPAN, field_names, nowcast_names
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
 from rainahead.models.store import MANIFEST
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import Options
+from rainahead.runtime.times import HOUR
 
 FOR_RESEARCH = (
     "For research only: this model takes ERA5, which is published days late and draws on observations "

@@ -10,11 +10,11 @@ from rainahead import RainaheadError
 from rainahead.api.verify import compare
 from rainahead.data.footprint import footprints_of
 from rainahead.data.forecast import predictions
-from rainahead.hindcast import trial as trials
-from rainahead.hindcast.batch import score_batch
 from rainahead.models.interface import Provenance
 from rainahead.models.persistence import Persistence
 from rainahead.report.tables import rows_where
+from rainahead.verification import trial as trials
+from rainahead.verification.batch import score_batch
 
 
 class Hedger(Persistence):

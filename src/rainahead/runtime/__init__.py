@@ -1,0 +1,1 @@
+"""What any program needs: errors, options, times, the output guard, progress and the cluster."""
