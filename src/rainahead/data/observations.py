@@ -35,6 +35,8 @@ UNITS = {
 _STAMP_TOLERANCE = 0.15
 # So many equal spacings in a row are a step of their own, and no gaps.
 _STEADY_STAMPS = 12
+# With more stamps than this share off the step, the step itself is in doubt.
+_MOST_STRAY = 0.01
 
 
 def make_observations(
@@ -107,6 +109,15 @@ def regular_stamps(times: np.ndarray, known: pd.Timedelta | None) -> tuple[np.nd
     is_known = known is not None and (len(times) < 3 or _spacings_s(times).min() == known.total_seconds())
     step = known if is_known else commonest_spacing(times)
     return _on_step(times, step), step
+
+
+def stray_stamps(times: np.ndarray) -> np.ndarray:
+    """Marks the rare stamps that lie off a step which all the others keep."""
+    if (step := commonest_spacing(times)) is None:
+        return np.zeros(len(times), bool)
+    turns = np.exp(2j * np.pi * ((times - times[0]) / step.to_timedelta64()))
+    is_stray = np.abs(np.angle(turns * turns.mean().conj())) > 2 * np.pi * _STAMP_TOLERANCE
+    return is_stray & (is_stray.mean() <= _MOST_STRAY)
 
 
 def commonest_spacing(times: np.ndarray) -> pd.Timedelta | None:

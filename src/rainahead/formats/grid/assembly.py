@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import UNITS, Observations, regular_stamps
+from rainahead.data.observations import UNITS, Observations, regular_stamps, stray_stamps
 from rainahead.formats.grid.axes import Grid, cut_to_box
 from rainahead.formats.grid.conversion import Humidity, other_converter, rain_converter
 from rainahead.formats.grid.layer import Layer
@@ -21,7 +21,7 @@ from rainahead.formats.input_file import blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.times import HOUR, format_duration
+from rainahead.runtime.times import HOUR, format_duration, format_instant
 
 Named = dict[str, list[Layer]]
 
@@ -43,6 +43,12 @@ def assemble(
     leading = named.get("rain") or [layer for group in named.values() for layer in group]
     grid, named = _on_one_grid(named, leading[0], options, notes)
     times = stamps_of(leading)
+    if (is_stray := stray_stamps(times)).any():
+        first = format_instant(times[is_stray][0])
+        notes.append(
+            f"Left out {is_stray.sum()} of the frames for a stamp off the step, the first at {first}."
+        )
+        times = times[~is_stray]
     running = bool(may_run) and "rain" in named and _are_running(named["rain"], options)
     stamps, step = _on_step(times, leading[0], None if running else interval, running=running)
     if step and not running:
