@@ -2,6 +2,7 @@ import logging
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from offline import closed_port, only_loopback  # noqa: F401
 
@@ -30,3 +31,15 @@ def run(capsys):
 
     yield run_command
     logging.getLogger("rainahead").handlers.clear()
+
+
+@pytest.fixture
+def logged():
+    """A table whose first row ends one `every` after midnight."""
+
+    def table(every, rows=None, start="2024-06-01", **columns):
+        rows = rows or max(len(values) for values in columns.values() if hasattr(values, "__len__"))
+        times = pd.date_range(start, periods=rows + 1, freq=every, tz="UTC")[1:]
+        return pd.DataFrame({"time": times, **columns})
+
+    return table

@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import Source, read_record
+from rainahead.formats.reading import Source
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_input
 from rainahead.report.explore.exploration import Exploration, explore_record
 from rainahead.runtime.options import Options
 from rainahead.runtime.outputs import PathLike, check_folder
@@ -32,7 +33,7 @@ def explore(
     sampling = _Sampling.parse(samples=samples, seed=seed)
     if output is not None:
         check_folder(output)
-    record = read_record(observations, ReadOptions.parse(**reading))
+    record = read_input(observations, InputOptions.parse(**reading))
     exploration = explore_record(record, samples=sampling.samples, seed=sampling.seed)
     if output is not None:
         from rainahead.report.explore.page import write_exploration

@@ -16,8 +16,9 @@ from rainahead.data.forecast import Forecast, make_forecast
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import QUANTITIES, Request, make_request
 from rainahead.data.windows import Windows, cases_at, cut_windows, without_gauge
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import Source, read_record
+from rainahead.formats.reading import Source
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_input
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
 from rainahead.runtime.errors import RainaheadError
@@ -59,10 +60,10 @@ def forecast(
     """
     if output is not None:
         check_output(output)
-    options = ReadOptions.parse(**reading)
+    options = InputOptions.parse(**reading)
     extras = Extras(grid, grid_model, reading=options)
     until = None if at is None else parse_instant(at, name="at")
-    record = read_record(observations, options, until=until, frames=_USUAL_FRAMES)
+    record = read_input(observations, options, until=until, frames=_USUAL_FRAMES)
     extras.check([record])
     chosen = resolve_model(model, record)
     issue_time = _issue_time(record, until)
@@ -70,7 +71,7 @@ def forecast(
     chosen.needs.check(record, model=chosen.name)
     is_grid, frames = kind_of(record) == "grid", chosen.needs.frames(step_of(record))
     if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
-        record = read_record(observations, options, until=until, frames=frames)
+        record = read_input(observations, options, until=until, frames=frames)
     record = without_gauge(record) if no_gauge else record
     chosen.check_gauge(record)
     request = make_request(

@@ -3,8 +3,9 @@
 from typing import Any
 
 from rainahead.formats.description import describe
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import Source, read_records
+from rainahead.formats.reading import Source
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_inputs
 
 
 def inspect(observations: Source, **reading: Any) -> str:
@@ -13,4 +14,4 @@ def inspect(observations: Source, **reading: Any) -> str:
     `observations` is whatever `read` takes, and `reading` are its options. Files of different grids or
     steps are described one after another.
     """
-    return "\n\n".join(map(describe, read_records(observations, ReadOptions.parse(**reading))))
+    return "\n\n".join(map(describe, read_inputs(observations, InputOptions.parse(**reading))))

@@ -6,10 +6,11 @@ from typing import Any
 
 from rainahead.data.observations import Observations
 from rainahead.formats.forecasts import stored_attributes
-from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
-from rainahead.formats.reading import Source, files_of, read_record
+from rainahead.formats.reading import Source, files_of
 from rainahead.formats.writers.observations import check_suffix, write_observations
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_input
 from rainahead.runtime.cluster import Cluster
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike, holds_data
@@ -32,7 +33,7 @@ def prepare(
     cluster = Cluster.parse(scheduler=scheduler, workers=workers)
     target = Path(output).expanduser()
     source: Source = list(observations) if isinstance(observations, Iterator) else observations
-    options = ReadOptions.parse(**reading)
+    options = InputOptions.parse(**reading)
     inputs = (file for given in (source, *options.weather, *options.target) for file in files_of(given))
     if target.exists() and any(target.samefile(file) for file in inputs if Path(file).exists()):
         raise RainaheadError(f"{output} is one of the inputs, and would be replaced. Choose another output.")
@@ -40,10 +41,10 @@ def prepare(
         raise RainaheadError(
             f"{output} was not written by prepare, and would be lost. Choose another output."
         )
-    record = read_record(source, options)
+    record = read_input(source, options)
     with cluster.opened() as map_pieces:
         write_observations(record, target, map_pieces=map_pieces)
-    return read_record(target, ReadOptions.parse())
+    return read_input(target, InputOptions.parse())
 
 
 def _holds_other_data(target: Path) -> bool:

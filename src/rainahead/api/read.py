@@ -3,8 +3,9 @@
 from typing import Any
 
 from rainahead.data.observations import Observations
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import Source, read_record
+from rainahead.formats.reading import Source
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_input
 
 
 def read(source: Source, **options: Any) -> Observations:
@@ -13,4 +14,4 @@ def read(source: Source, **options: Any) -> Observations:
     Files are told by their content. A grid's values load when they are used. `options` are those of
     the commands, such as variable, units, start, end and bbox.
     """
-    return read_record(source, ReadOptions.parse(**options))
+    return read_input(source, InputOptions.parse(**options))

@@ -17,8 +17,9 @@ from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import default_lead, make_request
 from rainahead.data.splits import Parts, split_records
 from rainahead.data.windows import list_cases
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import Source, read_records
+from rainahead.formats.reading import Source
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_inputs
 from rainahead.models.interface import Model
 from rainahead.models.registry import DEFAULT_MODELS, model_class
 from rainahead.models.resolve import ModelLike
@@ -65,12 +66,12 @@ def train(
     given = {name: value for name, value in options.items() if value is not None}
     options = (read_config(config, given) if config else {}) | given
     name = options.pop("model", None)
-    reading = {key: options.pop(key) for key in list(options) if key in ReadOptions.model_fields}
-    read_options = ReadOptions.parse(**reading)
+    reading = {key: options.pop(key) for key in list(options) if key in InputOptions.model_fields}
+    read_options = InputOptions.parse(**reading)
     extras = Extras(
         options.pop("grid", None), options.pop("grid_model", None), options.pop("delay", None), read_options
     )
-    records = read_records(observations, read_options)
+    records = read_inputs(observations, read_options)
     extras.check(records)
     kind = model_class(model or name or DEFAULT_MODELS[kind_of(records[0])])
     defaults: dict[str, Any] = {

@@ -15,8 +15,9 @@ from rainahead.data.delays import DelayLike
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.windows import list_cases, without_gauge
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import Source, read_records
+from rainahead.formats.reading import Source
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_inputs
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike
 from rainahead.runtime.cluster import Cluster
@@ -80,9 +81,9 @@ def verify(
     cluster = Cluster.parse(scheduler=scheduler, workers=workers)
     if output is not None:
         check_folder(output)
-    options = ReadOptions.parse(**reading)
+    options = InputOptions.parse(**reading)
     extras = Extras(grid, grid_model, delay, options)
-    records = read_records(observations, options)
+    records = read_inputs(observations, options)
     is_station = kind_of(records[0]) == "station"
     if no_gauge:
         records = [without_gauge(record) for record in records]
@@ -106,7 +107,7 @@ def verify(
         method=method,
         at=at,
         reference=reference,
-        training=read_records(training, options.model_copy(update={"start": None, "end": None}))
+        training=read_inputs(training, options.model_copy(update={"start": None, "end": None}))
         if training is not None and is_station
         else (),
         extras=extras,

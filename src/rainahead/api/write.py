@@ -13,10 +13,11 @@ from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
 from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table, open_forecast_store
 from rainahead.formats.listing import ZARR_MARKS, list_files
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import Source, read_record
+from rainahead.formats.reading import Source
 from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of, quantities_of
 from rainahead.formats.writers.place import Point, at_point, parse_point
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_input
 from rainahead.runtime.errors import RainaheadError, import_extra
 from rainahead.runtime.outputs import PathLike, holds_data, whole_output
 
@@ -80,8 +81,8 @@ def write_as_it_comes(parts: Iterable[Forecast], path: PathLike) -> Forecast:
 
 def recent_past(source: Source, forecast: Forecast, **reading: Any) -> Observations:
     """Read as much of the time before a forecast as its pictures show."""
-    return read_record(
-        source, ReadOptions.parse(**reading), until=issue_time_of(forecast), frames=PAST_FRAMES
+    return read_input(
+        source, InputOptions.parse(**reading), until=issue_time_of(forecast), frames=PAST_FRAMES
     )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from rainahead.formats.options import ReadOptions
+from rainahead.inputs.options import InputOptions
 from rainahead.runtime.errors import RainaheadError
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
@@ -48,14 +48,14 @@ def numbers(text: str | None, *, option: str) -> list[float] | None:
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command that ends in `**reading` every field of ReadOptions as an option.
+    """Give a command that ends in `**reading` every field of InputOptions as an option.
 
-    Values arrive as typed, and ReadOptions converts them: a bool field is a pair of flags, a dict or
+    Values arrive as typed, and InputOptions converts them: a bool field is a pair of flags, a dict or
     list field is an option that repeats, and any other is one text.
     """
     signature = inspect.signature(command)
     parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    for name, field in ReadOptions.model_fields.items():
+    for name, field in InputOptions.model_fields.items():
         option = typer.Option(help=field.description, rich_help_panel="Reading", show_default=False)
         typed: Any = _typed_as(field.annotation)
         parameters.append(
@@ -67,7 +67,7 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         command(
-            **{k: v for k, v in given.items() if k not in ReadOptions.model_fields or v not in (None, [])}
+            **{k: v for k, v in given.items() if k not in InputOptions.model_fields or v not in (None, [])}
         )
 
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

@@ -4,6 +4,7 @@ Grids are (time, y, x), north row first; stations are (time, station). `time` is
 end of the interval. In `rain`, 0 is dry and NaN is not seen.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -86,6 +87,24 @@ def step_of(record: Observations) -> pd.Timedelta:
 def interval_of(record: Observations) -> pd.Timedelta:
     """The span, ending at each stamp, that a rain value covers."""
     return pd.Timedelta(record.attrs.get("interval") or step_of(record)).as_unit("ns")
+
+
+def site_values(record: Observations, name: str) -> np.ndarray:
+    """Each station's `latitude`, `longitude` or `height`; NaN where it is unknown."""
+    if name not in record.coords:
+        return np.full(record.sizes["station"], np.nan)
+    return record[name].values.astype(np.float64)
+
+
+def notes_of(dataset: xr.Dataset) -> list[str]:
+    """What was assumed, dropped or repaired on the way to this record or forecast."""
+    return str(dataset.attrs.get("notes", "")).splitlines()
+
+
+def with_notes(dataset: xr.Dataset, notes: Iterable[str]) -> xr.Dataset:
+    """The same record or forecast with these notes after its own, each once."""
+    joined = "\n".join(dict.fromkeys([*notes_of(dataset), *notes]))
+    return dataset.assign_attrs(notes=joined) if joined else dataset
 
 
 def _is_series(variable: xr.DataArray, dimensions: tuple[str, ...]) -> bool:

@@ -38,3 +38,10 @@ class ReadOptions(GridOptions, StationOptions):
         if self.start is not None and self.end is not None and self.start > self.end:
             raise ValueError("The start lies after the end")
         return self
+
+
+class SharedOptions(ReadOptions):
+    """Given once for a station and its neighbours, so one that does not apply here may be for another."""
+
+    skips_rain: bool = False
+    """A station's rain is not wanted, so its units do not matter."""

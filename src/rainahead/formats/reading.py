@@ -154,7 +154,7 @@ def _without_digits(label: str) -> str:
 
 
 def _refuse_station_options(options: ReadOptions) -> None:
-    # A subclass carries a station's own options to the grid that lends it rain or weather.
+    # SharedOptions carry a station's own options to the grid that lends it rain.
     for name in ("timezone", "step") if type(options) is ReadOptions else ():
         if getattr(options, name):
             raise RainaheadError(f"--{name} is for stations: a grid keeps its step, and its times are UTC.")

@@ -29,7 +29,7 @@ from rainahead.api.rules import (
     tables,
     told_as,
 )
-from rainahead.formats.options import ReadOptions
+from rainahead.inputs.options import InputOptions
 from rainahead.runtime.errors import RainaheadError, import_extra
 from rainahead.runtime.options import Options
 from rainahead.runtime.outputs import PathLike
@@ -105,7 +105,7 @@ class SourceTable(Options):
     max_age: Span = None
     model: str | None = None
     lead: Span = None
-    reading: ReadOptions
+    reading: InputOptions
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,7 @@ def _source(given: Mapping[str, Any], folder: Path, output: Path, taken: list[st
     if (name := slug(str(own["name"]))) in taken:
         raise RainaheadError(f"The name {own['name']!r} is taken. Give each source its own.")
     own["files"] = [str(output / "downloads" / name)] if "fetch" in own else _patterns(own["files"], folder)
-    source = SourceTable.parse(**own, reading=ReadOptions.parse(**reading))
+    source = SourceTable.parse(**own, reading=InputOptions.parse(**reading))
     if source.fetch:
         import_extra("eccodes", extra="grib", purpose="Reading MRMS")
         MrmsOptions.parse(newest=1, every=source.every)

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.observations import DIMENSIONS, Observations, commonest_spacing
-from rainahead.formats.reading import read_record
 from rainahead.formats.stamps import families
+from rainahead.inputs.records import read_input
 from rainahead.live.arrivals import Version, version_of
 from rainahead.live.source import NO_STAMPS, Reader, Source
 from rainahead.runtime.errors import RainaheadError
@@ -94,7 +94,7 @@ class GridReader(Reader):
     def _preferred(self, paths: list[str]) -> str | None:
         """A folder may hold rates, totals and reflectivity. The reader knows which is best."""
         with suppress(RainaheadError):
-            return _quantity_of(read_record(paths, self.options))
+            return _quantity_of(read_input(paths, self.options))
         return None
 
     def _walk_back(
@@ -166,7 +166,7 @@ class GridReader(Reader):
 
     def _read(self, path: str) -> Observations:
         if self._open is None or self._open[0] != path:
-            self._open = (path, read_record(path, self.options))
+            self._open = (path, read_input(path, self.options))
         return self._open[1]
 
     def _check_grid(self, path: str, record: Observations) -> None:

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pandas as pd
 
 from rainahead.data.observations import Kind, Observations, kind_of
-from rainahead.formats.reading import read_record
 from rainahead.formats.stamps import families
+from rainahead.inputs.records import read_input
 from rainahead.live.arrivals import Arrivals, version_of
 from rainahead.live.config import SourceTable, slug
 from rainahead.runtime.errors import RainaheadError
@@ -118,12 +118,12 @@ class Source:
                 return GridReader(self) if kind_of(record) == "grid" else StationReader(self)
         # Station files may make sense only together. If these do not either, the error says why.
         with suppress(RainaheadError):
-            if due and kind_of(read_record(ordered[-_TRIED_FOR_KIND:], self.table.reading)) == "station":
+            if due and kind_of(read_input(ordered[-_TRIED_FOR_KIND:], self.table.reading)) == "station":
                 self.arrivals.refused.clear()
                 return StationReader(self)
         for path in due:
             try:
-                read_record(path, self.table.reading)
+                read_input(path, self.table.reading)
             except RainaheadError as error:
                 self.arrivals.refuse(path, error)
         return None
@@ -133,7 +133,7 @@ class Source:
         options = self.table.reading
         for interval in dict.fromkeys((options.interval, options.interval or pd.Timedelta(minutes=1))):
             with suppress(RainaheadError):
-                return read_record(
+                return read_input(
                     path, options.model_copy(update={"interval": interval}) if interval else options
                 )
         return None

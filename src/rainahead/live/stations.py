@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.formats.options import ReadOptions
-from rainahead.formats.reading import files_of, read_record
+from rainahead.formats.reading import files_of
 from rainahead.formats.stamps import families, key_time
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_input
 from rainahead.live.arrivals import Version, seconds_still, version_of
 from rainahead.live.source import Reader, Source
 from rainahead.runtime.errors import RainaheadError
@@ -114,7 +115,7 @@ class StationReader(Reader):
 
     def _attempt(self, paths: list[str]) -> tuple[Observations | None, RainaheadError | None]:
         try:
-            record = read_record(paths, self.options)
+            record = read_input(paths, self.options)
         except RainaheadError as error:
             return None, error
         if kind_of(record) != "station":
@@ -173,7 +174,7 @@ def _merged(sources: Sequence[Source], records: list[Observations]) -> Observati
             (name for name, source in zip(names, sources, strict=True) if not _is_unnamed(source)), names[0]
         )
         records = [record.assign_coords(station=[name]) for record in records]
-    return read_record(records, ReadOptions.parse())
+    return read_input(records, InputOptions.parse())
 
 
 def _is_unnamed(source: Source) -> bool:

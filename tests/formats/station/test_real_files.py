@@ -108,8 +108,8 @@ def test_gauges_under_the_radar(real_data, logged):
     jarn = record.sel(station="Jarn")
     receiver = logged("30s", 23_000, "2015-07-22", ztd_mm=2400.0)
     place = {"latitude": jarn["latitude"].item(), "longitude": jarn["longitude"].item()}
-    from_gauge = rainahead.read(receiver, target=gauges, units="mm", **place)["rain"][:, 0]
-    from_radar = rainahead.read(receiver, target=radar, units="mm/h", **place)["rain"][:, 0]
+    from_gauge = rainahead.read(receiver, target=gauges, target_units="mm", **place)["rain"][:, 0]
+    from_radar = rainahead.read(receiver, target=radar, target_units="mm/h", **place)["rain"][:, 0]
     np.testing.assert_allclose(from_gauge, jarn["rain"].sel(time=from_gauge["time"]), rtol=1e-6)
     published = xr.load_dataset(radar)
     offsets = (published["lat"] - place["latitude"]) ** 2 + (

@@ -1,10 +1,9 @@
-"""What follows from the merged values and the stations' places: surface pressure and water vapour."""
+"""What follows from the merged values and the stations' places: surface pressure."""
 
 import numpy as np
 import pandas as pd
 
 from rainahead.formats.station.merging import Merged
-from rainahead.formats.station.plausible import without_impossible
 from rainahead.physics import water_vapour
 from rainahead.runtime.errors import RainaheadError
 
@@ -63,45 +62,3 @@ def add_surface_pressure(values: dict[str, np.ndarray], places: pd.DataFrame, no
         water_vapour.pressure_above_pa(reduced, rise_m=height, top_temperature_k=temperature),
     )
     notes.append("Converted sea-level pressure to the station's height.")
-
-
-def add_water_vapour(values: dict[str, np.ndarray], places: pd.DataFrame, notes: list[str]) -> None:
-    if not {"ztd", "zwd"} & set(values):
-        return
-    latitude, height = places["latitude"].to_numpy(), heights_of(places)
-    is_placed = np.isfinite(latitude + height)
-    if {"ztd", "zwd"} <= set(values):
-        fill(values, "zhd", values["ztd"] - values["zwd"])
-    if {"ztd", "pressure"} <= set(values) and is_placed.any():
-        fill(
-            values,
-            "zhd",
-            water_vapour.hydrostatic_delay_mm(values["pressure"], latitude_deg=latitude, height_m=height),
-        )
-    if {"ztd", "zhd"} <= set(values):
-        fill(values, "zwd", without_impossible("zwd", values["ztd"] - values["zhd"], notes))
-    if {"zwd", "temperature"} <= set(values):
-        fill(values, "mean_temperature", water_vapour.mean_temperature_k(values["temperature"]))
-    if {"zwd", "mean_temperature"} <= set(values):
-        pwv = water_vapour.precipitable_water_mm(values["zwd"], mean_temperature_k=values["mean_temperature"])
-        fill(values, "pwv", pwv)
-        values["pwv"] = without_impossible("pwv", values["pwv"], notes)
-        if not is_placed.all() and "pressure" in values:
-            notes.append(
-                f"{(~is_placed).sum()} stations lack the latitude or height that water vapour needs."
-            )
-    elif "pwv" not in values:
-        _explain_no_vapour(values, notes)
-
-
-def _explain_no_vapour(values: dict[str, np.ndarray], notes: list[str]) -> None:
-    if lacking := [name for name in ("pressure", "temperature") if name not in values]:
-        notes.append(
-            f"No water vapour: the delays come without {' and '.join(lacking)}. "
-            "Add the station's weather file, or a neighbour's with --weather."
-        )
-        return
-    raise RainaheadError(
-        "Turning delays into water vapour needs the station's position, which the files do not give. "
-        "Give --latitude, --longitude and --height."
-    )

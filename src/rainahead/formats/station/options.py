@@ -24,15 +24,6 @@ class StationOptions(Options):
     dayfirst: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
     step: Any = Field(None, description="The step to merge station data on, like 15min.")
     settle: Any = Field(None, description="How much of the start of a PPP solution to drop; 1h by default.")
-    weather: list[Any] = Field(
-        default_factory=list, description="Neighbouring stations that lend pressure, temperature and wind."
-    )
-    weather_height: float | None = Field(
-        None, ge=-500, le=9000, description="Of that neighbour, in m above sea level, where it does not say."
-    )
-    target: list[Any] = Field(
-        default_factory=list, description="A nearby gauge, or radar, whose rain is the target and no input."
-    )
 
     @field_validator("column", mode="before")
     @classmethod
@@ -43,11 +34,6 @@ class StationOptions(Options):
                 raise ValueError('write it as NAME=HEADER or NAME=HEADER:UNITS, like rain="Rainfall:mm"')
             given = {name: header.strip("\"'") for name, _, header in pairs}
         return {str(k).strip().lower(): v for k, v in given.items()} if isinstance(given, dict) else given
-
-    @field_validator("weather", "target", mode="before")
-    @classmethod
-    def _as_list(cls, given: Any) -> list[Any]:
-        return list(given) if isinstance(given, list | tuple) else [given]
 
     @field_validator("station", mode="before")
     @classmethod

@@ -1,6 +1,7 @@
-"""Station files and objects as Observations: read, named, merged on one step, and completed."""
+"""Station files and objects as Observations: read, named, and merged on one step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,14 +9,14 @@ import xarray as xr
 
 from rainahead.data.observations import Observations, make_observations
 from rainahead.data.windows import BORROWED_RAIN
-from rainahead.formats.options import ReadOptions
+from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.station import derived
 from rainahead.formats.station.columns import requests
 from rainahead.formats.station.files import StationSource, read_source
 from rainahead.formats.station.identity import name_stations, places_of, separate_records
 from rainahead.formats.station.logs import logs_of
 from rainahead.formats.station.merging import Merged, merge
-from rainahead.formats.station.readings import EXTRA_UNITS, Borrowing, Readings
+from rainahead.formats.station.readings import EXTRA_UNITS, RAIN_FORMS, Readings
 from rainahead.runtime.errors import RainaheadError
 
 _PLACE_UNITS = {"latitude": "degrees_north", "longitude": "degrees_east", "height": "m"}
@@ -35,25 +36,23 @@ def read_station_records(sources: Sequence[StationSource], options: ReadOptions)
 
 def _named_parts(sources: Sequence[StationSource], options: ReadOptions) -> list[Readings]:
     wanted = requests(options)
-    # With a target the station's own rain goes unused, so its units do not matter.
-    reading = options.model_copy(update={"units": options.units or "mm"}) if options.target else options
+    skips_rain = isinstance(options, SharedOptions) and options.skips_rain
+    reading = options.model_copy(update={"units": "mm"}) if skips_rain else options
     parts = [part for source in sources for part in read_source(source, reading)]
+    if skips_rain:
+        rain = [*RAIN_FORMS, "rain_peak"]
+        parts = [replace(part, rows=part.rows.drop(columns=rain, errors="ignore")) for part in parts]
     unmet = [name for name in wanted if not any(name in part.found for part in parts)]
-    if unmet and not isinstance(options, Borrowing):
-        problem = f"No table of the station has the column {wanted[unmet[0]]!r}, given for {unmet[0]}."
-        if not (options.weather or options.target):
-            raise RainaheadError(f"{problem} Spell it as in the header of {parts[0].source}.")
-        parts[0].notes.append(problem)
+    if unmet and not isinstance(options, SharedOptions):
+        raise RainaheadError(
+            f"No table of the station has the column {wanted[unmet[0]]!r}, given for {unmet[0]}. "
+            f"Spell it as in the header of {parts[0].source}."
+        )
     return name_stations(parts, options.station)
 
 
 def _record(parts: list[Readings], options: ReadOptions) -> Observations:
     places = places_of(parts, options)
-    if options.weather or options.target:
-        from rainahead.formats.station import neighbours
-    first = min(part.rows["time"].min() for part in parts)
-    if options.target:
-        parts = neighbours.with_target(parts, places, options)
     notes = [note for part in parts for note in part.notes]
     with np.errstate(all="ignore"):
         merged = merge(logs_of(parts, places.index, options, notes), len(places), options, notes)
@@ -62,14 +61,9 @@ def _record(parts: list[Readings], options: ReadOptions) -> Observations:
         }
         derived.refuse_reduced_pressure(merged, places, doubtful)
         derived.add_surface_pressure(merged.values, places, notes)
-        if options.weather:
-            neighbours.borrow_weather(merged, places, options, notes)
-        if not isinstance(options, Borrowing):
-            derived.add_water_vapour(merged.values, places, notes)
         if not merged.values:
             raise RainaheadError(f"{parts[0].source} holds nothing that can be used. {' '.join(notes)}")
-        record = _as_observations(merged, places, parts, notes)
-    return record.sel(time=slice(first, None)) if options.target else record
+        return _as_observations(merged, places, parts, notes)
 
 
 def _as_observations(
@@ -92,6 +86,7 @@ def _as_observations(
         record.attrs[BORROWED_RAIN] = 1
     if notes:
         record.attrs["notes"] = "\n".join(dict.fromkeys(notes))
+    record.encoding["named_columns"] = {name for part in parts for name in part.found}
     return record
 
 
@@ -103,4 +98,6 @@ def _place_coordinates(places: pd.DataFrame) -> dict[str, xr.Variable]:
     }
     if "height" in coordinates and places["height"].isna().all():
         coordinates["height"].attrs["above"] = "ellipsoid"
+    elif places["ellipsoidal_height"].notna().any():  # for neighbours whose heights are of that kind
+        coordinates["ellipsoidal_height"] = xr.Variable("station", places["ellipsoidal_height"])
     return coordinates

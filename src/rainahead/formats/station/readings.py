@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rainahead.formats.options import ReadOptions
-
 PLACE = ("latitude", "longitude", "height", "ellipsoidal_height")
 RAIN_FORMS = ("rain_amount", "rain_counter", "rain_rate")
 JITTER = ("jitter_north", "jitter_east", "jitter_up")
@@ -21,10 +19,6 @@ EXTRA_UNITS = {
     **dict.fromkeys(JITTER, "mm"),
 }
 _EARTH_RADIUS_M = 6_371_000.0
-
-
-class Borrowing(ReadOptions):
-    """The options while the files of --weather or --target are read."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Pressure at the right height, borrowed weather and borrowed targets."""
+"""Borrowed weather, borrowed targets, and the water vapour that follows."""
 
 import numpy as np
 import pandas as pd
@@ -14,22 +14,6 @@ PLACE = {"latitude": 45, "longitude": 7, "height": 1000}
 @pytest.fixture
 def receiver(logged):
     return logged("10min", 12, ztd_mm=2200.0)
-
-
-def test_sea_level_pressure_is_converted_or_refused(logged):
-    table = logged("10min", 3, temp_c=8.5, **{"Sea level pressure (hPa)": 1013.25})
-    np.testing.assert_allclose(rainahead.read(table, height=1000)["pressure"], 89_875, atol=10)
-    assert set(rainahead.read(table)) == {"temperature"}
-    with pytest.raises(RainaheadError, match="--height"):
-        rainahead.read(table.assign(ztd_mm=2200.0), latitude=45)
-
-
-def test_sea_level_pressure_under_a_plain_name_is_noticed(logged):
-    table = logged("10min", 3, temp_c=8.5, pressure_hpa=1013.25)
-    with pytest.raises(RainaheadError, match="--column sea_level_pressure"):
-        rainahead.read(table, **PLACE)
-    record = rainahead.read(table, column="sea_level_pressure=pressure_hpa", **PLACE)
-    np.testing.assert_allclose(record["pressure"], 89_875, atol=10)
 
 
 def test_water_vapour_asks_for_the_position(receiver):
@@ -89,3 +73,49 @@ def test_the_target_comes_from_the_cell_above(receiver):
     np.testing.assert_allclose(record["rain"][:, 0], np.arange(12) * 2 + 1.5)
     with pytest.raises(RainaheadError, match="outside the grid"):
         rainahead.read(receiver, target=radar, latitude=7, longitude=45)
+
+
+def radar_of(rain, step="5min"):
+    grid = grid_of(
+        np.broadcast_to(np.reshape(rain, (-1, 1, 1)), (len(rain), 3, 4)), start="2024-06-01", step=step
+    )
+    return grid.assign_coords(
+        y=("y", [45.2, 45.1, 45.0], {"units": "degrees_north"}),
+        x=("x", [6.9, 7.0, 7.1, 7.2], {"units": "degrees_east"}),
+    )
+
+
+def test_the_target_has_its_own_units(receiver, logged):
+    gauge = logged("10min", 12, rain=0.5)
+    np.testing.assert_allclose(rainahead.read(receiver, target=gauge, target_units="mm")["rain"], 3)
+    with pytest.raises(RainaheadError, match=r"target.units"):
+        rainahead.read(receiver, target=gauge)
+    with pytest.raises(RainaheadError, match=r"target.units"):
+        rainahead.read(receiver, target=radar_of([2.0] * 30), units="mm", **PLACE)
+
+
+def test_fast_rows_are_averaged_on_the_step_that_the_target_needs(logged):
+    receiver = logged("1min", ztd_mm=2200.0 + np.arange(120))
+    record = rainahead.read(receiver, target=radar_of([2.0] * 30, "6min"), **PLACE)
+    assert record.attrs["step"] == "12min"
+    np.testing.assert_allclose(record["ztd"][:, 0], 2205.5 + 12 * np.arange(10))
+
+
+@pytest.mark.parametrize("option", ["weather", "target"])
+def test_a_grid_borrows_nothing(option):
+    with pytest.raises(RainaheadError, match=f"{option} is for stations"):
+        rainahead.read(radar_of([1.0] * 3), **{option: "absent.csv"})
+
+
+def test_a_column_must_be_in_one_of_the_tables(receiver, logged):
+    valley = logged("10min", 12, Aussen=15.0, height=1000)
+    record = rainahead.read(receiver, weather=valley, column="temperature=Aussen:C", **PLACE)
+    np.testing.assert_allclose(record["temperature"], 288.15, atol=1e-3)
+    with pytest.raises(RainaheadError, match="'Innen:C'"):
+        rainahead.read(receiver, weather=valley.assign(temp_c=1.0), column="temperature=Innen:C", **PLACE)
+
+
+def test_water_vapour_that_was_dropped_stays_away(receiver):
+    record = rainahead.read(receiver.assign(temp_c=8.5, pressure_hpa=898.75), **PLACE)
+    assert "pwv" in record
+    assert "pwv" not in rainahead.read(record.drop_vars("pwv"))

@@ -1,0 +1,30 @@
+"""What is read for a record: its own files, and those of neighbours. This module stays light for --help."""
+
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from rainahead.formats.options import ReadOptions
+
+
+class InputOptions(ReadOptions):
+    weather: list[Any] = Field(
+        default_factory=list, description="Neighbouring stations that lend pressure, temperature and wind."
+    )
+    weather_height: float | None = Field(
+        None, ge=-500, le=9000, description="Of that neighbour, in m above sea level, where it does not say."
+    )
+    target: list[Any] = Field(
+        default_factory=list, description="A nearby gauge, or radar, whose rain is the target and no input."
+    )
+    target_units: str | None = Field(None, description="Units of the target's rain, where it does not say.")
+
+    @field_validator("weather", "target", mode="before")
+    @classmethod
+    def _as_list(cls, given: Any) -> list[Any]:
+        return list(given) if isinstance(given, list | tuple) else [given]
+
+    def for_reader(self, *, without: frozenset[str] = frozenset()) -> dict[str, Any]:
+        """The options that were given and that a reader knows."""
+        names = (self.model_fields_set & set(ReadOptions.model_fields)) - without
+        return {name: getattr(self, name) for name in names}
