@@ -64,7 +64,7 @@ def test_ocean_loading_is_applied_or_missed_aloud(real_data, morning, tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.rnx": OBSERVATIONS}, "precise orbits .* --products"),
+        ({"a.rnx": OBSERVATIONS}, "precise orbits .* `products`"),
         ({"a.rnx": NAVIGATION}, "no GNSS observations"),
         ({"a.rnx": "a shopping list"}, "a.rnx: it is neither"),
         ({"a.rnx": OBSERVATIONS, "b.rnx": NAVIGATION, "c.gz": "#cP2020" + " " * 80}, "no solution"),

@@ -48,7 +48,7 @@ def test_one_stray_stamp_is_named_and_does_not_set_the_step(stray):
 
 def test_amounts_across_a_change_of_step_are_not_doubled():
     changing = grid_at([*TENS, *range(1000, 1500, 5)], "mm")
-    with pytest.raises(RainaheadError, match=r"5min apart, but 10min from 2021-06-01 00:00.*--interval"):
+    with pytest.raises(RainaheadError, match=r"5min apart, but 10min from 2021-06-01 00:00.*`interval`"):
         rainahead.read(changing)
     assert rainahead.read(changing, end="2021-06-01T16:00")["rain"].min() == 6
     assert rainahead.read(changing, start="2021-06-01T17:00")["rain"].min() == 12

@@ -96,7 +96,7 @@ def test_a_variable_whose_files_run_on_after_the_rain(tmp_path):
 
 
 def test_a_time_zone_is_not_ignored_on_a_grid(archive):
-    with pytest.raises(RainaheadError, match="--timezone is for stations"):
+    with pytest.raises(RainaheadError, match="`timezone` is for stations"):
         rainahead.read(archive, timezone="Europe/Rome")
 
 

@@ -17,7 +17,7 @@ def receiver(logged):
 
 
 def test_water_vapour_asks_for_the_position(receiver):
-    with pytest.raises(RainaheadError, match="--latitude"):
+    with pytest.raises(RainaheadError, match="`latitude`"):
         rainahead.read(receiver.assign(temp_c=5.0, pressure_hpa=900.0))
 
 
@@ -27,7 +27,7 @@ def test_weather_comes_from_a_neighbour_corrected_for_height(receiver, logged):
     own = rainahead.read(receiver.assign(temp_c=8.5, pressure_hpa=898.75), **PLACE)
     np.testing.assert_allclose(record["pwv"], own["pwv"], atol=0.03)
     assert "rain" not in record
-    with pytest.raises(RainaheadError, match="--weather-height"):
+    with pytest.raises(RainaheadError, match="`weather_height`"):
         rainahead.read(receiver, weather=valley, **PLACE)
 
 
@@ -103,7 +103,7 @@ def test_fast_rows_are_averaged_on_the_step_that_the_target_needs(logged):
 
 @pytest.mark.parametrize("option", ["weather", "target"])
 def test_a_grid_borrows_nothing(option):
-    with pytest.raises(RainaheadError, match=f"{option} is for stations"):
+    with pytest.raises(RainaheadError, match=f"`{option}` is for stations"):
         rainahead.read(radar_of([1.0] * 3), **{option: "absent.csv"})
 
 

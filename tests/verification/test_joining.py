@@ -183,11 +183,11 @@ def test_a_saved_model_remembers_its_grid_model_and_asks_for_the_grid(radar, gau
     assert feed_of(model).nowcaster.name == "extrapolation"
     assert model.provenance.scores and FOR_RESEARCH not in model.provenance.notes
     for verb in (rainahead.forecast, rainahead.verify):
-        with pytest.raises(rainahead.RainaheadError, match="Give the radar with --grid"):
+        with pytest.raises(rainahead.RainaheadError, match="Give the radar with `grid`"):
             verb(gauge, fed)
         with pytest.raises(rainahead.RainaheadError, match="nowcasts of the extrapolation model"):
             verb(gauge, fed, grid=radar, grid_model="persistence")
-        with pytest.raises(rainahead.RainaheadError, match="trained with --grid"):
+        with pytest.raises(rainahead.RainaheadError, match="trained with `grid`"):
             verb(gauge, "persistence", grid=radar)
 
 

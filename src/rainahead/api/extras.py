@@ -27,7 +27,7 @@ from rainahead.inputs.joining.gradient import GRADIENTS, with_pwv_gradient
 from rainahead.inputs.joining.join import Join, has_values
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.resolve import ModelLike
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, for_user
 from rainahead.runtime.times import HOUR, format_instant
 
 log = logging.getLogger(__name__)
@@ -173,7 +173,8 @@ class Extras:
             return []
         except RainaheadError as error:
             if not any(
-                option in str(error) for option in ("--units", "--variable", "--interval", "--stamps")
+                for_user(option) in str(error)
+                for option in ("--units", "--variable", "--interval", "--stamps")
             ):
                 raise
             raise RainaheadError(

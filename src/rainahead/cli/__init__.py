@@ -10,7 +10,7 @@ import typer
 
 import rainahead
 from rainahead.runtime.cluster import hide_dask
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, naming_flags
 
 COMMANDS = (
     "demo",
@@ -66,6 +66,7 @@ def build_app() -> typer.Typer:
     return app
 
 
+@naming_flags()
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours alone
         hide_dask()

@@ -1,11 +1,56 @@
 """The one error that users meet."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
+_WHOLE_COMMAND = r"rainahead [a-z]+ [^.`]*"
+_FLAG = r"""(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?: (?P<pair>\w+=(?:"[^"]*"|[^\s,]*[^\s,.])))?"""
+_COMMAND_OR_FLAG = re.compile(f"{_WHOLE_COMMAND}|{_FLAG}")
+_KEYWORDS = {"from": "start_from", "no-gauge": "no_gauge"}
+_is_command = False
+
 
 class RainaheadError(Exception):
-    """Something the user can put right. The message names the file, the cause and the remedy."""
+    """Something the user can put right. The message names the file, the cause and the remedy.
+
+    A message is written with the command's flags. Outside the command, it shows the keywords instead.
+
+    Examples:
+        >>> print(RainaheadError("Give --time-pattern."))
+        Give `time_pattern`.
+    """
+
+    def __str__(self) -> str:
+        return for_user(super().__str__())
+
+
+def for_user(text: str) -> str:
+    """The text as it is in the command, and in Python with each flag as its keyword."""
+    return text if _is_command else _COMMAND_OR_FLAG.sub(_as_keyword, text)
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """While the command runs, in any of its threads, messages keep their flags."""
+    global _is_command
+    earlier, _is_command = _is_command, True
+    try:
+        yield
+    finally:
+        _is_command = earlier
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    name = match["name"]
+    if name is None:
+        return match[0]
+    keyword = _KEYWORDS.get(name, name).replace("-", "_")
+    if name.startswith("no-") and name not in _KEYWORDS:
+        return f"`{keyword.removeprefix('no_')}=False`"
+    return f"`{keyword}='{match['pair']}'`" if match["pair"] else f"`{keyword}`"
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -55,7 +55,7 @@ def test_several_quantities_in_one_folder(tmp_path):
     assert "left out ACRR, DBZH" in record.attrs["notes"]
     assert rainahead.read(tmp_path, variable="acrr")["rain"][0, 0, 2] == pytest.approx(50.4)
     write_odim(tmp_path / "later.h5", STORED, quantity="DBZH", time="2021-06-02")
-    with pytest.raises(RainaheadError, match=r"several quantities.*--variable"):
+    with pytest.raises(RainaheadError, match=r"several quantities.*`variable`"):
         rainahead.read(tmp_path)
 
 
@@ -126,9 +126,9 @@ def test_geotiff_with_the_time_in_its_name(tmp_path, name, pattern):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("202106011230.tif", {}, "no units.*--units"),
-        ("rain.tif", {"units": "mm/h"}, "--time-pattern"),
-        ("20210601_10min.tif", {"units": "mm/h"}, "--time-pattern"),
+        ("202106011230.tif", {}, "no units.*`units`"),
+        ("rain.tif", {"units": "mm/h"}, "`time_pattern`"),
+        ("20210601_10min.tif", {"units": "mm/h"}, "`time_pattern`"),
         ("202106011200_202106011230.tif", {"units": "mm/h"}, "several times"),
         ("202106011230.tif", {"units": "mm/h", "time_pattern": "x%Y%j"}, "does not fit"),
     ],

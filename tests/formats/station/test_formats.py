@@ -84,7 +84,7 @@ def test_sinex(read_text):
 
 def test_a_height_above_the_ellipsoid_corrects_no_pressure(read_text, logged):
     weather = logged("10min", 3, "2023-12-31 23:50", pressure_hpa=1000.0, height=0)
-    with pytest.raises(RainaheadError, match="--height"):
+    with pytest.raises(RainaheadError, match="`height`"):
         read_text(SINEX.replace("    60.000", ""), "a.tro", weather=weather)
 
 

@@ -102,7 +102,7 @@ def test_the_step(logged, gauge, delays, step):
 
 
 def test_a_step_that_splits_rows_is_refused(logged):
-    with pytest.raises(RainaheadError, match="--step 15min does not hold whole rows"):
+    with pytest.raises(RainaheadError, match="`step` 15min does not hold whole rows"):
         rainahead.read(logged("10min", 9, rain_mm=0.0), step="15min")
 
 

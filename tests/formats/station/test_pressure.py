@@ -13,13 +13,13 @@ def test_sea_level_pressure_is_converted_or_refused(logged):
     table = logged("10min", 3, temp_c=8.5, **{"Sea level pressure (hPa)": 1013.25})
     np.testing.assert_allclose(rainahead.read(table, height=1000)["pressure"], 89_875, atol=10)
     assert set(rainahead.read(table)) == {"temperature"}
-    with pytest.raises(RainaheadError, match="--height"):
+    with pytest.raises(RainaheadError, match="`height`"):
         rainahead.read(table.assign(ztd_mm=2200.0), latitude=45)
 
 
 def test_sea_level_pressure_under_a_plain_name_is_noticed(logged):
     table = logged("10min", 3, temp_c=8.5, pressure_hpa=1013.25)
-    with pytest.raises(RainaheadError, match="--column sea_level_pressure"):
+    with pytest.raises(RainaheadError, match="`column='sea_level_pressure"):
         rainahead.read(table, **PLACE)
     record = rainahead.read(table, column="sea_level_pressure=pressure_hpa", **PLACE)
     np.testing.assert_allclose(record["pressure"], 89_875, atol=10)

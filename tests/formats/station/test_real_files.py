@@ -32,7 +32,7 @@ def test_rows_and_rain(real_data, name, needed, rows, rain_mm):
     assert total_mm(record) == pytest.approx(rain_mm, abs=0.01) if rain_mm else "rain" not in record
     assert 260 < record["temperature"].mean() < 305
     for option in needed:
-        with pytest.raises(RainaheadError, match=f"{path.name}.*--{option}"):
+        with pytest.raises(RainaheadError, match=f"{path.name}.*`{option}"):
             rainahead.read(path, **{key: value for key, value in needed.items() if key != option})
 
 
@@ -101,7 +101,7 @@ def test_tidy_files_are_separate_records(real_data):
 
 def test_gauges_under_the_radar(real_data, logged):
     gauges, radar = (real_data / "sites" / f"openmrg_{name}_8d.nc" for name in ("municp_gauge", "rad"))
-    with pytest.raises(RainaheadError, match="--units"):
+    with pytest.raises(RainaheadError, match="`units`"):
         rainahead.read(gauges)
     record = rainahead.read(gauges, units="mm")
     assert (record.sizes["station"], record["rain_peak"].attrs["averaging_interval"]) == (10, "1min")

@@ -91,7 +91,7 @@ def test_spreadsheet_parquet_and_objects(tmp_path):
     table.to_parquet(tmp_path / "site.parquet")
     for name in ("site.xlsx", "site.parquet"):
         assert_is_the_clean_table(rainahead.read(tmp_path / name, timezone="UTC"))
-        with pytest.raises(RainaheadError, match="--timezone"):
+        with pytest.raises(RainaheadError, match="`timezone`"):
             rainahead.read(tmp_path / name)
     indexed = table.set_index("time")
     for source in (
@@ -106,15 +106,15 @@ def test_spreadsheet_parquet_and_objects(tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (CLEAN, {"timezone": None}, "--timezone"),
-        (CLEAN, {"timezone": "Mars/Olympus"}, "Unknown --timezone"),
-        (CLEAN.replace("rain_mm", "rain"), {}, "--units"),
-        (CLEAN.replace("2024-01-13", "01/02/2024").replace("2024-01-14", "02/02/2024"), {}, "--dayfirst"),
-        (dated("%d/%m/%Y %H:%M"), {"dayfirst": False}, "does not fit --no-dayfirst"),
+        (CLEAN, {"timezone": None}, "`timezone`"),
+        (CLEAN, {"timezone": "Mars/Olympus"}, "Unknown `timezone`"),
+        (CLEAN.replace("rain_mm", "rain"), {}, "`units`"),
+        (CLEAN.replace("2024-01-13", "01/02/2024").replace("2024-01-14", "02/02/2024"), {}, "`dayfirst`"),
+        (dated("%d/%m/%Y %H:%M"), {"dayfirst": False}, "does not fit `dayfirst=False`"),
         (dated("%y/%m/%d %H:%M"), {}, "four digits"),
-        (CLEAN.replace("temperature_c", "Precipitation (mm)"), {}, "--column rain="),
-        (CLEAN.replace("temperature_c", "temp").replace("_mm", "_in"), {}, "--column temperature="),
-        (CLEAN.replace("_hpa", "").replace(",100", ",76"), {}, "--column pressure="),
+        (CLEAN.replace("temperature_c", "Precipitation (mm)"), {}, "`column='rain="),
+        (CLEAN.replace("temperature_c", "temp").replace("_mm", "_in"), {}, "`column='temperature="),
+        (CLEAN.replace("_hpa", "").replace(",100", ",76"), {}, "`column='pressure="),
         (CLEAN, {"column": "rain=Rainfall:mm"}, "No table .* 'Rainfall:mm'"),
         (CLEAN, {"column": "rain=rain_mm:furlong"}, "no known units"),
         (CLEAN, {"column": "snow=rain_mm"}, "knows no 'snow'"),
@@ -122,8 +122,8 @@ def test_spreadsheet_parquet_and_objects(tmp_path):
         (CLEAN.replace(HEADER, "time,a,b,c"), {}, "none of its columns"),
         (HEADER, {}, "no rows"),
         ("", {}, "empty"),
-        (f"{HEADER}\n{ROWS[0]}", {}, "--interval"),
-        (CLEAN + "\n".join(row + "1" for row in ROWS), {}, "--column station="),
+        (f"{HEADER}\n{ROWS[0]}", {}, "`interval`"),
+        (CLEAN + "\n".join(row + "1" for row in ROWS), {}, "`column='station="),
     ],
 )
 def test_what_is_unclear_names_its_remedy(read_text, text, options, message):
@@ -237,7 +237,7 @@ def test_stations_in_one_table(read_text):
     assert list(record["longitude"].values) == [-10, 20]
     np.testing.assert_array_equal(record["rain"], [[0, 0], [3, 3], [9, np.nan]])
     assert_is_the_clean_table(read_text(text, timezone="UTC", station="007"))
-    with pytest.raises(RainaheadError, match="--station"):
+    with pytest.raises(RainaheadError, match="`station`"):
         read_text(text, timezone="UTC", height=5)
 
 

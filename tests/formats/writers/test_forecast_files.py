@@ -148,7 +148,7 @@ def test_points_as_people_type_them(text):
         ("stations", BERN, "is for stations"),
         ("projected", "46,95,7,44", "Cannot read point"),
         ("projected", (np.nan, 7), "Cannot read point"),
-        ("projected", None, "--point"),
+        ("projected", None, "`point`"),
     ],
 )
 def test_points_that_cannot_be_had(tmp_path, forecast, point, message):

@@ -158,7 +158,7 @@ def test_fine_tuning_starts_from_the_parent_and_keeps_its_form(tmp_path):
     parts = [drifting_grid(12, velocity=(0, 2), seed=7)], [drifting_grid(12, velocity=(0, 2), seed=8)]
     tuned, fresh = (fit("convgru", *parts, start_from=start) for start in (tmp_path, "scratch"))
     assert tuned.provenance.curves[0]["validation"] < 0.5 * fresh.provenance.curves[0]["validation"]
-    for options, message in [({"kernel": 5}, "keeps kernel at 3"), ({"lead": "1h"}, "--lead 15min")]:
+    for options, message in [({"kernel": 5}, "keeps kernel at 3"), ({"lead": "1h"}, "`lead` 15min")]:
         with pytest.raises(RainaheadError, match=message):
             fit("convgru", *parts, start_from=tmp_path, **options)
     with pytest.raises(RainaheadError, match="holds a convgru"):
