@@ -57,6 +57,17 @@ def test_mistakes_are_refused_before_anything_is_read(run, options, message):
     assert code == 1 and message in err
 
 
+def test_each_point_is_forecast(run, radar, tmp_path):
+    points = ("--point", "46.951,7.4386", "--point", "46.951,7.4648")
+    outputs = (part for name in ("f.csv", "f.png", "f.gif") for part in ("-o", tmp_path / name))
+    code, out, err = run("forecast", radar, *QUICK, *points, *outputs)
+    assert code == 0, err
+    assert "7.4386 E:" in out and "7.4648 E:" in out
+    table = pd.read_csv(tmp_path / "f.csv").query("lead_min == 5")
+    np.testing.assert_allclose(table["rain_mm_h"], drifting_grid(8)["rain"][-1, 10, [20, 22]], atol=1e-3)
+    assert table["rain_mm_h"].nunique() == 2
+
+
 def test_one_impossible_output_writes_none(run, radar, tmp_path):
     code, _, err = run("forecast", radar, *QUICK, "-o", tmp_path / "f.nc", "-o", tmp_path / "f.csv")
     assert code == 1 and "--point" in err

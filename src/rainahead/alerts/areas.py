@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rainahead.data.geometry import is_geographic, projection_of
-from rainahead.formats.writers.place import cell_edges, continuous_x
+from rainahead.data.geometry import cell_edges, continuous_x, projection_of, to_axes
 from rainahead.runtime.errors import RainaheadError
 
 Polygon = list[np.ndarray]
@@ -32,18 +31,15 @@ def read_area(path: Path) -> list[Polygon]:
 
 def on_grid(polygons: list[Polygon], grid: xr.Dataset) -> list[Polygon]:
     """The same rings in the grid's own x and y."""
-    import pyproj
-
-    if (projection := projection_of(grid)) is None:
+    if projection_of(grid) is None:
         raise RainaheadError(
             "The grid does not say where it lies, so no area can be found on it. Give data with a projection."
         )
-    to_grid = pyproj.Transformer.from_crs(4326, projection, always_xy=True)
     x, y = cell_edges(grid)
-    moved = [[np.column_stack(to_grid.transform(*ring.T)) for ring in polygon] for polygon in polygons]
+    moved = [
+        [np.column_stack(to_axes(grid, ring[:, 1], ring[:, 0])) for ring in polygon] for polygon in polygons
+    ]
     for ring in (ring for polygon in moved for ring in polygon):
-        if is_geographic(grid):
-            ring[:, 0] = x.mean() + (ring[:, 0] - x.mean() + 180) % 360 - 180
         slack = 1e-3 * abs(x[1] - x[0])
         if not (
             (ring >= (x.min() - slack, y.min() - slack)) & (ring <= (x.max() + slack, y.max() + slack))

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from rainahead.alerts.rule import Rule
+from rainahead.products.members import chance_of, range_of
 from rainahead.runtime.times import HOUR
 from rainahead.scores.events import reaches
 
 # With less of its place in view, a rule may still fire, but its silence means nothing.
 LEAST_SEEN = 0.8
-SPREAD = (0.1, 0.9)
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ def weigh(
     known = ~np.isnan(rates).any(axis=(0, 1)) & in_view
     seen = float((known * (~np.isnan(past)).mean(axis=0)).mean() if len(past) else known.mean())
     amounts = _highest_so_far(rule, past, rates, np.float32(step / HOUR))
-    by_step = reaches(amounts, rule.threshold).mean(axis=0)
+    by_step = chance_of(amounts, rule.threshold)
     if chances is not None:
         by_step[1:] = np.nan_to_num(chances)
     reached = np.flatnonzero(reaches(by_step, rule.probability))
-    low, high = np.quantile(amounts[:, -1], SPREAD)
+    low, high = range_of(amounts[:, -1])
     return Evidence(
         probability=round(float(by_step.max()), 6),
         seen=seen,

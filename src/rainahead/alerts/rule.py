@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from rainahead.formats.writers.place import parse_point
+from rainahead.data.points import parse_point
 from rainahead.runtime.options import Options
 from rainahead.runtime.times import format_duration, parse_duration
 

@@ -10,8 +10,8 @@ from rainahead.alerts.areas import Polygon, cells_in, on_grid, read_area
 from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.data.points import cell_at
 from rainahead.data.windows import BORROWED_RAIN
-from rainahead.formats.writers.place import continuous_x, position_of
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_duration
 
@@ -91,11 +91,6 @@ def locate(rule: Rule, record: Observations) -> Target:
     if rule.window is not None and rule.window % step:
         raise RainaheadError(f"The window must be a multiple of the data's step of {format_duration(step)}.")
     return target
-
-
-def cell_at(grid: Observations, point: Sequence[float]) -> tuple[int, int]:
-    x, y = position_of(grid, point)
-    return int(np.abs(grid["y"].values - y).argmin()), int(np.abs(continuous_x(grid) - x).argmin())
 
 
 def station_number(record: Observations, name: str) -> int:

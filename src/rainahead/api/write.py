@@ -11,13 +11,14 @@ import xarray as xr
 
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
+from rainahead.data.points import Points, parse_points
 from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table, open_forecast_store
 from rainahead.formats.listing import ZARR_MARKS, list_files
 from rainahead.formats.reading import Source
 from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of, quantities_of
-from rainahead.formats.writers.place import Point, at_point, parse_point
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
+from rainahead.products.places import at_points
 from rainahead.runtime.errors import RainaheadError, import_extra
 from rainahead.runtime.outputs import PathLike, holds_data, whole_output
 
@@ -40,14 +41,15 @@ def write(
     forecast: Forecast,
     path: PathLike,
     *,
-    point: Point | None = None,
+    point: Points | None = None,
     layout: str | None = None,
     observations: Observations | None = None,
 ) -> None:
     """Write a forecast as its suffix says: .nc, .zarr, .tif, .csv, .json, .png or .gif.
 
-    `point` is a latitude and longitude on a grid, and only its cell is written; .tif and .gif keep the
-    whole map. `layout="pysteps"` gives NetCDF as pysteps writes it. With `observations`, as `read` gives
+    `point` is a latitude and longitude on a grid, or a list of them, and only those cells are written;
+    .tif and .gif keep the whole map.
+    `layout="pysteps"` gives NetCDF as pysteps writes it. With `observations`, as `read` gives
     them, a picture starts in the past.
     """
     if not isinstance(forecast, xr.Dataset) or "forecast_reference_time" not in forecast.coords:
@@ -63,7 +65,7 @@ def write(
     module, function = writer.split(":")
     extras = {"observations": observations, "point": point} if suffix in PICTURES else {}
     if point is not None and suffix != ".tif" and suffix not in PICTURES:
-        forecast = at_point(forecast, point)
+        forecast = at_points(forecast, point)
     with whole_output(path, replaces_folder_with=ZARR_MARKS if suffix == ".zarr" else ()) as temporary:
         getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **extras)
 
@@ -92,7 +94,7 @@ def suffix_of(path: PathLike) -> str:
 
 
 def check_output(
-    path: PathLike, *, point: Point | None = None, layout: str | None = None, inputs: Sequence[PathLike] = ()
+    path: PathLike, *, point: Points | None = None, layout: str | None = None, inputs: Sequence[PathLike] = ()
 ) -> None:
     """Refuse what can be told before the forecast is made. `inputs` are files, folders or patterns."""
     suffix, target = suffix_of(path), Path(path).expanduser().resolve()
@@ -103,7 +105,7 @@ def check_output(
     if suffix == ".tif":
         import_extra("rasterio", extra="geotiff", purpose="Writing GeoTIFF")
     if point is not None:
-        parse_point(point)
+        parse_points(point)
     if _layout(layout) == "pysteps" and suffix == ".nc" and point is not None:
         raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
     if not holds_data(target):
@@ -117,12 +119,12 @@ def check_output(
 
 
 def check_contents(
-    forecast: Forecast, path: PathLike, *, point: Point | None = None, layout: str | None = None
+    forecast: Forecast, path: PathLike, *, point: Points | None = None, layout: str | None = None
 ) -> None:
     """Refuse a format that cannot hold this forecast."""
     suffix, is_grid = suffix_of(path), kind_of(forecast) == "grid"
     if point is not None:
-        at_point(forecast, point)
+        at_points(forecast, point)
     if suffix in PICTURES and not quantities_of(forecast):
         raise RainaheadError(f"{path}: this forecast holds no rain to draw. Add rain to its variables.")
     if is_grid and point is None and suffix in (".csv", ".json"):

@@ -1,10 +1,11 @@
-"""Where a grid lies and how large its cells are."""
+"""Where a grid lies, how large its cells are, and which of them holds a place."""
 
 import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from rainahead.runtime.errors import RainaheadError
 
@@ -61,3 +62,50 @@ def geographic_bounds(grid: xr.Dataset) -> tuple[float, float, float, float] | N
     to_degrees = pyproj.Transformer.from_crs(projection, 4326, always_xy=True)
     west, south, east, north = to_degrees.transform_bounds(x.min(), y.min(), x.max(), y.max())
     return (west, south, east, north) if west <= east else (-180.0, south, 180.0, north)
+
+
+def continuous_x(grid: xr.Dataset) -> np.ndarray:
+    """The x axis without the jump that longitudes make at the date line."""
+    x = grid["x"].values.astype(np.float64)
+    return np.unwrap(x, period=360) if is_geographic(grid) else x
+
+
+def cell_edges(grid: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Along x and along y. An axis of one cell takes the other's cell size."""
+    axes = continuous_x(grid), grid["y"].values.astype(np.float64)
+    size = next((abs(axis[1] - axis[0]) for axis in axes if len(axis) > 1), 1.0)
+    return _edges(axes[0], size), _edges(axes[1], -size)
+
+
+def is_even(edges: np.ndarray) -> bool:
+    """Whether the cells have one size, but for rounding."""
+    even = np.linspace(edges[0], edges[-1], len(edges))
+    return bool(np.abs(edges - even).max() <= 0.05 * abs(even[1] - even[0]))
+
+
+def to_axes(grid: xr.Dataset, latitude: ArrayLike, longitude: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Places as x and y on a grid whose own place is known. Longitudes go as near to it as they can."""
+    import pyproj
+
+    to_grid = pyproj.Transformer.from_crs(4326, projection_of(grid), always_xy=True)
+    # Lists, because pyproj takes an array of one value for a scalar.
+    x, y = map(np.array, to_grid.transform(np.ravel(longitude).tolist(), np.ravel(latitude).tolist()))
+    if is_geographic(grid):
+        middle = continuous_x(grid).mean()
+        x = x - 360 * np.round((x - middle) / 360)
+    return x, y
+
+
+def cells_of(
+    grid: xr.Dataset, latitude: ArrayLike, longitude: ArrayLike
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row and the column of each place on a grid, and whether it lies inside."""
+    (x, y), (x_edges, y_edges) = to_axes(grid, latitude, longitude), cell_edges(grid)
+    rows, columns = np.digitize(y, y_edges) - 1, np.digitize(x, x_edges) - 1
+    inside = (rows >= 0) & (rows < grid.sizes["y"]) & (columns >= 0) & (columns < grid.sizes["x"])
+    return rows, columns, inside
+
+
+def _edges(centres: np.ndarray, lone_size: float) -> np.ndarray:
+    halves = np.diff(centres) / 2 if len(centres) > 1 else np.array([lone_size / 2])
+    return np.concatenate([centres[:1] - halves[0], centres[:-1] + halves, centres[-1:] + halves[-1]])

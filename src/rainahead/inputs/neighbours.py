@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.geometry import projection_of
+from rainahead.data.geometry import cells_of, projection_of
 from rainahead.data.observations import DIMENSIONS, Observations, kind_of, site_values, step_of, with_notes
 from rainahead.data.windows import BORROWED_RAIN, GAUGE
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import read_record
-from rainahead.formats.writers.place import cells_of
 from rainahead.physics.water_vapour import LAPSE_K_PER_M, pressure_above_pa, standard_temperature_k
 from rainahead.runtime.errors import RainaheadError
 

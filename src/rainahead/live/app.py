@@ -16,15 +16,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from rainahead.alerts.target import cell_at, station_number
+from rainahead.alerts.target import station_number
 from rainahead.data.observations import step_of
+from rainahead.data.points import cell_at, name_of_cell
 from rainahead.data.request import MOST_STEPS
 from rainahead.formats.writers.contents import chances_of, notes_of
 from rainahead.live.feed import Feed, View
 from rainahead.live.folder import MESSAGES_IN_FEED
 from rainahead.live.guard import Guard
 from rainahead.live.messages import Message, as_cap
-from rainahead.live.pictures import Backdrop, backdrop_of, frame_png, name_of_cell
+from rainahead.live.pictures import Backdrop, backdrop_of, frame_png
 from rainahead.live.places import Place, place_in
 from rainahead.live.status import Status, iso, status_of
 from rainahead.live.watcher import Watcher
@@ -168,11 +169,12 @@ def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
             where = {"y": row, "x": column}
 
         def describe() -> Place:
-            title = (
-                name_of_cell(record, where["y"], where["x"])
-                if feed.is_grid
-                else str(record["station"].values[where["station"]])
-            )
+            if feed.is_grid:
+                title = (
+                    name_of_cell(record, where["y"], where["x"], decimals=3) or f"Row {row}, column {column}"
+                )
+            else:
+                title = str(record["station"].values[where["station"]])
             return place_in(view, title, where, watcher.alerter.wording, is_stale=is_stale)
 
         return kept(view, ("place", is_stale, *where.values()), describe)

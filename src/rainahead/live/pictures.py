@@ -11,10 +11,9 @@ from pydantic import BaseModel
 
 from rainahead.alerts.areas import on_grid
 from rainahead.alerts.target import Target
-from rainahead.data.geometry import cell_size_km, projection_of
+from rainahead.data.geometry import cell_edges, cell_size_km, cells_of, projection_of
 from rainahead.data.observations import step_of
 from rainahead.formats.writers.contents import best_of, chances_of
-from rainahead.formats.writers.place import cell_edges, cells_of, format_point
 from rainahead.live.feed import View
 from rainahead.report.coastlines import outlines
 from rainahead.report.maps import DRY, NOT_SEEN, SCALES
@@ -106,16 +105,6 @@ def backdrop_of(grid: xr.Dataset, targets: Iterable[Target], stations: Sequence[
         scales={name: list(zip(*SCALES[name][:2], strict=True)) for name in ("rain", "probability")},
         not_seen=NOT_SEEN,
     )
-
-
-def name_of_cell(grid: xr.Dataset, row: int, column: int) -> str:
-    if (projection := projection_of(grid)) is None:
-        return f"Row {row}, column {column}"
-    import pyproj
-
-    to_degrees = pyproj.Transformer.from_crs(projection, 4326, always_xy=True)
-    longitude, latitude = to_degrees.transform(float(grid["x"].values[column]), float(grid["y"].values[row]))
-    return format_point(round(latitude, 3), round(longitude, 3))
 
 
 def _path(line: np.ndarray, grid: xr.Dataset) -> str:

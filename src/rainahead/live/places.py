@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from rainahead.alerts.evidence import SPREAD
 from rainahead.data.observations import step_of
 from rainahead.live.feed import View
 from rainahead.live.messages import Wording, format_range
 from rainahead.live.status import iso
+from rainahead.products.members import chance_of, range_of
 from rainahead.report.summary import WET
 from rainahead.runtime.times import HOUR
-from rainahead.scores.events import reaches
 
 _STATION_PAST = pd.Timedelta(hours=10)
 _DRY = "Rain unlikely"
@@ -64,11 +63,11 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
 
     members = np.atleast_2d(here(f"{quantity}_members", quantity))
     totals = members.cumsum(axis=1) * hours if is_grid else members
-    chance = np.where(np.isnan(members[0]), np.nan, reaches(members, WET).mean(axis=0))
+    chance = np.where(np.isnan(members[0]), np.nan, chance_of(members, WET))
     expected = here(f"{quantity}_mean", quantity)
     rates = expected if is_grid else np.diff(expected, prepend=0) / hours
-    rate_range = np.quantile(members, SPREAD, axis=0) if is_grid else np.full((2, len(times)), np.nan)
-    total_range = np.quantile(totals, SPREAD, axis=0)
+    rate_range = range_of(members) if is_grid else np.full((2, len(times)), np.nan)
+    total_range = range_of(totals)
     columns = (rates, *rate_range, chance, np.cumsum(rates) * hours, *total_range)
     past = _past(view, where)
     is_observed = is_grid or any(seen.rain_mmh is not None for seen in past)
@@ -79,7 +78,7 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
         starts = times - step if is_grid else times
         sentence = _sentence(
             chance,
-            reaches(totals, WET).mean(axis=0),
+            chance_of(totals, WET),
             total_range,
             starts,
             times,

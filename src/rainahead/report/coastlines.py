@@ -6,8 +6,7 @@ from importlib.resources import files
 import numpy as np
 import xarray as xr
 
-from rainahead.data.geometry import geographic_bounds, projection_of
-from rainahead.formats.writers.place import continuous_x
+from rainahead.data.geometry import continuous_x, geographic_bounds, projection_of
 
 _MARGIN_DEG = 3.0
 _COARSE_BEYOND_DEG = 40.0

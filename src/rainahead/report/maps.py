@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from rainahead.data.geometry import is_geographic
-from rainahead.formats.writers.place import cell_edges, is_even
+from rainahead.data.geometry import cell_edges, is_even, is_geographic
 from rainahead.report.coastlines import outlines
 
 if TYPE_CHECKING:

@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from rainahead.data.forecast import Forecast
+from rainahead.data.geometry import to_axes
 from rainahead.data.observations import Observations, kind_of
+from rainahead.data.points import Points, parse_points
 from rainahead.formats.forecasts import GIF_COMMENT
 from rainahead.formats.writers.contents import (
     PAST_FRAMES,
@@ -24,7 +26,7 @@ from rainahead.formats.writers.contents import (
     issue_time_of,
     quantities_of,
 )
-from rainahead.formats.writers.place import Point, at_point, position_of
+from rainahead.products.places import at_points
 from rainahead.report.charts import chart
 from rainahead.report.maps import add_scale, draw_rain, height_over_width, palette, redraw
 from rainahead.runtime.errors import RainaheadError
@@ -47,12 +49,12 @@ class _Series:
 
 
 def write_png(
-    forecast: Forecast, path: Path, *, observations: Observations | None = None, point: Point | None = None
+    forecast: Forecast, path: Path, *, observations: Observations | None = None, point: Points | None = None
 ) -> None:
     past = _past_rain(forecast, observations)
     if point is not None:
         figure = chart(
-            at_point(forecast, point), None if past is None else at_point(past.to_dataset(), point)["rain"]
+            at_points(forecast, point), None if past is None else at_points(past.to_dataset(), point)["rain"]
         )
     else:
         figure = sheet(forecast, past) if kind_of(forecast) == "grid" else chart(forecast, past)
@@ -88,11 +90,11 @@ def sheet(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:
 
 
 def write_gif(
-    forecast: Forecast, path: Path, *, observations: Observations | None = None, point: Point | None = None
+    forecast: Forecast, path: Path, *, observations: Observations | None = None, point: Points | None = None
 ) -> None:
     """The best map, a probability and a member side by side, from the past into the future."""
     panels = list(_series(forecast, quantities_of(forecast)[0], _past_rain(forecast, observations), most=1))
-    marked = None if point is None else position_of(forecast, point)
+    marked = None if point is None else to_axes(forecast, *zip(*parse_points(point), strict=True))
     colours = Image.new("P", (1, 1))
     colours.putpalette(palette().tobytes())
     frames = [_in_palette(frame, colours) for frame in _frames(forecast, panels, marked)]
@@ -115,7 +117,7 @@ def _in_palette(frame: np.ndarray, colours: Image.Image) -> Image.Image:
 
 
 def _frames(
-    forecast: Forecast, panels: list[_Series], marked: tuple[float, float] | None
+    forecast: Forecast, panels: list[_Series], marked: tuple[np.ndarray, np.ndarray] | None
 ) -> Iterator[np.ndarray]:
     width, height = _panel_inches(panels[0].maps, 6.0 if len(panels) == 1 else 4.2)
     figure = Figure(figsize=(max(len(panels) * (width + 0.1), 6.5), height + 1.6), layout="compressed")

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.forecast import Forecast
-from rainahead.data.geometry import projection_of
 from rainahead.data.observations import kind_of
+from rainahead.data.points import Points, name_of_cell
 from rainahead.formats.writers.contents import (
     UNITS,
     best_of,
@@ -20,7 +20,7 @@ from rainahead.formats.writers.contents import (
     notes_of,
     quantities_of,
 )
-from rainahead.formats.writers.place import Point, at_point, format_point
+from rainahead.products.places import at_points
 from rainahead.runtime.times import format_duration
 from rainahead.scores.events import reaches
 
@@ -35,10 +35,10 @@ _PARTS = (
 )
 
 
-def summarise(forecast: Forecast, *, point: Point | None = None) -> str:
-    """A few lines on a grid, on one `point` of it, or on each station; then the model's caveats."""
+def summarise(forecast: Forecast, *, point: Points | None = None) -> str:
+    """A few lines on a grid, on each `point` of it, or on each station; then the notes."""
     if point is not None:
-        forecast = at_point(forecast, point)
+        forecast = at_points(forecast, point)
     lines = [
         f"{headline(forecast)}.",
         *(_grid(forecast) if kind_of(forecast) == "grid" else _stations(forecast)),
@@ -88,13 +88,9 @@ def _map(moment: Forecast, quantity: str) -> str:
 
 
 def _whereabouts(grid: Forecast, row: int, column: int) -> str:
-    if (projection := projection_of(grid)) is None:
-        return f"in the {_PARTS[3 * row // grid.sizes['y']][3 * column // grid.sizes['x']]}"
-    import pyproj
-
-    to_degrees = pyproj.Transformer.from_crs(projection, 4326, always_xy=True)
-    longitude, latitude = to_degrees.transform(float(grid["x"][column]), float(grid["y"][row]))
-    return f"near {format_point(round(latitude, 2), round(longitude, 2))}"
+    if name := name_of_cell(grid, row, column, decimals=2):
+        return f"near {name}"
+    return f"in the {_PARTS[3 * row // grid.sizes['y']][3 * column // grid.sizes['x']]}"
 
 
 def _stations(forecast: Forecast) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from rainahead.scores.events import reaches
+from rainahead.products.members import chance_of, mean_of
 from rainahead.scores.sums import Outlook
 
 # Each role's own suffix, then those that stand in for it.
@@ -50,24 +50,7 @@ def outlooks_of(predicted: xr.Dataset, quantity: str, thresholds: Sequence[float
     from_members = f"{quantity}_members"
     members, probability = arrays.get(from_members), arrays.get(f"{quantity}_probability")
     if members is not None and variables["probability"] == from_members:
-        probability = np.stack([_share_reaching(members, threshold) for threshold in thresholds])
+        probability = np.stack([chance_of(members, threshold) for threshold in thresholds])
     if members is not None and from_members in (variables["best"], variables["mean"]):
-        arrays[from_members] = _mean_of(members)
+        arrays[from_members] = mean_of(members)
     return Outlooks(variables, arrays[variables["best"]], arrays[variables["mean"]], probability, members)
-
-
-def _mean_of(members: np.ndarray) -> np.ndarray:
-    """A missing member counts as dry; the mean is missing where they all are."""
-    total, is_missing = np.zeros(members.shape[1:], np.float32), np.ones(members.shape[1:], bool)
-    for member in members:
-        total += np.fmax(member, 0)
-        is_missing &= np.isnan(member)
-    total[is_missing] = np.nan
-    return total / np.float32(len(members))
-
-
-def _share_reaching(members: np.ndarray, threshold: float) -> np.ndarray:
-    count = np.zeros(members.shape[1:], np.int16)
-    for member in members:
-        count += reaches(member, threshold)
-    return count / np.float32(len(members))

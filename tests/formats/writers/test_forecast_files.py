@@ -11,8 +11,9 @@ from made_up import BERN, POLAR, UTM, grid_forecast, station_forecast
 from rasterio.warp import transform
 
 from rainahead import RainaheadError, write
+from rainahead.data.points import parse_point
 from rainahead.formats.forecasts import read_forecast
-from rainahead.formats.writers.place import at_point, parse_point
+from rainahead.products.places import at_points
 
 FORECASTS = {
     "projected": lambda: grid_forecast(UTM, variables="rain,rain_mean,rain_probability,motion"),
@@ -21,7 +22,7 @@ FORECASTS = {
     "dry and unplaced": lambda: grid_forecast(None, scale=0),
     "one cell": lambda: grid_forecast().isel(y=[3], x=[3]),
     "stations": lambda: station_forecast().assign_coords(inputs=("station", ["rain, pwv", "rain"])),
-    "point": lambda: at_point(grid_forecast(), BERN),
+    "point": lambda: at_points(grid_forecast(), BERN),
 }
 
 
@@ -128,7 +129,7 @@ def test_a_point_beyond_the_date_line():
     forecast["x"] = ("x", (np.arange(160.0, 200) + 180) % 360 - 180, {"units": "degrees_east"})
     for longitude in (-170, 190):
         np.testing.assert_array_equal(
-            at_point(forecast, (46.95, longitude))["rain"][:, 0], forecast["rain"][:, 10, 30]
+            at_points(forecast, (46.95, longitude))["rain"][:, 0], forecast["rain"][:, 10, 30]
         )
 
 

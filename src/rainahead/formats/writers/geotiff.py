@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.forecast import Forecast
-from rainahead.data.geometry import projection_of
+from rainahead.data.geometry import cell_edges, is_even, projection_of
 from rainahead.formats.writers.contents import issue_time_of, layers, lead_minutes, notes_of
-from rainahead.formats.writers.place import cell_edges, is_even
 from rainahead.formats.writers.tables import iso_time
 from rainahead.runtime.errors import RainaheadError, import_extra
 

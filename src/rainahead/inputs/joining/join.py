@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.footprint import Footprint, Place, was_fitted_on
-from rainahead.data.geometry import is_geographic
+from rainahead.data.geometry import cells_of, is_geographic
 from rainahead.data.observations import DIMENSIONS, Observations, kind_of, step_of
 from rainahead.data.windows import cases_at
-from rainahead.formats.writers.place import cells_of
 from rainahead.inputs.joining.crops import Crop, crops_around
 from rainahead.inputs.joining.feed import PATIENCE, Feed, Nowcaster, is_era5
 from rainahead.inputs.joining.predictors import field_at_sites, field_names, nowcast_at_sites, nowcast_names

@@ -1,0 +1,1 @@
+"""Everything after the model: pure functions of a forecast and its members."""
