@@ -102,22 +102,6 @@ def test_other_data_is_never_replaced(radar, tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("name", ["weather.csv", "model.json", "radar.tif", "radar.gif", "era5-zip.nc"])
-def test_a_file_that_is_no_input_is_not_replaced_either(tmp_path, name):
-    (tmp_path / name).write_text("mine")
-    with pytest.raises(RainaheadError, match="would be lost"):
-        write(grid_forecast(), tmp_path / name)
-    assert (tmp_path / name).read_text() == "mine"
-
-
-@pytest.mark.parametrize("kept", [0, 100])
-def test_a_forecast_that_was_cut_short_is_replaced(tmp_path, kept):
-    write(grid_forecast(), path := tmp_path / "f.nc")
-    path.write_bytes(path.read_bytes()[:kept])
-    write(grid_forecast(), path)
-    assert "rain" in read_forecast(path)
-
-
 @pytest.mark.parametrize(("name", "layout"), [("f.tif", None), ("f.gif", None), ("f.nc", "pysteps")])
 def test_stations_have_no_maps(tmp_path, name, layout):
     with pytest.raises(RainaheadError, match="holds maps"):

@@ -1,7 +1,9 @@
 import pytest
 
 from rainahead import RainaheadError
-from rainahead.runtime.outputs import check_folder, whole_files, whole_output
+from rainahead.runtime.outputs import OutputKind, check_folder, whole_files, whole_output
+
+MARKED = OutputKind("a marked store", lambda path: path.name == "mark" or (path / "mark").exists())
 
 
 def contents(folder):
@@ -21,7 +23,10 @@ def test_a_failure_leaves_what_was_there(store):
     with pytest.raises(KeyboardInterrupt), whole_output(store / "mark") as partial:
         partial.write_text("new")
         raise KeyboardInterrupt
-    with pytest.raises(RainaheadError, match=r"Cannot write.*No space"), whole_files(store) as staging:
+    with (
+        pytest.raises(RainaheadError, match=r"Cannot write.*No space"),
+        whole_files(store, MARKED) as staging,
+    ):
         (staging / "mark").write_text("new")
         raise OSError(28, "No space left")
     assert [path.name for path in store.iterdir()] == ["mark"] and contents(store) == {"mark": "old"}
@@ -30,23 +35,25 @@ def test_a_failure_leaves_what_was_there(store):
 def test_an_earlier_folder_comes_back_if_the_new_one_cannot_take_its_place(store):
     with (
         pytest.raises(RainaheadError, match="Cannot write"),
-        whole_output(store, replaces_folder_with=("mark",)),
+        whole_output(store, MARKED),
     ):
         pass
     assert contents(store) == {"mark": "old"}
 
 
 def test_a_folder_is_replaced_only_when_it_is_an_earlier_output(store):
-    with pytest.raises(RainaheadError, match="holds other files"), whole_output(store):
-        pass
-    with whole_output(store, replaces_folder_with=("mark",)) as partial:
+    with pytest.raises(RainaheadError, match="would be lost"), whole_output(store.parent, MARKED) as partial:
+        partial.mkdir()
+    with pytest.raises(RainaheadError, match="Cannot write"), whole_output(store) as partial:
+        partial.write_text("a download")
+    with whole_output(store, MARKED) as partial:
         partial.mkdir()
         (partial / "chunk").write_text("new")
     assert contents(store.parent) == {"store/chunk": "new"}
 
 
 def test_files_join_those_in_their_folder(store):
-    with whole_files(store) as staging:
+    with whole_files(store, MARKED) as staging:
         (staging / "report").write_text("new")
     assert contents(store) == {"mark": "old", "report": "new"}
 
@@ -56,3 +63,14 @@ def test_a_folder_is_checked_without_making_it(store):
     with pytest.raises(RainaheadError, match="mark is a file"):
         check_folder(store / "mark" / "deeper")
     assert not (store / "new").exists()
+
+
+def test_no_file_moves_if_one_would_be_lost(store):
+    (store / "thesis").write_text("mine")
+    with (
+        pytest.raises(RainaheadError, match="thesis is not recognised"),
+        whole_files(store, MARKED) as staging,
+    ):
+        for name in ("mark", "thesis"):
+            (staging / name).write_text("new")
+    assert contents(store) == {"mark": "old", "thesis": "mine"}

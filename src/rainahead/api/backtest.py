@@ -21,6 +21,7 @@ from rainahead.data.observations import Observations
 from rainahead.data.request import Request, make_request
 from rainahead.data.windows import Cases, cut_windows
 from rainahead.models.interface import Model
+from rainahead.report.own_files import ALERT_SCORES
 from rainahead.report.page import write_csv
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike, whole_files
@@ -72,7 +73,7 @@ def backtest(
         log.warning("Left out. %s", misfits[name])
     table["warning_minutes"] /= table["hits"].where(table["hits"] > 0)
     if output is not None:
-        with whole_files(output) as staging:
+        with whole_files(output, ALERT_SCORES) as staging:
             write_csv(table, staging / "alerts.csv")
     return table
 

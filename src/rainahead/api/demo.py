@@ -10,9 +10,10 @@ from rainahead.api.forecast import forecast
 from rainahead.api.read import read
 from rainahead.api.verify import compare
 from rainahead.api.write import write
+from rainahead.report.own_files import PICTURE, REPORT
 from rainahead.report.page import write_report
 from rainahead.report.summary import summarise
-from rainahead.runtime.outputs import PathLike, check_folder, whole_files
+from rainahead.runtime.outputs import OutputKind, PathLike, check_folder, whole_files
 from rainahead.verification.trial import Method
 
 log = logging.getLogger(__name__)
@@ -27,14 +28,23 @@ _RADAR_ISSUED = "2018-05-16T14:00"
 _STATION_ISSUED = "2017-07-23T01:00"
 
 
+def _is_own(path: Path) -> bool:
+    if path.name in (RADAR.name, STATION.name):
+        return path.read_bytes() == (_SAMPLES / path.name).read_bytes()
+    return (REPORT if path.name in REPORT.files else PICTURE).is_own(path)
+
+
+_DEMO = OutputKind("a file of the demo", _is_own, (*REPORT.files, RADAR.name, STATION.name))
+
+
 def demo(output: PathLike = "rainahead-demo") -> dict[str, pd.DataFrame]:
     """Forecast and verify a real radar afternoon and a real station summer with the shipped models.
 
     Writes pictures, report.html and the two samples into the folder `output`. Returns the scores by title.
     """
-    check_folder(output)
+    check_folder(output, _DEMO)
     radar, station = read(RADAR), read(STATION)
-    with whole_files(output) as folder:
+    with whole_files(output, _DEMO) as folder:
         for record, at, variables, pictures in (
             (radar, _RADAR_ISSUED, None, ("radar-forecast.png", "radar-forecast.gif")),
             (station, _STATION_ISSUED, "total,total_mean,total_probability", ("station-forecast.png",)),

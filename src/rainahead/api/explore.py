@@ -8,6 +8,7 @@ from rainahead.formats.reading import Source
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
 from rainahead.report.explore.exploration import Exploration, explore_record
+from rainahead.report.own_files import EXPLORATION
 from rainahead.runtime.options import Options
 from rainahead.runtime.outputs import PathLike, check_folder
 
@@ -32,7 +33,7 @@ def explore(
     """
     sampling = _Sampling.parse(samples=samples, seed=seed)
     if output is not None:
-        check_folder(output)
+        check_folder(output, EXPLORATION)
     record = read_input(observations, InputOptions.parse(**reading))
     exploration = explore_record(record, samples=sampling.samples, seed=sampling.seed)
     if output is not None:

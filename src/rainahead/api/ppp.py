@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from rainahead.formats.listing import list_files
+from rainahead.formats.own_files import first_line
 from rainahead.formats.station.options import StationOptions
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.outputs import PathLike, whole_output
+from rainahead.runtime.outputs import OutputKind, PathLike, check_output, whole_output
 from rainahead.runtime.progress import progress
 from rainahead.runtime.times import Duration
 from rainahead.sources.rtklib import PppOptions, solve
@@ -27,6 +28,8 @@ _COLUMNS = {
     "ellipsoidal_height": ("ellipsoidal_height_m", 5),
     "height": ("height_m", 1),
 }
+_HEADER = ",".join(["time", "station", *(header for header, _ in _COLUMNS.values())])
+_DELAYS = OutputKind("a table of delays", lambda path: first_line(path) == _HEADER)
 
 
 def ppp(
@@ -53,7 +56,9 @@ def ppp(
     )
     if output is not None and Path(output).suffix.lower() != ".csv":
         raise RainaheadError(f"ppp writes CSV, so {output} must end in .csv.")
-    if not (files := _files(observations)):
+    if output is not None:
+        check_output(output, _DELAYS)
+    if not (files := _files(observations, without=output)):
         raise RainaheadError("No observations were given. Give RINEX files.")
     with progress("Solving with RTKLIB"):
         solved, notes = solve(files, _files(products), options)
@@ -65,11 +70,15 @@ def ppp(
     )
     table.attrs["notes"] = "\n".join(notes)
     if output is not None:
-        with whole_output(output) as partial:
+        with whole_output(output, _DELAYS) as partial:
             table.to_csv(partial, index=False, date_format="%Y-%m-%dT%H:%M:%SZ")
     return table
 
 
-def _files(given: PathLike | Sequence[PathLike]) -> list[str]:
+def _files(given: PathLike | Sequence[PathLike], *, without: PathLike | None = None) -> list[str]:
+    """`without` is the output, an earlier copy of which may lie among the observations."""
     paths = [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
-    return [os.path.normpath(name) for name in list_files(paths)] if paths else []
+    files = [os.path.normpath(name) for name in list_files(paths)] if paths else []
+    return [
+        name for name in files if not without or Path(name).resolve() != Path(without).expanduser().resolve()
+    ]

@@ -24,16 +24,16 @@ from rainahead.models.interface import Model
 from rainahead.models.registry import DEFAULT_MODELS, model_class
 from rainahead.models.resolve import ModelLike
 from rainahead.models.settings import Settings
-from rainahead.models.store import MANIFEST, check_model_folder
+from rainahead.models.store import MANIFEST, MODEL
+from rainahead.report.own_files import REPORT
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.outputs import PathLike
+from rainahead.runtime.outputs import PathLike, check_folder
 from rainahead.runtime.times import format_instant
 from rainahead.training.ranks import is_first_process
 
 log = logging.getLogger(__name__)
 # Removed when a run ends, so its name must not be that of a folder which users keep.
 CHECKPOINTS = "rainahead-checkpoints"
-_REPORT_FILES = ("report.html", "scores.csv", "diagrams.csv")
 _OPTIMISTIC = (
     "Optimistic: the paper's random six-hour blocks put hours of the same storms into training and test."
 )
@@ -61,7 +61,7 @@ def train(
     """
     folder = None if output is None else Path(output).expanduser()
     if folder:
-        check_model_folder(folder)
+        check_folder(folder, MODEL, REPORT)
     options |= {"grid": grid, "grid_model": grid_model, "delay": delay}
     given = {name: value for name, value in options.items() if value is not None}
     options = (read_config(config, given) if config else {}) | given
@@ -124,10 +124,12 @@ def _settings(
 
 def _save_anew(model: Model, folder: Path) -> None:
     """An earlier model's report must not pass for this one's, which may get none."""
-    stale = _REPORT_FILES if (folder / MANIFEST).is_file() else ()
+    is_retrained = (folder / MANIFEST).is_file()
     model.save(folder)
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
+    if is_retrained:
+        check_folder(folder, REPORT)
+        for name in REPORT.files:
+            (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
 
 

@@ -20,6 +20,7 @@ from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_inputs
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike
+from rainahead.report.own_files import ALERT_SCORES, REPORT
 from rainahead.runtime.cluster import Cluster
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike, check_folder
@@ -80,7 +81,7 @@ def verify(
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
     cluster = Cluster.parse(scheduler=scheduler, workers=workers)
     if output is not None:
-        check_folder(output)
+        check_folder(output, REPORT if rules is None else ALERT_SCORES)
     options = InputOptions.parse(**reading)
     extras = Extras(grid, grid_model, delay, options)
     records = read_inputs(observations, options)

@@ -1,8 +1,6 @@
 """`rainahead.write`"""
 
-import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,15 +10,17 @@ import xarray as xr
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.points import Points, parse_points
-from rainahead.formats.forecasts import GIF_COMMENT, holds_forecast, is_forecast_table, open_forecast_store
-from rainahead.formats.listing import ZARR_MARKS, list_files
+from rainahead.formats.forecasts import open_forecast_store
+from rainahead.formats.own_files import FORECAST
 from rainahead.formats.reading import Source
 from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of, quantities_of
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
 from rainahead.products.places import at_points
+from rainahead.report.own_files import PICTURE
+from rainahead.runtime import outputs
 from rainahead.runtime.errors import RainaheadError, import_extra
-from rainahead.runtime.outputs import PathLike, holds_data, whole_output
+from rainahead.runtime.outputs import PathLike
 
 # Each writer loads when it is first needed.
 _WRITERS = {
@@ -66,7 +66,7 @@ def write(
     extras = {"observations": observations, "point": point} if suffix in PICTURES else {}
     if point is not None and suffix != ".tif" and suffix not in PICTURES:
         forecast = at_points(forecast, point)
-    with whole_output(path, replaces_folder_with=ZARR_MARKS if suffix == ".zarr" else ()) as temporary:
+    with outputs.whole_output(path, _kind_of_output(path)) as temporary:
         getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **extras)
 
 
@@ -74,7 +74,7 @@ def write_as_it_comes(parts: Iterable[Forecast], path: PathLike) -> Forecast:
     """Write a forecast's consecutive leads to Zarr, holding one at a time, and open the whole lazily."""
     from rainahead.formats.writers.zarr import write_zarr
 
-    with whole_output(path, replaces_folder_with=ZARR_MARKS) as temporary:
+    with outputs.whole_output(path, FORECAST) as temporary:
         for part in parts:
             write_zarr(part, temporary)
             del part  # or it would stay beside the next
@@ -93,11 +93,9 @@ def suffix_of(path: PathLike) -> str:
     return _SPELLINGS.get(suffix, suffix)
 
 
-def check_output(
-    path: PathLike, *, point: Points | None = None, layout: str | None = None, inputs: Sequence[PathLike] = ()
-) -> None:
-    """Refuse what can be told before the forecast is made. `inputs` are files, folders or patterns."""
-    suffix, target = suffix_of(path), Path(path).expanduser().resolve()
+def check_output(path: PathLike, *, point: Points | None = None, layout: str | None = None) -> None:
+    """Refuse what can be told before the forecast is made."""
+    suffix = suffix_of(path)
     if suffix not in _WRITERS:
         raise RainaheadError(
             f"Cannot tell the format of {path}. End its name in one of: {', '.join(_WRITERS)}."
@@ -108,14 +106,7 @@ def check_output(
         parse_points(point)
     if _layout(layout) == "pysteps" and suffix == ".nc" and point is not None:
         raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
-    if not holds_data(target):
-        return
-    # Nothing tells an earlier chart from another picture, or what a damaged file once held.
-    may_be_ours = suffix == ".png" or (suffix == ".nc" and _is_damaged_netcdf(target))
-    if _is_input(target, inputs) if may_be_ours else not _is_earlier_forecast(target, suffix):
-        raise RainaheadError(
-            f"{path} holds data that is no forecast, and would be lost. Choose another output."
-        )
+    outputs.check_output(path, _kind_of_output(path))
 
 
 def check_contents(
@@ -139,38 +130,12 @@ def check_contents(
         )
 
 
+def _kind_of_output(path: PathLike) -> outputs.OutputKind:
+    return PICTURE if suffix_of(path) in PICTURES else FORECAST
+
+
 def _layout(layout: str | None) -> str:
     name = str(layout or "cf").lower()
     if name not in _LAYOUTS:
         raise RainaheadError(f"There is no layout {layout!r}. Choose from: {', '.join(_LAYOUTS)}.")
     return name
-
-
-def _is_damaged_netcdf(target: Path) -> bool:
-    """As a power cut leaves it: cut short, or filled with zeros."""
-    with suppress(OSError), target.open("rb") as file:
-        return file.read(4) in (b"\x89HDF", bytes(4)) and holds_forecast(target) is None
-    return False
-
-
-def _is_input(target: Path, inputs: Sequence[PathLike]) -> bool:
-    files = list_files([str(source) for source in inputs]) if inputs else []
-    return any(Path(file).exists() and target.samefile(file) for file in files)
-
-
-def _is_earlier_forecast(target: Path, suffix: str) -> bool:
-    if suffix == ".tif":
-        import rasterio
-
-        with suppress(OSError), warnings.catch_warnings(action="ignore"), rasterio.open(target) as file:
-            return file.tags().get("title") == "Rain forecast"
-        return False
-    if suffix in (".nc", ".zarr"):
-        return holds_forecast(target) is True
-    if target.is_dir():
-        return False
-    if suffix == ".gif":  # some radars come as GIF
-        return GIF_COMMENT in target.read_bytes()
-    if suffix == ".json":
-        return b'"issue_time"' in target.read_bytes()
-    return is_forecast_table(target)

@@ -58,7 +58,7 @@ def command(
     if point is not None:
         parse_points(point)
     for path in paths:
-        check_output(path, point=point, layout=layout, inputs=[*files, *(grid or ())])
+        check_output(path, point=point, layout=layout)
     if layout is not None and ".nc" not in map(suffix_of, paths):
         raise RainaheadError("--layout concerns NetCDF. Add an output like -o forecast.nc.")
     # A lone Zarr store is written lead by lead, so that a continent fits in memory.

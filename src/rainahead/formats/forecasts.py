@@ -1,10 +1,8 @@
 """Stored forecasts: our own NetCDF and Zarr, and pysteps' NetCDF."""
 
 import re
-from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +14,6 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike
 from rainahead.runtime.times import HOUR, format_duration, parse_instant
 
-GIF_COMMENT = b"Rain forecast by Rainahead"
 _PYSTEPS_NAMES = ("precip_intensity", "precip_accum", "hourly_precip_accum", "reflectivity")
 _UNREADABLE = (OSError, ValueError, KeyError, RuntimeError)
 
@@ -27,7 +24,7 @@ def read_forecast(path: PathLike) -> Forecast:
     if not path.exists():
         raise RainaheadError(f"There is no forecast at {path}.")
     try:
-        with _open(path) as stored:
+        with open_undecoded(path) as stored:
             if _is_ours(stored):
                 return _from_ours(stored, path).load()
             if _is_pysteps(stored):
@@ -44,21 +41,14 @@ def read_forecast(path: PathLike) -> Forecast:
 def open_forecast_store(path: PathLike) -> Forecast:
     """A forecast that we wrote as Zarr, with its values left on disk until they are used."""
     path = Path(path).expanduser()
-    return _from_ours(_open(path), path)
+    return _from_ours(open_undecoded(path), path)
 
 
 def holds_forecast(path: Path) -> bool | None:
     """Whether NetCDF or Zarr holds a forecast or other data; None if it is neither format."""
-    if (attrs := stored_attributes(path)) is None:
-        return None
-    return is_forecast(attrs) or str(attrs.get("source")).startswith("pysteps")
-
-
-def stored_attributes(path: Path) -> dict[Hashable, Any] | None:
-    """The global attributes of NetCDF or Zarr; None if it is neither format."""
     try:
-        with _open(path) as stored:
-            return stored.attrs
+        with open_undecoded(path) as stored:
+            return is_forecast(stored.attrs) or str(stored.attrs.get("source")).startswith("pysteps")
     except _UNREADABLE:
         return None
 
@@ -70,7 +60,8 @@ def is_forecast_table(path: Path) -> bool:
     return False
 
 
-def _open(path: Path) -> xr.Dataset:
+def open_undecoded(path: Path) -> xr.Dataset:
+    """NetCDF or Zarr, lazily and with its times as numbers."""
     if path.is_dir():
         return xr.open_dataset(path, engine="zarr", consolidated=False, decode_times=False, chunks=None)
     return xr.open_dataset(path, engine="netcdf4", decode_times=False)

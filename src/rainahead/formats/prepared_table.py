@@ -16,7 +16,7 @@ from rainahead.formats.prepared import VERSION, VERSION_KEY, check_version
 from rainahead.formats.writers.tables import spreadsheet_text
 from rainahead.runtime.errors import RainaheadError
 
-_MARK = "rainahead_header"
+HEADER_COLUMN = "rainahead_header"
 _SUFFIXES = {"mm h-1": "_mmh", "K": "_k", "Pa": "_pa", "%": "_pct", "m s-1": "_ms", "mm": "_mm"}
 
 
@@ -48,7 +48,7 @@ def write_table(record: Observations, path: Path) -> None:
         "places": {name: [record[name].values.tolist(), plain_attrs(record[name].attrs)] for name in places},
         "variables": {name: [columns[name], plain_attrs(record[name].attrs)] for name in record.data_vars},
     }
-    table[_MARK] = [json.dumps(header), *[""] * (len(table) - 1)]
+    table[HEADER_COLUMN] = [json.dumps(header), *[""] * (len(table) - 1)]
     # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name either.
     is_ascii = "".join([*stations, *columns.values()]).isascii()
     table.to_csv(
@@ -68,7 +68,7 @@ def is_prepared_table(head: bytes) -> bool:
     check_version({VERSION_KEY: version[1]})
     spans = set(re.findall(r'"(?:step|interval)"+: "+(\w+)', text))
     needs_header = BORROWED_RAIN in text or len(spans) > 1
-    return needs_header or bool(re.match(rf'\ufeff?"time","station",.*"{_MARK}"\n', text))
+    return needs_header or bool(re.match(rf'\ufeff?"time","station",.*"{HEADER_COLUMN}"\n', text))
 
 
 def read_table(path: Path) -> xr.Dataset:
@@ -78,14 +78,14 @@ def read_table(path: Path) -> xr.Dataset:
         # Read as any table, it would lose marks such as that its rain is borrowed.
         raise RainaheadError(
             f"it is cut off, or was changed after `prepare` wrote it ({str(error)[:80]}). Prepare it again, "
-            f"or remove the column {_MARK} to read it as any other table."
+            f"or remove the column {HEADER_COLUMN} to read it as any other table."
         ) from error
 
 
 def _read(path: Path) -> xr.Dataset:
-    text = dict.fromkeys(("time", "station", _MARK), str)
+    text = dict.fromkeys(("time", "station", HEADER_COLUMN), str)
     table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""]).dropna(how="all")
-    (entry,) = table[_MARK].dropna().unique()
+    (entry,) = table[HEADER_COLUMN].dropna().unique()
     header = json.loads(entry)
     check_version(header)
     shown = list(map(spreadsheet_text, header["stations"]))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rainahead.api.write import write
 from rainahead.data.forecast import Forecast
+from rainahead.formats.forecasts import holds_forecast
 from rainahead.formats.writers.contents import issue_time_of
 from rainahead.live.messages import Message, Wording, as_atom, as_cap
 from rainahead.live.state import FILE_NAME, State, instant, seconds
@@ -43,7 +44,10 @@ class Folder:
 
     def store(self, feed: str, forecast: Forecast) -> None:
         self.check_room(forecast.nbytes)
-        write(forecast, path := self.forecast_path(feed, issue_time_of(forecast)))
+        path = self.forecast_path(feed, issue_time_of(forecast))
+        if holds_forecast(path) is None:  # what a power cut left under our own name
+            path.unlink(missing_ok=True)
+        write(forecast, path)
         self._make_durable(path)
 
     def messages(self, most: int = MESSAGES_IN_FEED) -> list[Message]:

@@ -7,16 +7,26 @@ from rainahead.data.needs import Needs
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.registry import model_class
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.outputs import PathLike, check_folder, whole_files
+from rainahead.runtime.outputs import OutputKind, PathLike, check_folder, whole_files
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 
 
+def _is_own(path: Path) -> bool:
+    """Weights are known by the manifest beside them. Other programs, too, write a model.json."""
+    return {"format_version", "needs", "fitted_on"} <= json.loads(
+        path.with_name(MANIFEST).read_bytes()
+    ).keys()
+
+
+MODEL = OutputKind("part of a model", _is_own, (MANIFEST, "weights.safetensors"))
+
+
 def save_model(model: Model, folder: PathLike) -> None:
     """Write the model's files. Anything else in the folder stays."""
-    check_model_folder(folder)
-    with whole_files(folder) as staging:
+    check_folder(folder, MODEL)
+    with whole_files(folder, MODEL) as staging:
         manifest = {
             "format_version": FORMAT_VERSION,
             "model": model.name,
@@ -25,16 +35,6 @@ def save_model(model: Model, folder: PathLike) -> None:
             **json.loads(model.provenance.model_dump_json()),
         }
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-
-
-def check_model_folder(folder: PathLike) -> None:
-    """A model replaces only an earlier model. Other programs, too, write a model.json."""
-    check_folder(folder)
-    manifest = Path(folder).expanduser() / MANIFEST
-    if manifest.is_file() and b'"fitted_on"' not in manifest.read_bytes():
-        raise RainaheadError(
-            f"{manifest} is no model of Rainahead, and would be lost. Choose another output."
-        )
 
 
 def open_model(folder: PathLike) -> Model:

@@ -107,7 +107,7 @@ def _shade_unknown(axes: Axes, values: xr.DataArray, start: np.datetime64) -> No
 
 def _finish(axes: Axes, title: str, unit: str, *, top: float | None = None) -> None:
     # At least 1 mm or mm/h high, so that drizzle does not look like a downpour.
-    axes.set(ylabel=unit, ylim=(0, top or max(1.0, 1.15 * axes.dataLim.ymax)))
+    axes.set(ylabel=unit, ylim=(0, top or max(1.0, 1.15 * axes.dataLim.y1)))
     axes.set_title(title, fontsize="medium")
     axes.xaxis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))
     axes.xaxis.set_major_formatter(dates.DateFormatter("%H:%M"))

@@ -13,6 +13,7 @@ import pandas as pd
 from rainahead.data.observations import step_of
 from rainahead.formats.writers.tables import spreadsheet_text
 from rainahead.report import diagrams, figures
+from rainahead.report.own_files import REPORT
 from rainahead.report.tables import HEADLINE, Group, groups_of, rows_where
 from rainahead.runtime.outputs import PathLike, whole_files
 from rainahead.runtime.times import format_duration, format_instant
@@ -20,7 +21,6 @@ from rainahead.scores.table import ALL
 from rainahead.verification.trial import Trial
 from rainahead.verification.verification import Verification, describe_cases
 
-REPORT = "report.html"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _BASELINE_COLOURS = {"persistence": "#6b7280", "extrapolation": "#e69f00", "climatology": "#e69f00"}
 _COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#5b2a86", "#8c6d31", "#111111")
@@ -42,13 +42,15 @@ def write_report(
     results: Mapping[str, Verification], folder: PathLike, *, credits: Sequence[str] = ()
 ) -> None:
     """`results` are by title, each a part of the page. With several, the tables gain a column `data`."""
-    with whole_files(folder) as staging:
+    with whole_files(folder, REPORT) as staging:
         for name in ("scores", "diagrams"):
             tables = {title: getattr(result, name) for title, result in results.items()}
             table = pd.concat(tables, names=["data", None]).reset_index("data", drop=len(tables) == 1)
             write_csv(table, staging / f"{name}.csv")
         parts = [_part(title, result) for title, result in results.items()]
-        (staging / REPORT).write_text(render("page.html", parts=parts, credits=credits), encoding="utf-8")
+        (staging / "report.html").write_text(
+            render("page.html", parts=parts, credits=credits), encoding="utf-8"
+        )
 
 
 def render(template_name: str, **context: Any) -> str:

@@ -16,7 +16,6 @@ from rainahead.data.forecast import Forecast
 from rainahead.data.geometry import to_axes
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.points import Points, parse_points
-from rainahead.formats.forecasts import GIF_COMMENT
 from rainahead.formats.writers.contents import (
     PAST_FRAMES,
     UNITS,
@@ -29,6 +28,7 @@ from rainahead.formats.writers.contents import (
 from rainahead.products.places import at_points
 from rainahead.report.charts import chart
 from rainahead.report.maps import add_scale, draw_rain, height_over_width, palette, redraw
+from rainahead.report.own_files import DPI, FORECAST_MARK
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration, format_instant
 from rainahead.scores.events import reaches
@@ -58,7 +58,7 @@ def write_png(
         )
     else:
         figure = sheet(forecast, past) if kind_of(forecast) == "grid" else chart(forecast, past)
-    figure.savefig(path, format="png", dpi=110)
+    figure.savefig(path, format="png", dpi=DPI, metadata={"Comment": FORECAST_MARK})
 
 
 def sheet(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:
@@ -108,7 +108,7 @@ def write_gif(
         duration=durations,
         loop=0,
         optimize=False,
-        comment=GIF_COMMENT,
+        comment=FORECAST_MARK.encode(),
     )
 
 

@@ -1,10 +1,11 @@
-"""Outputs appear whole or not at all."""
+"""Outputs appear whole or not at all, and replace nothing but an earlier output of their own kind."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from rainahead.runtime.errors import RainaheadError
@@ -12,48 +13,87 @@ from rainahead.runtime.errors import RainaheadError
 PathLike = str | os.PathLike[str]
 
 
-@contextmanager
-def whole_output(target: PathLike, *, replaces_folder_with: tuple[str, ...] = ()) -> Iterator[Path]:
-    """Yield a temporary path for a file or folder, and rename it to `target` if all goes well.
+@dataclass(frozen=True)
+class OutputKind:
+    """One kind of output, and how to recognise an earlier one."""
 
-    A folder that is already there is replaced only when it is empty or holds a file named in
-    `replaces_folder_with`, which marks it as an earlier output of the same kind.
+    name: str
+    """As a message calls it, like "a forecast"."""
+    is_own: Callable[[Path], bool]
+    """Whether the content proves that Rainahead wrote this file as such an output. It may raise."""
+    files: tuple[str, ...] = ()
+    """For an output that is several files in a folder, the names that are known before the work."""
+
+
+def check_output(target: PathLike, kind: OutputKind, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse a file or store that cannot be written, or whose replacement would lose something."""
+    given = Path(target).expanduser()
+    path = given.parent.resolve() / given.name  # a link keeps its own name, which tells its format
+    _check_writable(path.parent)
+    if not os.path.exists(path):  # noqa: PTH110 (never raises)
+        return
+    if any(Path(file).exists() and path.samefile(file) for file in inputs):
+        raise RainaheadError(f"{target} is one of the inputs, and would be lost. Choose another output.")
+    if not _is_replaceable(path, kind):
+        raise RainaheadError(
+            f"{target} is not recognised as {kind.name} that Rainahead wrote, and would be lost. "
+            "Choose another output, or remove it."
+        )
+
+
+def check_folder(folder: PathLike, *kinds: OutputKind) -> None:
+    """Refuse, before the work, a folder that cannot take the files of these outputs."""
+    _check_writable(Path(folder).expanduser().resolve())
+    for kind in kinds:
+        for name in kind.files:
+            check_output(Path(folder, name), kind)
+
+
+@contextmanager
+def whole_output(target: PathLike, kind: OutputKind | None = None) -> Iterator[Path]:
+    """Yield a temporary path for a file or store, and rename it to `target` if all goes well.
+
+    `kind` is left out only where the name is not a user's choice, as for checkpoints and downloads.
     """
-    target = Path(target).expanduser().resolve()
-    is_earlier_output = any((target / mark).exists() for mark in replaces_folder_with)
-    if target.is_dir() and any(target.iterdir()) and not is_earlier_output:
-        raise RainaheadError(f"{target} is a folder that holds other files. Choose another output.")
-    with _staging(target.parent, target) as staging:
-        yield staging / target.name
-        earlier = target.rename(staging / f"{target.name}.replaced") if target.is_dir() else None
+    path = Path(target).expanduser().resolve()
+    with _staging(path.parent, path) as staging:
+        yield staging / path.name
+        earlier = None
+        if kind is not None:
+            check_output(target, kind)
+            earlier = path.rename(staging / f"{path.name}.replaced") if path.is_dir() else None
         try:
-            (staging / target.name).replace(target)
+            (staging / path.name).replace(path)
         except BaseException:
             if earlier:
-                earlier.rename(target)
+                earlier.rename(path)
             raise
 
 
 @contextmanager
-def whole_files(folder: PathLike) -> Iterator[Path]:
+def whole_files(folder: PathLike, kind: OutputKind) -> Iterator[Path]:
     """Yield a temporary folder whose files move into `folder` if all goes well. Others there stay."""
-    folder = Path(folder).expanduser().resolve()
-    with _staging(folder if folder.is_dir() else folder.parent, folder) as staging:
+    path = Path(folder).expanduser().resolve()
+    with _staging(path if path.is_dir() else path.parent, path) as staging:
         yield staging
-        folder.mkdir(exist_ok=True)
-        for file in sorted(staging.iterdir()):
-            file.replace(folder / file.name)
+        files = sorted(staging.iterdir())
+        for file in files:
+            check_output(Path(folder, file.name), kind)
+        path.mkdir(exist_ok=True)
+        for file in files:
+            file.replace(path / file.name)
 
 
-def holds_data(path: Path) -> bool:
-    """Whether anything would be lost by replacing this file or folder."""
-    return path.exists() and bool(any(path.iterdir()) if path.is_dir() else path.stat().st_size)
+def _is_replaceable(path: Path, kind: OutputKind) -> bool:
+    try:
+        is_empty = not any(path.iterdir()) if path.is_dir() else not path.stat().st_size
+        return is_empty or kind.is_own(path)
+    except Exception:  # what is locked or damaged proves nothing, whichever error its library raises
+        return False
 
 
-def check_folder(folder: PathLike) -> None:
-    """Refuse, before the work, a folder that `whole_files` could not write into."""
-    folder = Path(folder).expanduser().resolve()
-    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (never raises)
+def _check_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
     if not nearest.is_dir():
         raise RainaheadError(f"{nearest} is a file, where a folder is needed. Choose another output.")
     if not os.access(nearest, os.W_OK):

@@ -15,7 +15,7 @@ import pandas as pd
 from rich.filesize import decimal
 
 from rainahead.runtime.errors import RainaheadError, import_extra
-from rainahead.runtime.outputs import whole_files
+from rainahead.runtime.outputs import OutputKind, whole_files
 from rainahead.runtime.progress import progress
 from rainahead.sources.downloads import is_whole_zip, make_room
 from rainahead.sources.era5 import Shelf, days_within
@@ -35,6 +35,8 @@ _KEY_HELP = (
     "Put the `url:` and `key:` lines from https://cds.climate.copernicus.eu/how-to-api into ~/.cdsapirc, "
     "or set CDSAPI_URL and CDSAPI_KEY. Without an account, use --via arco."
 )
+# Only days that no file holds are asked for, so nothing is ever to be replaced.
+_DOWNLOAD = OutputKind("a download", lambda path: False)
 
 
 class _TooLargeError(RainaheadError):
@@ -144,7 +146,7 @@ class _Store:
             time.sleep(wait_s)
             wait_s = min(1.5 * wait_s, 60)
         url, size = self._ask(what, lambda: _result_of(job))
-        with whole_files(shelf.folder) as staging:
+        with whole_files(shelf.folder, _DOWNLOAD) as staging:
             path = staging / shelf.path(days, ".nc").name
             self._web.download(
                 url, path, size=size, is_whole=_is_whole, report=lambda had: report(f"{what}: {decimal(had)}")

@@ -12,6 +12,7 @@ import xarray as xr
 
 from rainahead.data.observations import Observations, kind_of
 from rainahead.formats.grid.projections import plain_attrs
+from rainahead.formats.own_files import PREPARED
 from rainahead.formats.prepared import VERSION, VERSION_KEY
 from rainahead.formats.prepared_table import write_table
 from rainahead.runtime.cluster import Map
@@ -40,7 +41,7 @@ def write_observations(record: Observations, path: PathLike, *, map_pieces: Map 
     suffix = check_suffix(path)
     if suffix == ".csv" and kind_of(record) == "grid":
         raise RainaheadError(f"A grid does not fit in {path}. End the name in .zarr or .nc.")
-    with whole_output(path, replaces_folder_with=(".zgroup", "zarr.json")) as staged:
+    with whole_output(path, PREPARED) as staged:
         if suffix == ".csv":
             write_table(record, staged)
             return

@@ -13,6 +13,7 @@ from rainahead.report.explore import plots
 from rainahead.report.explore.exploration import WET_MM_PER_H, Exploration
 from rainahead.report.explore.forest import DEPTHS, TREES
 from rainahead.report.figures import STYLE, Picture
+from rainahead.report.own_files import DPI, EXPLORATION, EXPLORATION_MARK
 from rainahead.report.page import render, write_csv
 from rainahead.runtime.outputs import PathLike, whole_files
 from rainahead.runtime.times import format_instant
@@ -28,7 +29,7 @@ _DATA, _DEPENDENCE, _FOREST = (
 
 def write_exploration(exploration: Exploration, record: Observations, folder: PathLike) -> None:
     sections: dict[str, list[Picture]] = {}
-    with whole_files(folder) as staging, rc_context(STYLE):
+    with whole_files(folder, EXPLORATION) as staging, rc_context(STYLE):
         for section, name, title, figure, caption in _figures(exploration, record):
             sections.setdefault(section, []).append(
                 Picture(title, _saved(figure, staging / f"{name}.png"), caption, True)
@@ -56,7 +57,7 @@ def write_exploration(exploration: Exploration, record: Observations, folder: Pa
 
 
 def _saved(figure: Figure, path: Path) -> str:
-    figure.savefig(path, dpi=110, pil_kwargs={"compress_level": 3})
+    figure.savefig(path, dpi=DPI, metadata={"Comment": EXPLORATION_MARK}, pil_kwargs={"compress_level": 3})
     return f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 

@@ -1,0 +1,61 @@
+"""How the content of a picture, page or table of results proves that Rainahead wrote it."""
+
+import base64
+from pathlib import Path
+
+from PIL import Image
+
+from rainahead.formats.own_files import is_own_table
+from rainahead.runtime.outputs import OutputKind
+
+FORECAST_MARK = "Rain forecast by Rainahead"
+EXPLORATION_MARK = "Exploration by Rainahead"
+DPI = 110
+# The dark blue of rain and the dark purple of a high chance. Every forecast's picture has one.
+_OWN_COLOURS = {(0x17, 0x3F, 0x94), (0x40, 0x10, 0x6B)}
+_SCORE_COLUMNS = ("model", "quantity", "variable", "score", "threshold", "lead_minutes", "season", "value")
+_COLUMNS = {
+    "scores.csv": (*_SCORE_COLUMNS, "lower", "upper"),
+    "diagrams.csv": (*_SCORE_COLUMNS, "bin"),
+    "alerts.csv": ("rule", "model", "hits", "misses", "false_alarms", "warning_minutes"),
+    "summary.csv": ("variable", "units", "count", "mean", "std", "min", "median", "max"),
+    "dependence.csv": ("variable", "lag", "pairs", "correlation", "mutual_information"),
+    "importances.csv": ("variable", "impurity", "test_mse_rise"),
+    "partial-dependence.csv": ("variable", "value", "rain"),
+    "depths.csv": ("depth", "part", "r2", "mae", "mse"),
+}
+
+
+def _is_forecast_picture(path: Path) -> bool:
+    with Image.open(path) as picture:
+        about = picture.info
+        if about.get("comment") == FORECAST_MARK.encode() or about.get("Comment") == FORECAST_MARK:
+            return True
+        # Release 0.1.0 left its PNGs unmarked, so they are known by their maker, resolution and colours.
+        if not about.get("Software", "").startswith("Matplotlib") or round(about["dpi"][0]) != DPI:
+            return False
+        used = picture.convert("RGB").getcolors(picture.width * picture.height) or ()
+        return any(colour in _OWN_COLOURS for _, colour in used)
+
+
+def _is_result(path: Path) -> bool:
+    """A page by its title, and a table by its columns."""
+    if path.suffix == ".html":
+        with path.open("rb") as page:
+            return b"<title>Rainahead " in page.read(1000)
+    return is_own_table(path, _COLUMNS[path.name])
+
+
+def _is_exploration(path: Path) -> bool:
+    if path.suffix != ".png":
+        return _is_result(path)
+    with Image.open(path) as picture:
+        is_marked = picture.info.get("Comment") == EXPLORATION_MARK
+    # The page of release 0.1.0 holds a copy of each of its unmarked pictures.
+    return is_marked or base64.b64encode(path.read_bytes()) in path.with_name("explore.html").read_bytes()
+
+
+PICTURE = OutputKind("a forecast's picture", _is_forecast_picture)
+REPORT = OutputKind("a report", _is_result, ("report.html", "scores.csv", "diagrams.csv"))
+ALERT_SCORES = OutputKind("a test of rules", _is_result, ("alerts.csv",))
+EXPLORATION = OutputKind("an exploration", _is_exploration, ("explore.html", "summary.csv"))
