@@ -99,7 +99,7 @@ def main():
     record = join.onto(gauges)
     models = {label: DayByDay(record, **settings) for label, settings in INPUTS.items()}
     models |= {
-        "nowcast above the gauge": NowcastAbove(join.feed.nowcaster.spans),
+        "nowcast above the gauge": NowcastAbove(join.taken.model.spans),
         "shipped, gauge alone": "boosted",
     }
     for reference in ("gauge alone", "radar alone"):

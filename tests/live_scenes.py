@@ -91,7 +91,7 @@ class Rounds:
         self.watcher.read()
         self.watcher.forecast_news()
         self.watcher.tend()
-        while self.watcher.pay_one_debt():
+        while self.watcher.write_pending_forecast():
             pass
 
     def play(self, rates, first=0):

@@ -13,12 +13,12 @@ import xarray as xr
 import rainahead
 from benchmarks.measure import arguments, print_table
 from benchmarks.stations.leak import with_leaky_estimate
-from rainahead.api.config import read_toml
 from rainahead.data.observations import make_observations
 from rainahead.data.splits import split_records
 from rainahead.models.station.boosted import Boosted, BoostedSettings
 from rainahead.models.station.lstm import LSTM, LSTMSettings
 from rainahead.models.station.two_step import ESTIMATE
+from rainahead.runtime.toml import read_toml
 from scripts.ship_boosted import read_station
 
 PAPER = read_toml(Path(__file__).parents[2] / "examples" / "lamma.toml")

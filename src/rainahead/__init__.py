@@ -17,12 +17,24 @@ if TYPE_CHECKING:
     from rainahead.api.read import read
     from rainahead.api.train import train
     from rainahead.api.verify import verify
+    from rainahead.api.verify_rules import verify_rules
     from rainahead.api.write import write
+    from rainahead.data.needs import Needs
+    from rainahead.data.request import Request
+    from rainahead.data.windows import Windows
     from rainahead.live.serve import serve
     from rainahead.live.watch import watch
+    from rainahead.models.interface import FixedModel, Model
+    from rainahead.models.settings import Settings
 
 __all__ = [
+    "FixedModel",
+    "Model",
+    "Needs",
     "RainaheadError",
+    "Request",
+    "Settings",
+    "Windows",
     "demo",
     "explore",
     "fetch",
@@ -35,16 +47,28 @@ __all__ = [
     "serve",
     "train",
     "verify",
+    "verify_rules",
     "watch",
     "write",
 ]
+# Every other name is a verb with a file of its own in api/.
+_MODULES = {
+    "FixedModel": "models.interface",
+    "Model": "models.interface",
+    "Needs": "data.needs",
+    "Request": "data.request",
+    "Settings": "models.settings",
+    "Windows": "data.windows",
+    "serve": "live.serve",
+    "watch": "live.watch",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Verbs load on first use, so that importing the package loads no heavy library.
+    # Names load on first use, so that importing the package loads no heavy library.
     if name in __all__:
-        layer = "live" if name in ("watch", "serve") else "api"
-        return getattr(import_module(f"rainahead.{layer}.{name}"), name)
+        module = _MODULES.get(name, f"api.{name}")
+        return getattr(import_module(f"rainahead.{module}"), name)
     if name == "__version__":
         return import_module("importlib.metadata").version("rainahead")
     raise AttributeError(f"module 'rainahead' has no attribute {name!r}")

@@ -18,7 +18,7 @@ from rainahead.formats.writers.observations import chunk_shape
 def _stations():
     record = stormy_stations(2, 3).assign_coords(station=["007", "=1+1", "Århus, NA"]).drop_isel(time=[5, 6])
     record["rain"][3] = np.nan
-    return record.assign_attrs(borrowed_rain=1, interval="10min", notes="One.\nTwo.")
+    return record.assign_coords(borrowed_rain=1).assign_attrs(interval="10min", notes="One.\nTwo.")
 
 
 @pytest.mark.parametrize("suffix", [".zarr", ".nc"])

@@ -7,8 +7,7 @@ from generated import drifting_grid, stormy_stations
 
 import rainahead
 from rainahead import RainaheadError
-from rainahead.api.config import read_config
-from rainahead.api.train import CHECKPOINTS
+from rainahead.api.train import CHECKPOINTS, read_config
 from rainahead.models.registry import model_class
 from rainahead.models.station.climatology import Climatology
 
@@ -129,4 +128,4 @@ def test_a_parent_that_saw_the_test_part_leaves_no_scores(tmp_path, caplog):
     )
     rainahead.train(record, "convgru", output=tmp_path, **small | {"test_from": "2030-01-01"})
     assert not rainahead.train(record, "convgru", start_from=tmp_path, **small).provenance.scores
-    assert "--from scratch" in caplog.text
+    assert "`start_from` to scratch" in caplog.text

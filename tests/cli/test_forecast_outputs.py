@@ -88,7 +88,8 @@ def test_an_output_among_the_inputs_is_renewed_and_never_read(run, radar, name):
     first, second = (
         run("forecast", radar.parent, *QUICK, *point, "-o", radar.parent / name) for _ in range(2)
     )
-    assert first[0] == 0 and second[:2] == first[:2], second[2]
+    assert first[0] == second[0] == 0, second[2]
+    assert second[1].partition("Note: Passed over")[0] == first[1]
 
 
 def test_other_data_is_never_replaced(radar, tmp_path):

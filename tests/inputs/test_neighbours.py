@@ -56,7 +56,7 @@ def test_the_target_comes_from_the_nearest_gauge(receiver, logged, tmp_path):
     )
     rainahead.prepare(receiver.assign(rain=7.0), tmp_path / "a.csv", target=gauges, **PLACE)
     record = rainahead.read(tmp_path / "a.csv")
-    assert (record.attrs["borrowed_rain"], record.sizes["time"]) == (1, 12)
+    assert (record["borrowed_rain"], record.sizes["time"]) == (1, 12)
     np.testing.assert_allclose(record["rain"], 6, rtol=1e-5)
     with pytest.raises(RainaheadError, match="km away"):
         rainahead.read(receiver, target=gauges, latitude=50, longitude=7)

@@ -30,6 +30,7 @@ def test_a_forecaster_can_use_it_and_is_told_when_it_is_old(start, browser, widt
     rain = np.zeros((8, 10))
     rain[4, 4] = 24
     rounds.play([rain] * 4)
+    rounds.watcher.feeds["radar"].view.forecast.attrs["notes"] = "Made by hand."
     page = browser.new_page(viewport={"width": width, "height": 800}, reduced_motion="reduce")
     page.set_default_timeout(120_000)
     errors, addresses, expect = [], [], playwright.expect
@@ -44,6 +45,7 @@ def test_a_forecaster_can_use_it_and_is_told_when_it_is_old(start, browser, widt
         expect(page.locator("#place")).to_contain_text("Rain likely now, 12 mm by 12:45.")
         expect(page.locator("#banners")).to_have_text("Rain alert: Old town")
         expect(page.locator("#rules")).to_contain_text(NAME)
+        expect(page.locator("#notes")).to_have_text("radar: Made by hand.")
         page.locator("#slider").fill("4")
         expect(page.locator("#moment")).to_have_text("12:35forecast, +20 min")
         box = page.locator("#frame").bounding_box()

@@ -297,3 +297,20 @@ def test_a_replay_is_an_exercise_apart(tmp_path, hook):
     assert len(list((folder / "alerts").glob("*.xml"))) == 5
     site.config.write_text(site.config.read_text().replace("total_mm = 10", "total_mm = 50"))
     assert not site.alerts(rainahead.watch(site.config, replay=True))
+
+
+def test_the_notes_of_the_data_reach_the_status_the_file_and_the_log_once(start, caplog):
+    caplog.set_level("INFO", "rainahead")
+    site, rounds = start(model="extrapolation")
+    cluttered = np.zeros((8, 10))
+    cluttered[2, 2] = 900
+    for number in range(4):
+        path = site.drop(number, cluttered)
+        noted = rainahead.read(path, interval="5min").assign_attrs(notes="Made by hand.")
+        rainahead.prepare(noted, site.folder / "noted.nc")
+        (site.folder / "noted.nc").replace(path)
+        rounds.at(number)
+    notes = ["Made by hand.", "Removed clutter from 1 of the cells."]
+    assert status_of(rounds.watcher).feeds[0].notes == notes
+    assert read_forecast(sorted(site.output.glob("*.nc"))[-1]).attrs["notes"].splitlines() == notes
+    assert [caplog.text.count(note) for note in notes] == [1, 1]

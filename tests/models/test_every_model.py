@@ -1,47 +1,13 @@
 """What holds for every registered model."""
 
-from functools import cache
-
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
-from generated import drifting_grid, drifting_rain, grid_of, stormy_stations
+from fitted_models import GRID_MODELS, fitted, record_for
+from generated import drifting_grid, drifting_rain, grid_of
 
 import rainahead
-from rainahead.models.registry import model_class, model_names
-
-GRID_MODELS = ["persistence", "extrapolation", "convlstm", "convgru", "transformer", "gan", "lagrangian"]
-
-
-@cache
-def record_for(name):
-    return drifting_grid(40, (24, 28)) if name in GRID_MODELS else stormy_stations(40)
-
-
-@cache
-def fitted(name):
-    kind, record = model_class(name), record_for(name)
-    is_grid, cut = name in GRID_MODELS, round(0.75 * record.sizes["time"])
-    settings = kind.settings_type.parse(steps=2, lead="15min" if is_grid else "2h")
-    if name == "lagrangian":
-        settings = settings.model_copy(update={"validation_batches": 1, "batch_cells": 500})
-    return kind.fit([record.isel(time=slice(cut))], [record.isel(time=slice(cut, None))], settings)
-
-
-@pytest.mark.parametrize("name", model_names())
-@pytest.mark.parametrize("seed", range(3))
-def test_data_after_the_issue_time_changes_nothing(name, seed):
-    record, random = record_for(name), np.random.default_rng(seed)
-    issue = int(random.integers(record.sizes["time"] // 2, record.sizes["time"] - 4))
-    changed = record.copy(deep=True)
-    for variable in changed.data_vars.values():
-        later = variable.values[issue + 1 :]
-        later[:] = np.where(random.random(later.shape) < 0.2, np.nan, later * random.uniform(0.9, 1.1) + 1)
-    wishes = {"at": pd.Timestamp(record["time"].values[issue]), "members": 3}
-    expected = rainahead.forecast(record, fitted(name), **wishes)
-    for other in (changed, record.isel(time=slice(issue + 1))):
-        xr.testing.assert_identical(rainahead.forecast(other, fitted(name), **wishes), expected)
+from rainahead.models.registry import model_names
 
 
 @pytest.mark.parametrize("name", model_names())
@@ -92,9 +58,16 @@ def test_awkward_grids_give_a_valid_forecast(name, case):
         assert not (made["rain_probability"].diff("rain_threshold") > 0).any()
 
 
-@pytest.mark.parametrize("name", ["extrapolation", "lagrangian"])
-def test_clutter_does_not_fill_the_forecast(name):
-    assert rainahead.forecast(AWKWARD["clutter"], name)["rain"].max() < 1.5 * drifting_rain(6, (24, 28)).max()
+@pytest.mark.parametrize("name", GRID_MODELS[1:])
+def test_clutter_is_removed_before_the_model_and_noted(name):
+    ring = drifting_rain(6, (24, 28))[:, 6:9, 6:9]
+    clean = edited((slice(None), 7, 7), (ring.sum(axis=(1, 2)) - ring[:, 1, 1]) / 8)
+    made, expected = (
+        rainahead.forecast(one, fitted(name), lead="15min") for one in (AWKWARD["clutter"], clean)
+    )
+    xr.testing.assert_allclose(made, expected, atol=1e-3)
+    assert "Removed clutter from 1 of the cells." in made.attrs["notes"]
+    assert "clutter" not in expected.attrs.get("notes", "")
 
 
 @pytest.mark.parametrize("name", GRID_MODELS[1:])

@@ -3,7 +3,7 @@ import pytest
 from generated import stormy_stations
 
 import rainahead
-from rainahead.inputs.joining.gradient import GRADIENTS, with_pwv_gradient
+from rainahead.inputs.gradient import GRADIENTS, with_pwv_gradient
 
 NORTH_KM, EAST_KM = np.array([0, 30, -10, 5.0]), np.array([0, 5, 25, -20.0])
 HEIGHT_M = np.array([0, 600, 50, 200.0])

@@ -80,3 +80,33 @@ def test_forecasts_that_do_not_fit_are_refused(grid):
     ]:
         with pytest.raises(RainaheadError, match=message):
             rainahead.verify(grid, forecast=forecast)
+
+
+@pytest.mark.parametrize(("units", "factor"), [("mm", 1 / 12), ("kg m-2 s-1", 1 / 3600), ("in/h", 1 / 25.4)])
+@pytest.mark.parametrize("as_files", [False, True])
+def test_a_forecast_is_scored_in_the_units_that_it_states(grid, tmp_path, units, factor, as_files):
+    theirs = forecasts_of(grid, (4, 8, 12), lead="15min")
+    for number, made in enumerate(theirs):
+        made["rain"] = made["rain"].copy(data=made["rain"].values * factor).assign_attrs(units=units)
+        rainahead.write(made, tmp_path / f"{number}.nc")
+    assert_scores_like_persistence(rainahead.verify(grid, forecast=tmp_path if as_files else theirs), "mine")
+
+
+def test_thresholds_and_chances_are_converted_too():
+    record = stormy_stations(days=4)
+    made = rainahead.forecast(
+        record, at=record["time"].values[100], thresholds=[25.4, 2.54], variables="total"
+    )
+    theirs = made.assign(total_probability=(100 * made["total_probability"]).assign_attrs(units="%"))
+    theirs = theirs.assign_coords(total_threshold=("total_threshold", [0.1, 1], {"units": "in"}))
+    ours, converted = (
+        rainahead.verify(record, forecast=one)[["threshold", "value"]] for one in (made, theirs)
+    )
+    np.testing.assert_allclose(converted, ours, rtol=1e-4, atol=1e-6)
+
+
+def test_a_forecast_in_units_that_are_not_rain_is_refused(grid):
+    (made,) = forecasts_of(grid, [4])
+    made["rain"].attrs["units"] = "dBZ"
+    with pytest.raises(RainaheadError, match="gives rain in dBZ"):
+        rainahead.verify(grid, forecast=made)

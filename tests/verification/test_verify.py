@@ -7,7 +7,6 @@ from generated import drifting_grid, drifting_rain, grid_of, stormy_stations
 
 import rainahead
 from rainahead import RainaheadError
-from rainahead.api.verify import compare
 from rainahead.data.footprint import footprints_of
 from rainahead.data.forecast import predictions
 from rainahead.models.interface import Provenance
@@ -15,6 +14,7 @@ from rainahead.models.persistence import Persistence
 from rainahead.report.tables import rows_where
 from rainahead.verification import trial as trials
 from rainahead.verification.batch import score_batch
+from rainahead.verification.comparison import compare
 
 
 class Hedger(Persistence):

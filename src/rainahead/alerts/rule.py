@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from rainahead.data.points import parse_point
-from rainahead.runtime.options import Options
+from rainahead.runtime.options import ANY_CASE, Options
 from rainahead.runtime.times import format_duration, parse_duration
 
 LONGEST_WINDOW = pd.Timedelta(days=3)
@@ -30,13 +30,9 @@ def _one_line(value: Any) -> str:
     return " ".join("".join(sign if sign.isprintable() else " " for sign in str(value)).split())
 
 
-def any_case(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 Span = Annotated[Any, BeforeValidator(_span)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=100), BeforeValidator(_one_line)]
-Severity = Annotated[Literal["extreme", "severe", "moderate", "minor"], BeforeValidator(any_case)]
+Severity = Annotated[Literal["extreme", "severe", "moderate", "minor"], ANY_CASE]
 
 
 class Rule(Options):
@@ -47,7 +43,7 @@ class Rule(Options):
     """Row and column from the north-west corner, for a grid that does not say where it lies."""
     area: Path | None = None
     station: Name | None = None
-    over: Annotated[Literal["mean", "any"], BeforeValidator(any_case)] | None = None
+    over: Annotated[Literal["mean", "any"], ANY_CASE] | None = None
     total_mm: float | None = Field(None, gt=0)
     peak_mmh: float | None = Field(None, gt=0)
     window: Span = None

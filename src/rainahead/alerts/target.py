@@ -11,7 +11,7 @@ from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
 from rainahead.data.points import cell_at
-from rainahead.data.windows import BORROWED_RAIN
+from rainahead.data.windows import has_gauge
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_duration
 
@@ -125,9 +125,7 @@ def _at_station(rule: Rule, record: Observations) -> Target:
         float(record[name][number]) if name in record.coords else np.nan for name in ("latitude", "longitude")
     )
     position = (north, east) if np.isfinite(north + east) else None
-    has_gauge = (
-        "rain" in record
-        and not record.attrs.get(BORROWED_RAIN)
-        and not np.isnan(record["rain"].values[:, number]).all()
+    is_observed = (
+        "rain" in record and has_gauge(record) and not np.isnan(record["rain"].values[:, number]).all()
     )
-    return Target(rule, np.array([number]), False, position, is_observed=has_gauge)
+    return Target(rule, np.array([number]), False, position, is_observed=is_observed)

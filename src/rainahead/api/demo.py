@@ -8,12 +8,12 @@ import pandas as pd
 
 from rainahead.api.forecast import forecast
 from rainahead.api.read import read
-from rainahead.api.verify import compare
 from rainahead.api.write import write
 from rainahead.report.own_files import PICTURE, REPORT
 from rainahead.report.page import write_report
 from rainahead.report.summary import summarise
 from rainahead.runtime.outputs import OutputKind, PathLike, check_folder, whole_files
+from rainahead.verification.comparison import compare
 from rainahead.verification.trial import Method
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,15 @@ _DEMO = OutputKind("a file of the demo", _is_own, (*REPORT.files, RADAR.name, ST
 def demo(output: PathLike = "rainahead-demo") -> dict[str, pd.DataFrame]:
     """Forecast and verify a real radar afternoon and a real station summer with the shipped models.
 
-    Writes pictures, report.html and the two samples into the folder `output`. Returns the scores by title.
+    Args:
+        output: A folder for the pictures, report.html and the two samples.
+
+    Returns:
+        The scores of the radar and of the station, by title.
+
+    Examples:
+        >>> list(rainahead.demo("demo"))
+        ['Radar: Germany, 16 May 2018', 'Station: Tucson, July and August 2017']
     """
     check_folder(output, _DEMO)
     radar, station = read(RADAR), read(STATION)

@@ -4,9 +4,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from rainahead.api.config import read_toml
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike
+from rainahead.runtime.toml import read_toml
 from rainahead.sources.options import Era5Options, FetchOptions, MrmsOptions, NglOptions
 
 _OPTIONS: dict[str, type[FetchOptions]] = {"era5": Era5Options, "mrms": MrmsOptions, "ngl": NglOptions}

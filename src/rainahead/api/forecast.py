@@ -3,22 +3,21 @@
 import logging
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.api.extras import Extras
 from rainahead.api.write import check_output, suffix_of, write, write_as_it_comes
 from rainahead.data.forecast import Forecast, make_forecast
-from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.observations import Observations, kind_of, notes_of, step_of, with_notes
 from rainahead.data.request import QUANTITIES, Request, make_request
-from rainahead.data.windows import Windows, cases_at, cut_windows, without_gauge
+from rainahead.data.windows import Windows, cases_at
 from rainahead.formats.reading import Source
+from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.options import InputOptions
-from rainahead.inputs.records import read_input
+from rainahead.inputs.stage import InputStage, notes_for_forecast
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
 from rainahead.runtime.errors import RainaheadError
@@ -49,30 +48,48 @@ def forecast(
     output: PathLike | None = None,
     **reading: Any,
 ) -> Forecast:
-    """Forecast from the issue time `at`, by default the newest stamp. Nothing after it is used.
+    """Forecast rain from one issue time. Nothing after that time is used.
 
-    `observations` is whatever `read` takes, and `reading` are its options. `model` is a name, a folder
-    or a Model; without it, the shipped model for this kind of data runs. With `no_gauge`, a station's
-    own rain is withheld from a model that can do without it. `grid` is the radar or ERA5 for a station
-    model that was trained with one, and `grid_model` says where its grid model is, if that has moved.
-    With `output`, the forecast is also written there. A grid goes to .zarr lead by lead, which bounds
-    the memory, and the forecast that is returned then reads from that store.
+    Args:
+        observations: Whatever `read` takes: files, folders, patterns, or xarray or pandas objects.
+        model: A name, a folder or a Model. By default, the shipped one for this kind of data.
+        at: The issue time in UTC. By default, the newest stamp.
+        lead: How far ahead, like "90min". By default, the model's own.
+        every: The spacing of the leads. By default, each step on a grid and each hour at a station.
+        variables: What to compute, like ["rain", "total_probability"].
+        thresholds: Of the probabilities, in mm/h, or in mm for totals.
+        members: How many plausible outcomes to draw.
+        seed: Of those outcomes.
+        no_gauge: Keep a station's rain from a model that can do without it.
+        grid: Radar or ERA5, for a station model that was trained with one.
+        grid_model: Where that model's own grid model is, if it has moved.
+        output: A file to write the forecast to. A grid goes to .zarr lead by lead, which bounds the
+            memory, and the forecast that is returned then reads from that store.
+        **reading: Options of `read`. With `bbox` the forecast is for that box, and the model also sees
+            the rain around it.
+
+    Returns:
+        A Dataset on (time, y, x) or (time, station), in which NaN is unknown. `attrs["notes"]` says, one
+        to a line, what was assumed about the data and what limits the model.
+
+    Examples:
+        >>> made = rainahead.forecast("sample-radar.nc", "extrapolation", lead="30min", every="10min")
+        >>> made["rain"].dims, made.sizes["time"]
+        (('time', 'y', 'x'), 3)
     """
     if output is not None:
         check_output(output)
-    options = InputOptions.parse(**reading)
-    extras = Extras(grid, grid_model, reading=options)
+    stage = InputStage(InputOptions.parse(**reading), grid=grid, grid_model=grid_model, no_gauge=no_gauge)
     until = None if at is None else parse_instant(at, name="at")
-    record = read_input(observations, options, until=until, frames=_USUAL_FRAMES)
-    extras.check([record])
+    record = stage.read(observations, until=until, frames=_USUAL_FRAMES)
     chosen = resolve_model(model, record)
     issue_time = _issue_time(record, until)
-    record, notes = extras.for_forecast(record, chosen, issue_time)
-    chosen.needs.check(record, model=chosen.name)
     is_grid, frames = kind_of(record) == "grid", chosen.needs.frames(step_of(record))
     if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
-        record = read_input(observations, options, until=until, frames=frames)
-    record = without_gauge(record) if no_gauge else record
+        record = stage.read(observations, until=until, frames=frames)
+    record = stage.for_forecast(record, chosen, issue_time)
+    wanted = record.isel(stage.cells_wanted(record))
+    chosen.needs.check(wanted, model=chosen.name)
     chosen.check_gauge(record)
     request = make_request(
         record,
@@ -83,35 +100,34 @@ def forecast(
         members=members,
         seed=seed,
     )
-    chosen.needs.check(record, model=chosen.name, lead=request.steps * request.step)
+    chosen.needs.check(wanted, model=chosen.name, lead=request.lead)
+    if is_grid:
+        record = stage.with_margin(record, request.lead).isel(time=slice(-frames, None))
     is_streamed = is_grid and output is not None and suffix_of(output) == ".zarr"
     _check_size(record, request, leads=1 if is_streamed else len(request.lead_steps))
-    windows = cut_windows(record, cases_at(record, np.array([issue_time.to_datetime64()])), chosen.needs)
+    notes, cells = notes_for_forecast(record, chosen), stage.cells_wanted(record)
+    windows = windows_for(chosen, record, cases_at(record, np.array([issue_time.to_datetime64()])))
     usable = windows.suffice(chosen.needs)
     if not usable.any():
-        raise RainaheadError(" ".join([*notes, _too_little_history(chosen, windows, record)]))
-    finish = partial(make_forecast, record=record, issue_time=issue_time, model=chosen.name)
+        raise RainaheadError(" ".join([_too_little_history(chosen, windows, record), *notes_of(record)]))
+    if not usable.all():
+        lacking = ", ".join(map(str, windows.sites["station"][~usable]))
+        log.warning("No forecast, for lack of recent data, at: %s", lacking)
+
+    def finish(predicted: xr.Dataset) -> Forecast:
+        return with_notes(
+            make_forecast(predicted.isel(cells), wanted, issue_time=issue_time, model=chosen.name), notes
+        )
+
     if output is not None and is_streamed:
         made = write_as_it_comes(map(finish, chosen.predict_in_parts(windows, request)), output)
     else:
-        made = finish(_predict(chosen, windows, request, usable))
-        if notes:
-            made.attrs["notes"] = "\n".join([*notes, *made.attrs.get("notes", "").splitlines()])
+        made = finish(predict_usable(chosen, windows, request, usable))
         if output is not None:
             write(made, output)
     if (thresholds is not None or request.members) and not _CHANCES & set(made.dims):
         log.warning("%s is deterministic: it gives no probabilities and no members.", chosen.name)
     return made
-
-
-def _predict(model: Model, windows: Windows, request: Request, usable: np.ndarray) -> xr.Dataset:
-    """Stations that lack the history get NaN."""
-    if usable.all():
-        return model.predict(windows, request)
-    lacking = ", ".join(map(str, windows.sites["station"][~usable]))
-    log.warning("No forecast, for lack of recent data, at: %s", lacking)
-    predicted = model.predict(windows[usable], request).assign_coords(case=np.flatnonzero(usable))
-    return predicted.reindex(case=np.arange(len(usable)), fill_value={"inputs": ""}).drop_vars("case")
 
 
 def _check_size(record: Observations, request: Request, *, leads: int) -> None:

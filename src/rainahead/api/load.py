@@ -5,5 +5,17 @@ from rainahead.models.resolve import ModelLike, resolve_model
 
 
 def load(name_or_folder: ModelLike) -> Model:
-    """A saved model, a shipped one (lagrangian-radar, lagrangian-hourly, boosted) or a baseline."""
+    """Open a model.
+
+    Args:
+        name_or_folder: The folder that `train` wrote, a shipped model (lagrangian-radar, lagrangian-hourly,
+            boosted) or a baseline (extrapolation, persistence).
+
+    Returns:
+        The model. Its `needs` say which data it takes, and its `provenance` how it was trained.
+
+    Examples:
+        >>> rainahead.load("boosted").needs.kind
+        'station'
+    """
     return resolve_model(name_or_folder)

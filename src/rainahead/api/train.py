@@ -3,37 +3,41 @@
 import json
 import logging
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rainahead.api.config import read_config
-from rainahead.api.extras import Extras
-from rainahead.api.verify import verify
-from rainahead.data.delays import DelayLike
 from rainahead.data.footprint import footprints_of, was_fitted_on
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import default_lead, make_request
-from rainahead.data.splits import Parts, split_records
+from rainahead.data.splits import Method, Parts, split_records
 from rainahead.data.windows import list_cases
 from rainahead.formats.reading import Source
+from rainahead.inputs.clutter import with_clutter_removed
+from rainahead.inputs.delays import DelayLike
 from rainahead.inputs.options import InputOptions
-from rainahead.inputs.records import read_inputs
+from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
+from rainahead.models.manifest import MANIFEST, MODEL
 from rainahead.models.registry import DEFAULT_MODELS, model_class
 from rainahead.models.resolve import ModelLike
 from rainahead.models.settings import Settings
-from rainahead.models.store import MANIFEST, MODEL
 from rainahead.report.own_files import REPORT
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, for_user
 from rainahead.runtime.outputs import PathLike, check_folder
-from rainahead.runtime.times import format_instant
+from rainahead.runtime.times import Duration, Instant, format_instant
+from rainahead.runtime.toml import read_toml
 from rainahead.training.ranks import is_first_process
+from rainahead.verification.comparison import compare
+from rainahead.verification.verification import describe_cases
 
 log = logging.getLogger(__name__)
 # Removed when a run ends, so its name must not be that of a folder which users keep.
 CHECKPOINTS = "rainahead-checkpoints"
+_BUDGETS = {"minutes", "steps", "epochs"}
+_FEWEST_GRADIENT_STEPS = 50
 _OPTIMISTIC = (
     "Optimistic: the paper's random six-hour blocks put hours of the same storms into training and test."
 )
@@ -45,6 +49,18 @@ def train(
     *,
     output: PathLike | None = None,
     config: PathLike | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    start_from: PathLike | None = None,
+    lead: Duration | None = None,
+    history: int | Duration | None = None,
+    predictors: str | Sequence[str] | None = None,
+    split: Method | None = None,
+    validation_from: Instant | None = None,
+    test_from: Instant | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    no_gauge: bool | None = None,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
     delay: DelayLike | None = None,
@@ -52,27 +68,63 @@ def train(
 ) -> Model:
     """Fit a model, and score it on the part of the data that was held out.
 
-    `options` are the model's settings (minutes, steps, seed, lead, split, ...) and the options of
-    `read`. They win over those in the TOML file `config`. With `output`, the model is saved in that
-    folder beside its report, and a run that was killed resumes from there.
+    Args:
+        observations: Whatever `read` takes.
+        model: The name of the model. By default lagrangian, or boosted at stations.
+        output: A folder for the model and its report. A run that was killed resumes from there.
+        config: A TOML file of any of these keywords. Those given here win.
+        minutes: The time to train for.
+        steps: Gradient steps or boosting rounds to train for. With `seed`, that makes a run repeatable.
+        start_from: A grid model to fine-tune, or "scratch".
+        lead: How far ahead the model is to forecast.
+        history: How much it looks back: a number of frames, or a length like "8h".
+        predictors: The variables that it takes. By default it chooses among those present.
+        split: "time" (the default) holds out the end, "weeks" random weeks, and "paper" six-hour blocks.
+        validation_from: The UTC start of the validation part.
+        test_from: The UTC start of the test part.
+        seed: Of every random choice.
+        device: "auto" (the default), "cpu", "cuda" or "mps".
+        no_gauge: A station's rain is the target only.
+        grid: Radar or ERA5 around the stations, whose nowcast and other fields become predictors.
+        grid_model: The model that nowcasts that grid.
+        delay: Variables that will arrive late in service, like `{"pwv": "45min"}`.
+        **options: The model's own settings, such as `learning_rate`, and options of `read`.
 
-    At stations, `grid` is radar or ERA5, whose nowcast by `grid_model` and other fields become
-    predictors. `delay`, like {"pwv": "45min"}, withholds a variable for so long before each issue time.
+    Returns:
+        The model. Its `provenance` holds the settings, the input steps, the scores and the notes.
+
+    Examples:
+        >>> model = rainahead.train("sample-station.csv", "pwv-threshold", lead="1h", output="mine")
+        >>> rainahead.forecast("sample-station.csv", "mine").attrs["model"]
+        'pwv-threshold'
     """
     folder = None if output is None else Path(output).expanduser()
     if folder:
         check_folder(folder, MODEL, REPORT)
-    options |= {"grid": grid, "grid_model": grid_model, "delay": delay}
+    options |= {
+        "minutes": minutes,
+        "steps": steps,
+        "start_from": start_from,
+        "lead": lead,
+        "history": history,
+        "predictors": predictors,
+        "split": split,
+        "validation_from": validation_from,
+        "test_from": test_from,
+        "seed": seed,
+        "device": device,
+        "no_gauge": no_gauge,
+        "grid": grid,
+        "grid_model": grid_model,
+        "delay": delay,
+    }
     given = {name: value for name, value in options.items() if value is not None}
     options = (read_config(config, given) if config else {}) | given
     name = options.pop("model", None)
     reading = {key: options.pop(key) for key in list(options) if key in InputOptions.model_fields}
-    read_options = InputOptions.parse(**reading)
-    extras = Extras(
-        options.pop("grid", None), options.pop("grid_model", None), options.pop("delay", None), read_options
-    )
-    records = read_inputs(observations, read_options)
-    extras.check(records)
+    inputs = {key: options.pop(key, None) for key in ("grid", "grid_model", "delay")}
+    stage = InputStage(InputOptions.parse(**reading), **inputs)
+    records = stage.read_all(observations)
     kind = model_class(model or name or DEFAULT_MODELS[kind_of(records[0])])
     defaults: dict[str, Any] = {
         "lead": default_lead(records[0]),
@@ -80,25 +132,71 @@ def train(
     }
     settings = _settings(kind, defaults | options, records, config)
 
-    records = extras.for_training(records, lead=pd.Timedelta(settings.lead))
+    records = stage.for_training(records, lead=pd.Timedelta(settings.lead))
     parts = _split(records, settings)
-    settings = settings.model_copy(update={"predictors": extras.predictors(settings.predictors, parts.train)})
-    fitted = kind.fit(parts.train, parts.validation, settings)
-    own = fitted.provenance
-    fitted.provenance = own.model_copy(
-        update={
-            "settings": settings.model_dump(mode="json"),
-            "fitted_on": own.fitted_on + footprints_of([*parts.train, *parts.validation] * kind.is_learned),
-            "notes": own.notes + (_OPTIMISTIC,) * (settings.split == "paper"),
-        }
-    )
-    fitted.provenance = extras.recorded(fitted)
+    settings = settings.model_copy(update={"predictors": stage.predictors(settings.predictors, parts.train)})
+    fitted = _fit(kind, parts, settings, stage)
     if not is_first_process():
         return fitted
     if folder:  # before scoring, so that the work is safe whatever happens then
         _save_anew(fitted, folder)
-    _score(fitted, parts, settings, folder)
+    _score(fitted, parts, settings, folder, stage.options)
     return fitted
+
+
+def read_config(path: PathLike, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options for `train`. A budget in `given` replaces the file's; its [fetch] table is not ours."""
+    dropped = {"fetch"} | (_BUDGETS if _BUDGETS & set(given) else set())
+    if not (document := read_toml(path)):
+        raise RainaheadError(f"{path} holds no settings. Check that it was saved, or leave config out.")
+    options = {name: value for name, value in document.items() if name not in dropped}
+    if "from" in options and "start_from" not in options:  # as the command spells it
+        options["start_from"] = options.pop("from")
+    return options
+
+
+def _fit(kind: type[Model], parts: Parts, settings: Settings, stage: InputStage) -> Model:
+    """The model, with all that is known of how it came to be."""
+    training, validation = (
+        [record.isel(stage.cells_wanted(record)) for record in part]
+        for part in (parts.train, parts.validation)
+    )
+    seen = [*training, *validation]
+    model = kind.fit(
+        [*map(with_clutter_removed, training)], [*map(with_clutter_removed, validation)], settings
+    )
+    own = model.provenance
+    notes = _notes_on_training(own.curves)
+    if settings.split == "paper":
+        notes.append(_OPTIMISTIC)
+    model.provenance = own.model_copy(
+        update={
+            "settings": settings.model_dump(mode="json"),
+            "fitted_on": own.fitted_on + (footprints_of(seen) if kind.is_learned else ()),
+            "notes": (*own.notes, *notes),
+        }
+    )
+    model.provenance = stage.frozen_in(model, seen)
+    if is_first_process():
+        for note in (*model.provenance.data_notes, *model.provenance.notes):
+            log.warning("Note: %s", note)
+    return model
+
+
+def _notes_on_training(curves: Sequence[Mapping[str, float | None]]) -> list[str]:
+    """A network that has learned next to nothing must not pass for a trained one."""
+    if not any(row.get("training") is not None for row in curves):  # no network, so no gradient steps
+        return []
+    steps = int(curves[-1]["step"] or 0)
+    if steps < _FEWEST_GRADIENT_STEPS:
+        return [
+            f"Barely trained: after {steps} gradient {'step' if steps == 1 else 'steps'}, the network is "
+            "close to the weights that it started from. Train for longer."
+        ]
+    scores = [score for row in curves if (score := row.get("validation")) is not None]
+    if scores and scores[0] <= min(scores):
+        return ["Training did not improve the validation score, so the network kept its starting weights."]
+    return []
 
 
 def _settings(
@@ -164,22 +262,29 @@ def _parent_saw(test: Observations, model: Model, settings: Settings) -> bool:
     return has_parent and bool(was_fitted_on(model.provenance.fitted_on, test, cases, steps=1).all())
 
 
-def _score(model: Model, parts: Parts, settings: Settings, folder: Path | None) -> None:
+def _score(
+    model: Model, parts: Parts, settings: Settings, folder: Path | None, options: InputOptions
+) -> None:
     if not parts.test:
         log.warning("%s for testing, so the model has no scores.", _why_no_part(settings))
         return
     log.info("Scoring on the test part, up to %s", format_instant(parts.test[-1]["time"].values[-1]))
     try:
-        scores = verify(parts.test, models=[model], lead=settings.lead, training=parts.train, output=folder)
+        stage = InputStage(options)  # the parts hold the grid's predictors already
+        result = compare(parts.test, [model], lead=settings.lead, training=parts.train, stage=stage)
     except RainaheadError as error:
         log.warning("The model is trained, but has no scores: %s", error)
         if _parent_saw(parts.test[0], model, settings):
             log.warning(
-                "The model that it started from had seen the test part. Train with --from scratch for scores."
+                for_user("Its starting weights had seen the test part. For scores, set --from to scratch.")
             )
         return
-    overall = scores[scores["season"] == "all"]
+    log.info("Cases: %s.", describe_cases(result.tally.counts))
+    overall = result.scores[result.scores["season"] == "all"]
     rows = tuple(json.loads(overall[overall["lead"] == "all"].to_json(orient="records")))
     model.provenance = model.provenance.model_copy(update={"scores": rows})
     if folder:
+        from rainahead.report.page import write_report
+
+        write_report({"": result}, folder)
         model.save(folder)

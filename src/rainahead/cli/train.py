@@ -68,7 +68,7 @@ def command(
         "seed": seed,
         "device": device,
     }
-    options = named | reading | dict(map(_setting, settings or []))
+    options: dict[str, Any] = named | reading | dict(map(_setting, settings or []))
     trained = train(files, model, output=output, config=config, **options)
     if is_first_process():
         typer.echo(

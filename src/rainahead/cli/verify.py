@@ -8,7 +8,6 @@ import typer
 from rainahead.cli.options import (
     Delay,
     Every,
-    Files,
     Grid,
     GridModel,
     Lead,
@@ -23,11 +22,17 @@ from rainahead.cli.options import (
     sort_out_grid,
     with_read_options,
 )
+from rainahead.runtime.errors import RainaheadError
 
 
 @with_read_options
 def command(
-    files: Files,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE...", help="Files, folders or patterns. With --rules, by default its sources."
+        ),
+    ] = None,
     model: Annotated[
         list[str] | None, typer.Option(help="A name or a folder; may repeat. The baselines are always added.")
     ] = None,
@@ -61,48 +66,59 @@ def command(
     grid_model: GridModel = None,
     delay: Delay = None,
     rules: Annotated[Path | None, typer.Option(help="A watch file, whose alerts are tested instead.")] = None,
+    source: Annotated[
+        str | None, typer.Option(help="With --rules, the source that FILE stands in for.")
+    ] = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     **reading: Any,
 ) -> None:
     """Score models or stored forecasts against what came true, beside the baselines."""
     from rainahead.api.verify import verify
+    from rainahead.api.verify_rules import refuse_for_rules, verify_rules
     from rainahead.report.tables import as_text
     from rainahead.verification.stored import sort_out_forecasts
 
-    files, grid = sort_out_grid(files, grid)
+    files, grid = sort_out_grid(files or [], grid)
     if forecast:
         files, forecast = sort_out_forecasts(files, forecast)
-    scores = verify(
-        files,
-        model,
-        forecast=forecast or None,
-        output=output,
-        lead=lead,
-        every=every,
-        variables=variables,
-        thresholds=numbers(thresholds, option="--thresholds"),
-        members=members,
-        seed=seed,
-        cases=cases,  # type: ignore[arg-type]
-        at=",".join(at) if at else None,
-        margin=margin,
-        common_cells=common_cells,
-        scales=numbers(scales, option="--scales"),  # type: ignore[arg-type]
-        reference=reference,
-        training=training or None,
-        no_gauge=no_gauge,
-        grid=grid,
-        grid_model=grid_model,
-        delay=delay,
-        rules=rules,
-        scheduler=scheduler,
-        workers=workers,
+    shared: dict[str, Any] = {
+        "lead": lead,
+        "members": members,
+        "no_gauge": no_gauge,
+        "grid": grid,
+        "grid_model": grid_model,
+        "delay": delay,
+        "output": output,
         **reading,
-    )
+    }
+    for_scores: dict[str, Any] = {
+        "forecast": forecast or None,
+        "every": every,
+        "variables": variables,
+        "thresholds": numbers(thresholds, option="--thresholds"),
+        "cases": cases,
+        "at": ",".join(at) if at else None,
+        "margin": margin,
+        "common_cells": common_cells,
+        "scales": numbers(scales, option="--scales"),
+        "reference": reference,
+        "training": training or None,
+        "scheduler": scheduler,
+        "workers": workers,
+    }
     if rules is not None:
-        typer.echo(scores.to_string(index=False, na_rep="n/a", float_format="{:.0f}".format))
+        refuse_for_rules(**for_scores)
+        table = verify_rules(rules, files or None, model, source=source, seed=seed or None, **shared)
+        typer.echo(table.to_string(index=False, na_rep="n/a", float_format="{:.0f}".format))
+        for note in table.attrs["notes"]:
+            typer.echo(f"Note: {note}")
         return
+    if source is not None or not files:
+        raise RainaheadError(
+            "Give the files to score on. Only --rules may leave them out, or name a --source."
+        )
+    scores = verify(files, model, seed=seed, **for_scores, **shared)
     typer.echo(as_text(scores))
     if output is not None:
         typer.echo(f"Report: {output / 'report.html'}")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import DIMENSIONS, Observations, interval_of, kind_of
+from rainahead.data.observations import DIMENSIONS, Observations, interval_of, kind_of, place_coordinates
 from rainahead.data.quantities import from_rates
 from rainahead.data.request import MOTION, Request
 from rainahead.runtime.times import format_duration
@@ -61,9 +61,7 @@ def make_forecast(
     if "lead" in forecast.dims:
         forecast = forecast.rename_dims(lead="time").transpose(..., *DIMENSIONS[kind])
     issued = issue_time.to_datetime64().astype("datetime64[ns]")
-    forecast = forecast.assign_coords(
-        {name: values.variable for name, values in record.coords.items() if "time" not in values.dims}
-    ).assign_coords(
+    forecast = forecast.assign_coords(place_coordinates(record)).assign_coords(
         time=(
             "time",
             issued + leads,

@@ -4,7 +4,7 @@ Grids are (time, y, x), north row first; stations are (time, station). `time` is
 end of the interval. In `rain`, 0 is dry and NaN is not seen.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Literal
 
 import numpy as np
@@ -96,6 +96,15 @@ def site_values(record: Observations, name: str) -> np.ndarray:
     return record[name].values.astype(np.float64)
 
 
+def place_coordinates(record: Observations) -> dict[Hashable, xr.Variable]:
+    """The coordinates that say where a record is: a grid's axes and projection, or those of its stations."""
+    return {
+        name: values.variable
+        for name, values in record.coords.items()
+        if name == "crs" or (values.ndim and "time" not in values.dims)
+    }
+
+
 def notes_of(dataset: xr.Dataset) -> list[str]:
     """What was assumed, dropped or repaired on the way to this record or forecast."""
     return str(dataset.attrs.get("notes", "")).splitlines()
@@ -134,9 +143,25 @@ def stray_stamps(times: np.ndarray) -> np.ndarray:
     """Marks the rare stamps that lie off a step which all the others keep."""
     if (step := commonest_spacing(times)) is None:
         return np.zeros(len(times), bool)
-    turns = np.exp(2j * np.pi * ((times - times[0]) / step.to_timedelta64()))
-    is_stray = np.abs(np.angle(turns * turns.mean().conj())) > 2 * np.pi * _STAMP_TOLERANCE
+    is_stray = off_step(times, step)
     return is_stray & (is_stray.mean() <= _MOST_STRAY)
+
+
+def off_step(times: np.ndarray, step: pd.Timedelta) -> np.ndarray:
+    """Marks the stamps that lie too far from the places on this step which most of them keep."""
+    turns = np.exp(2j * np.pi * ((times - times[0]) / step.to_timedelta64()))
+    return np.abs(np.angle(turns * turns.mean().conj())) > 2 * np.pi * _STAMP_TOLERANCE
+
+
+def nearest_on_step(times: np.ndarray, step: pd.Timedelta) -> np.ndarray:
+    """The stamps without their wander: on the clock if all are near it, and else counted from the first."""
+    spacing = step.to_timedelta64()
+    if not ((times - times[0]) % spacing).astype(np.int64).any():
+        return times
+    on_the_clock = pd.DatetimeIndex(times).round(step).values
+    if (np.abs(times - on_the_clock) <= _STAMP_TOLERANCE * spacing).all():
+        return on_the_clock
+    return times[0] + np.round((times - times[0]) / spacing).astype(np.int64) * spacing
 
 
 def commonest_spacing(times: np.ndarray) -> pd.Timedelta | None:
@@ -183,15 +208,10 @@ def _on_step(times: np.ndarray, step: pd.Timedelta | None) -> np.ndarray:
 
 
 def _snap(times: np.ndarray, step: pd.Timedelta) -> np.ndarray:
-    spacing = step.to_timedelta64()
-    if not ((times - times[0]) % spacing).astype(np.int64).any():
-        return times
-    on_the_clock = pd.DatetimeIndex(times).round(step).values
-    from_first = times[0] + np.round((times - times[0]) / spacing).astype(np.int64) * spacing
-    for regular in (on_the_clock, from_first):
-        stray = np.abs(times - regular) > _STAMP_TOLERANCE * spacing
-        if not stray.any():
-            return regular
+    regular = nearest_on_step(times, step)
+    stray = np.abs(times - regular) > _STAMP_TOLERANCE * step.to_timedelta64()
+    if not stray.any():
+        return regular
     raise RainaheadError(
         f"The stamp {format_instant(times[stray][0])} is off the record's step of {format_duration(step)}. "
         "Give data of one step, or cut the period with start and end."

@@ -33,10 +33,17 @@ class Request:
     """Per quantity, ascending."""
     members: int = 0
     seed: int = 0
+    draws_as_live: bool = False
+    """Each issue time gets the members that a forecast from it alone would get, not draws of its own."""
 
     @property
     def steps(self) -> int:
         return self.lead_steps[-1]
+
+    @property
+    def lead(self) -> pd.Timedelta:
+        """The longest."""
+        return self.steps * self.step
 
     @property
     def leads(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.windows import IN_PART, list_cases
+from rainahead.data.windows import IN_PART, as_run, list_cases
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration, season_index
 
@@ -128,9 +128,7 @@ def _part(
     until_own = own[np.searchsorted(own[:-1], times)] - times
     keep = (labels <= label) & (until_own <= history.to_timedelta64())
     marked = record.assign_coords({IN_PART: ("time", (labels == label) & is_target)})
-    rows = np.flatnonzero(keep)
-    is_run = rows.size and rows[-1] - rows[0] + 1 == rows.size
-    return marked.isel(time=slice(rows[0], rows[-1] + 1) if is_run else rows)
+    return marked.isel(time=as_run(np.flatnonzero(keep)))
 
 
 def _count_issue_times(record: Observations, steps: int) -> int:

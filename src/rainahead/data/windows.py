@@ -1,8 +1,8 @@
 """The one place that cuts a record into history and targets, so that no model can see the future."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,10 @@ from rainahead.runtime.errors import RainaheadError
 # A boolean coordinate along time. In a part of a split it marks the stamps that may be targets;
 # the others are only history.
 IN_PART = "in_part"
-# An attribute of a station record whose rain is only a target: the site will have no gauge.
+# A scalar coordinate of a station record whose rain is only a target: the site will have no gauge.
 BORROWED_RAIN = "borrowed_rain"
-# An attribute of a station's variable: for so many steps before each issue time it has not arrived yet.
-LATE_STEPS = "late_steps"
+# With a variable's name, a scalar coordinate: for so many steps before each issue time it has not arrived.
+LATE_STEPS_OF = "late_steps_of_"
 # Variables so named sum up a grid as it was known at their stamp. Each costs a nowcast, so a window holds
 # that of its issue time in every frame, and a forecast needs no earlier one.
 GRID_PREFIX = "grid."
@@ -40,6 +40,11 @@ class Cases:
 
     def __getitem__(self, which: Selection) -> "Cases":
         return Cases(self.times[which], None if self.stations is None else self.stations[which])
+
+    def batches(self, size: int) -> Iterator["Cases"]:
+        """So many at a time, and at least one."""
+        size = max(size, 1)
+        return (self[start : start + size] for start in range(0, len(self), size))
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,28 @@ def without_gauge(record: Observations) -> Observations:
     """The same record, with its rain as a target only."""
     if kind_of(record) == "grid":
         raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
-    return record.assign_attrs({BORROWED_RAIN: 1})
+    return record.assign_coords({BORROWED_RAIN: 1})
+
+
+def has_gauge(record: Observations) -> bool:
+    """Whether the record's rain may be an input."""
+    return BORROWED_RAIN not in record.coords
+
+
+def hold_last(values: np.ndarray, *, times: np.ndarray | None = None, longest: Any = None) -> np.ndarray:
+    """(time, column) with each column's last known value going on to the end, or for at most `longest`."""
+    times = np.arange(len(values)) if times is None else times
+    last = len(values) - 1 - np.isnan(values[::-1]).argmin(axis=0)
+    is_held = times[:, None] > times[last]
+    if longest is not None:
+        is_held &= times[:, None] <= times[last] + longest
+    return np.where(is_held, values[last, np.arange(len(last))], values)
+
+
+def as_run(positions: np.ndarray) -> Selection:
+    """As a slice if they are consecutive, which spares a copy and reads faster from disk."""
+    is_run = positions.size and (np.diff(positions) == 1).all()
+    return slice(int(positions[0]), int(positions[-1]) + 1) if is_run else positions
 
 
 def cases_at(record: Observations, times: np.ndarray) -> Cases:
@@ -108,7 +134,7 @@ def list_cases(record: Observations, *, steps: int) -> Cases:
 def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
     """The history that a model with these needs may see. It ends at each case's issue time."""
     step = step_of(record)
-    hidden = GAUGE if record.attrs.get(BORROWED_RAIN) else ()
+    hidden = () if has_gauge(record) else GAUGE
     optional = [name for name in needs.optional_variables if name in record and name not in hidden]
     names = [*needs.variables, *optional]
     values = _history(record, cases, names, needs.frames(step))
@@ -130,8 +156,8 @@ def _history(record: Observations, cases: Cases, names: Sequence[str], frames: i
     series = [name for name in names if not name.startswith(GRID_PREFIX)]
     values = _gather(record, cases, series, np.arange(1 - frames, 1))
     for name in series:
-        if late := record.variables[name].attrs.get(LATE_STEPS):
-            _withhold(values[name], record, cases, name, late)
+        if LATE_STEPS_OF + name in record.coords:
+            _withhold(values[name], record, cases, name, int(record[LATE_STEPS_OF + name]))
     if len(series) < len(names):
         latest = _gather(record, cases, [name for name in names if name not in values], np.array([0]))
         values |= {name: np.broadcast_to(column, (len(cases), frames)) for name, column in latest.items()}
@@ -143,8 +169,8 @@ def _withhold(frames: np.ndarray, record: Observations, cases: Cases, name: str,
     if name in GAUGE:
         frames[:, -late:] = np.nan
     else:
-        before, newest = _gather(record, cases, [name], np.array([-late - 1, -late]))[name].T
-        frames[:, -late - 1 :] = np.expand_dims(np.where(np.isnan(newest), before, newest), 1)
+        arrived = _gather(record, cases, [name], np.array([-late - 1, -late]))[name]
+        frames[:, -late - 1 :] = hold_last(arrived.T)[-1, :, None]
 
 
 def _gather(
@@ -161,8 +187,7 @@ def _gather(
             cells = variable.shape[1:] if cases.stations is None else ()
             gathered[name] = np.full((*wanted.shape, *cells), np.nan, np.float32)
             continue
-        is_run = needed[-1] - needed[0] + 1 == needed.size
-        frames = variable[slice(needed[0], needed[-1] + 1) if is_run else needed].values
+        frames = variable[as_run(needed)].values
         gathered[name] = frames[rows] if cases.stations is None else frames[rows, cases.stations[:, None]]
         gathered[name][~exists] = np.nan
     return gathered

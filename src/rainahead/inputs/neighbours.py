@@ -6,7 +6,7 @@ import xarray as xr
 
 from rainahead.data.geometry import cells_of, projection_of
 from rainahead.data.observations import DIMENSIONS, Observations, kind_of, site_values, step_of, with_notes
-from rainahead.data.windows import BORROWED_RAIN, GAUGE
+from rainahead.data.windows import GAUGE, without_gauge
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import read_record
 from rainahead.physics.water_vapour import LAPSE_K_PER_M, pressure_above_pa, standard_temperature_k
@@ -72,7 +72,7 @@ def with_target(record: Observations, rain: Observations, *, step: pd.Timedelta 
     """The record and the borrowed rain on one step. That rain is a target only."""
     own = record.drop_vars(GAUGE, errors="ignore")
     merged = read_record([own, rain], ReadOptions.parse(step=step))
-    return merged.sel(time=slice(record.indexes["time"][0], None)).assign_attrs({BORROWED_RAIN: 1})
+    return without_gauge(merged.sel(time=slice(record.indexes["time"][0], None)))
 
 
 def _weights(distances_km: np.ndarray) -> tuple[np.ndarray, list[str]]:

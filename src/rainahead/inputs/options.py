@@ -1,6 +1,7 @@
 """What is read for a record: its own files, and those of neighbours. This module stays light for --help."""
 
-from typing import Any
+from collections.abc import Set
+from typing import Any, Self
 
 from pydantic import Field, field_validator
 
@@ -23,6 +24,9 @@ class InputOptions(ReadOptions):
     @classmethod
     def _as_list(cls, given: Any) -> list[Any]:
         return list(given) if isinstance(given, list | tuple) else [given]
+
+    def without(self, names: Set[str]) -> Self:
+        return self.parse(**{name: getattr(self, name) for name in self.model_fields_set - names})
 
     def for_reader(self, *, without: frozenset[str] = frozenset()) -> dict[str, Any]:
         """The options that were given and that a reader knows."""

@@ -8,18 +8,20 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
+from rainahead.alerts.config import AlertConfig
 from rainahead.alerts.evidence import Evidence
 from rainahead.alerts.rule import Rule
 from rainahead.alerts.target import Target, locate
 from rainahead.api.forecast import forecast
-from rainahead.api.rules import ForecastTable
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import make_request
 from rainahead.formats.writers.contents import issue_time_of
-from rainahead.inputs.joining.feed import feed_of
+from rainahead.inputs.box import cells_in_box
+from rainahead.inputs.joining.grid_model import history_needed, predictor_names
+from rainahead.inputs.merging import group_stations
 from rainahead.live.source import NO_STAMPS, Source
-from rainahead.live.stations import belong_together, join
+from rainahead.live.stations import held_by, join
 from rainahead.models.interface import Model
 from rainahead.models.resolve import resolve_model
 from rainahead.runtime.errors import RainaheadError
@@ -40,14 +42,11 @@ class View:
 
 
 class Feed:
-    def __init__(self, first: Source, settings: ForecastTable, *, is_alone: bool, is_shown: bool) -> None:
+    def __init__(self, first: Source, config: AlertConfig, *, is_shown: bool) -> None:
         assert first.reader is not None
         self.name, self.reader, self.is_grid = first.name, first.reader, first.reader.kind == "grid"
-        self.sources, self.settings = (
-            [first],
-            settings.model_copy(update={"lead": first.table.lead or settings.lead}),
-        )
-        self.is_alone, self.is_shown = is_alone, is_shown
+        self.sources, self.config, self.is_shown = [first], config, is_shown
+        self.box = first.table.reading.bbox if self.is_grid else None
         self.stamps = NO_STAMPS
         self.view: View | None = None
         self.targets: dict[str, Target] = {}
@@ -92,11 +91,18 @@ class Feed:
     def recent(self, until: pd.Timestamp, span: timedelta) -> Observations | None:
         for stamp in self.stamps[(self.stamps <= until) & (self.stamps >= until - span)][::-1]:
             with suppress(RainaheadError):
-                return self.record(stamp, span // self.step + 2)
+                return self._with_margin(stamp, span // self.step + 2)
         return None
 
     def record(self, at: pd.Timestamp, frames: int | None = None) -> Observations:
-        return self.reader.record(at, frames or self.frames) if self._joined is None else self._joined
+        """Of a grid, the cells in the source's `bbox`."""
+        return self._in_box(self._with_margin(at, frames or self.frames))
+
+    def _with_margin(self, at: pd.Timestamp, frames: int) -> Observations:
+        return self.reader.record(at, frames, self.lead) if self._joined is None else self._joined
+
+    def _in_box(self, record: Observations) -> Observations:
+        return record.isel(cells_in_box(record, self.box)) if self.box else record
 
     def prepare(self, record: Observations) -> None:
         """Choose the model. When the grid or the stations change, the rules must find their places anew."""
@@ -107,11 +113,9 @@ class Feed:
         )
         if place == self._place:
             return
-        own = self.sources[0].table.model
-        model = resolve_model(own or self.settings.model, record)
-        if not own and not self.is_alone and model.needs.kind not in (self.reader.kind, "both"):
-            model = resolve_model(None, record)
-        lead = self.step * make_request(record, lead=self.settings.lead or model.needs.lead).steps
+        table = self.sources[0].table
+        model = resolve_model(self.config.model_for(table, record), record)
+        lead = make_request(record, lead=self.config.lead_for(table) or model.needs.lead).lead
         model.needs.check(record, model=model.name, lead=lead)
         self._model, self.lead, self._is_deterministic = model, lead, False
         self._place, self.targets, self._fallen = place, {}, {}
@@ -126,29 +130,27 @@ class Feed:
 
     def predict(self, at: pd.Timestamp, grids: Sequence["Feed"] | None) -> View:
         """`grids` serve a station model that was trained with one; None if no source is or may be a grid."""
-        record, around = self.record(at), []
-        if self._model and not self.is_grid and grids is not None and (takes := feed_of(self._model)):
-            around = [own for grid in grids if (own := grid.recent(at, takes.history)) is not None]
+        record, around = self._with_margin(at, self.frames), []
+        if self._model and grids is not None and (taken := self._model.provenance.inputs.grid):
+            around = [own for grid in grids if (own := grid.recent(at, history_needed(taken))) is not None]
             if not around:  # the model goes on without it
-                unseen = (
-                    ("time", "station"),
-                    np.full((record.sizes["time"], record.sizes["station"]), np.nan, np.float32),
-                )
-                record = record.assign(dict.fromkeys(takes.variables, unseen))
-        wishes = self.settings.wishes(
-            record, [target.rule for target in self.targets.values()], spread=self.is_shown
-        )
+                unseen = np.full((record.sizes["time"], record.sizes["station"]), np.nan, np.float32)
+                record = record.assign(dict.fromkeys(predictor_names(taken), (("time", "station"), unseen)))
+        rules = [target.rule for target in self.targets.values()]
+        asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown)
         if self._is_deterministic:  # it has said so once
-            wishes |= {"thresholds": None, "members": None}
-        made = forecast(record, self._model, at=at, grid=around or None, **wishes)
+            asked |= {"thresholds": None, "members": None}
+        made = forecast(
+            record, self._model, at=at, lead=self.lead, grid=around or None, bbox=self.box, **asked
+        )
         self._is_deterministic = not any(str(name).endswith(("_probability", "_members")) for name in made)
-        return View(record, made)
+        return View(self._in_box(record), made)
 
     def as_stored(self, view: View) -> Forecast:
         """Members that only the rules and the page asked for are not written."""
         return (
             view.forecast
-            if self.settings.members
+            if self.config.forecast.members
             else view.forecast.drop_dims("realization", errors="ignore")
         )
 
@@ -190,16 +192,6 @@ def _changes_of(sources: Sequence[Source]) -> object:
 
 def group(sources: Sequence[Source]) -> list[list[Source]]:
     """The sources that have data, by feed."""
-    groups: list[list[Source]] = []
-    for source in sources:
-        if not (source.reader and len(source.stamps)):
-            continue
-        is_station = source.reader.kind == "station"
-        stations = [own for own in groups if is_station and own[0].reader and own[0].reader.kind == "station"]
-        if joined := next(
-            (own for own in stations if all(belong_together(source, other) for other in own)), None
-        ):
-            joined.append(source)
-        elif source.reader.step:
-            groups.append([source])
-    return groups
+    ready = [source for source in sources if source.reader and len(source.stamps)]
+    groups = [[ready[position] for position in own] for own in group_stations(list(map(held_by, ready)))]
+    return [own for own in groups if any(source.reader and source.reader.step for source in own)]

@@ -1,4 +1,8 @@
-"""Grids as they arrive. Each file is read by itself and once, so that a bad one spoils no other."""
+"""Grids as they arrive. The common reader takes each file by itself, so that a bad one spoils no other.
+
+Values, steps and stray stamps are as `read` finds them. Where `read` would refuse the whole folder, for a
+file on another grid or a stamp that comes twice, only that file is left out.
+"""
 
 from collections import OrderedDict, defaultdict
 from contextlib import suppress
@@ -7,20 +11,28 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import DIMENSIONS, Observations, commonest_spacing
+from rainahead.data.observations import (
+    Observations,
+    commonest_spacing,
+    nearest_on_step,
+    notes_of,
+    off_step,
+    with_notes,
+)
+from rainahead.formats.grid.axes import Grid
 from rainahead.formats.stamps import families
+from rainahead.inputs.box import cells_around_box, grid_of
 from rainahead.inputs.records import read_input
 from rainahead.live.arrivals import Version, version_of
 from rainahead.live.source import NO_STAMPS, Reader, Source
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration, format_instant
 
-Frame = dict[str, np.ndarray]
 LATE_STEPS = 12
 """A file that comes so many steps late still gets its forecast."""
 _STAMPS_FOR_STEP = 24
 _MOST_USELESS = 100
-_WANDER = pd.Timedelta(seconds=45)
+_LEAST_STEP_IN_MINUTES = pd.Timedelta(minutes=4)
 
 
 class GridReader(Reader):
@@ -28,14 +40,17 @@ class GridReader(Reader):
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
+        self.options = self.options.without({"bbox"})
         self._files: dict[str, tuple[Version, pd.Timestamp]] = {}
         """Those that were read, each with its last stamp."""
         self._paths: dict[pd.Timestamp, list[str]] = defaultdict(list)
         """By the stamp as the files give it."""
         self._as_given: dict[pd.Timestamp, pd.Timestamp] = {}
-        self._frames: OrderedDict[pd.Timestamp, Frame] = OrderedDict()
+        self._frames: OrderedDict[pd.Timestamp, Observations] = OrderedDict()
         self._most_frames = 1
-        self._layout: xr.Dataset | None = None
+        self._lead = pd.Timedelta(0)
+        """For which the held frames have their margin around `bbox`."""
+        self._grid: Grid | None = None
         self._open: tuple[str, Observations] | None = None
         self._span = source.span
         self._quantity: str | None = None
@@ -44,7 +59,7 @@ class GridReader(Reader):
         if self._span < self.source.span and not self.source.is_archive:
             self._files, self._span = {}, self.source.span
         stamped, unstamped = families(paths, self.options.time_pattern)
-        if self._layout is None and self._quantity is None:
+        if self._grid is None and self._quantity is None:
             self._quantity = self._preferred(
                 [*unstamped[-2:], *(path for own in stamped for _, path in own[-2:])]
             )
@@ -64,29 +79,30 @@ class GridReader(Reader):
                 del self._paths[stamp]
             self._regularise()
 
-    def record(self, at: pd.Timestamp, frames: int) -> Observations:
-        assert self.step is not None and self._layout is not None
+    def record(self, at: pd.Timestamp, frames: int, lead: pd.Timedelta) -> Observations:
+        assert self.step is not None
+        if lead != self._lead and self.source.table.reading.bbox:
+            self._lead = lead
+            self._frames.clear()
         self._most_frames = max(self._most_frames, frames + 1)
-        wanted = self.stamps[
-            self.stamps.searchsorted(at - (frames - 1) * self.step) : self.stamps.searchsorted(at, "right")
-        ]
+        first, end = (
+            self.stamps.searchsorted(at - (frames - 1) * self.step),
+            self.stamps.searchsorted(at, "right"),
+        )
         # Single frames serve windows and scores, and must not push out the model's history.
-        found = {
-            stamp: frame for stamp in wanted if (frame := self._frame(self._as_given[stamp], keep=frames > 1))
+        each = {
+            stamp: self._frame(self._as_given[stamp], keep=frames > 1) for stamp in self.stamps[first:end]
         }
+        found = {stamp: frame for stamp, frame in each.items() if frame is not None}
         if at not in found:
             raise RainaheadError(f"There is no readable frame at {format_instant(at)}.")
-        layout, variables = self._layout, {}
-        absent = np.broadcast_to(np.float32("nan"), (layout.sizes["y"], layout.sizes["x"]))
-        for name in dict.fromkeys(name for frame in found.values() for name in frame):
-            values = np.stack([frame.get(name, absent) for frame in found.values()])
-            variables[name] = (DIMENSIONS["grid"], values, layout[name].attrs if name in layout else {})
-        step = format_duration(self.step)
-        coords = {name: values.variable for name, values in layout.coords.items()}
-        times = pd.DatetimeIndex(list(found)).as_unit("ns")
-        return xr.Dataset(
-            variables, coords | {"time": times}, {"interval": step} | layout.attrs | {"step": step}
+        record = xr.concat(
+            found.values(), "time", data_vars="all", coords="minimal", compat="override", join="override"
         )
+        step = format_duration(self.step)
+        record.attrs = {"interval": step} | found[at].attrs | {"step": step}
+        notes = [note for frame in found.values() for note in notes_of(frame)]
+        return with_notes(record.assign_coords(time=pd.DatetimeIndex(list(found)).as_unit("ns")), notes)
 
     def rest(self) -> None:
         self._open = None
@@ -152,7 +168,7 @@ class GridReader(Reader):
         try:
             return self._read(path)
         except RainaheadError:
-            if self._layout is not None or not self.source.peek(path):
+            if self._grid is not None or not self.source.peek(path):
                 raise
             records = [
                 record for other in neighbours[-_STAMPS_FOR_STEP:] if (record := self.source.peek(other))
@@ -178,66 +194,54 @@ class GridReader(Reader):
                 f"{path} holds {quantity}, and the files beside it {self._quantity}. Narrow the pattern."
             )
         self._quantity = self._quantity or quantity
-        if (layout := self._layout) is not None:
-            if all(
-                record[axis].shape == layout[axis].shape
-                and np.allclose(record[axis].values, layout[axis].values)
-                for axis in "xy"
-            ):
-                return
+        grid = grid_of(record)
+        if self._grid is not None and not grid.matches(self._grid):
             # A provider that has changed its grid for good is followed, once the old one has stopped.
             if self._paths and record.indexes["time"][-1] - max(self._paths) <= self.source.max_age:
                 raise RainaheadError(f"{path} lies on another grid than the files beside it.")
             self._paths.clear()
             self._frames.clear()
-        self._layout = xr.Dataset(
-            {name: ((), 0, values.attrs) for name, values in record.items()},
-            {name: values.variable for name, values in record.coords.items() if "time" not in values.dims},
-            {key: value for key, value in record.attrs.items() if key != "notes"},
-        )
+        self._grid = grid
 
-    def _frame(self, stamp: pd.Timestamp, *, keep: bool) -> Frame:
-        """Of several files with one stamp, the first that can be read wins."""
+    def _frame(self, stamp: pd.Timestamp, *, keep: bool) -> Observations | None:
+        """One stamp in memory. Of several files with one variable, the first that can be read wins."""
         if stamp in self._frames:
             self._frames.move_to_end(stamp)
             return self._frames[stamp]
-        frame: Frame = {}
+        parts = []
         for path in list(self._paths.get(stamp, ())):
             try:
                 record = self._read(path)
-                for position in np.flatnonzero(record.indexes["time"] == stamp):
-                    frame |= {
-                        str(name): record.variables[name][position].values
-                        for name in record
-                        if name not in frame
-                    }
+                cells = cells_around_box(record, self.source.table.reading.bbox, self._lead)
+                if stamp in record.indexes["time"]:
+                    parts.append(record.isel(cells).sel(time=[stamp]).load())
                 self.arrivals.refused.pop(path, None)
             except RainaheadError as error:
                 self._open = None
                 self._files.pop(path, None)
                 self.arrivals.refuse(path, error)
-        if keep and frame:
+        if not parts:
+            return None
+        frame = parts[0] if len(parts) == 1 else xr.merge(parts, compat="override", join="override")
+        if keep:
             self._frames[stamp] = frame
             while len(self._frames) > self._most_frames:
                 self._frames.popitem(last=False)
         return frame
 
     def _regularise(self) -> None:
-        """Put the stamps on the commonest step. One that fits no place there is left out."""
+        """Put the stamps on their step. One that fits no place there is left out."""
         given = pd.DatetimeIndex(sorted(self._paths)).as_unit("ns")
-        rounded = given.round("min").unique()
-        if len(rounded) < len(given) / 1.5:
-            rounded = given.round("s").unique()
-        if len(rounded) < 2:
+        self.step = commonest_spacing(given.values)
+        if self.step is None:
             self.stamps, self._as_given = (given if len(given) else NO_STAMPS), {}
-            self.step = None
             return
-        self.step = step = pd.Series(rounded[1:] - rounded[:-1]).mode()[0]
-        phase = pd.Series(rounded - rounded.floor(step)).mode()[0]
-        regular = (given - phase).round(step) + phase
-        fits = abs(regular - given) <= max(0.15 * step, min(_WANDER, 0.4 * step))
-        self._as_given = dict(zip(regular[fits][::-1], given[fits][::-1], strict=True))
-        self.stamps = regular[fits].unique()
+        given = given[~off_step(given.values, self.step)]
+        # Without their seconds, the stamps stay the same whichever file is the oldest.
+        steady = given.round("min") if self.step >= _LEAST_STEP_IN_MINUTES else given
+        regular = pd.DatetimeIndex(nearest_on_step(steady.values, self.step))
+        self._as_given = dict(zip(regular[::-1], given[::-1], strict=True))
+        self.stamps = regular.unique()
 
 
 def _quantity_of(record: Observations) -> str | None:

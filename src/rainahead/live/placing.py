@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from rainahead.alerts.config import slug
 from rainahead.alerts.rule import Rule
 from rainahead.data.observations import Observations
-from rainahead.live.config import Config, slug
+from rainahead.live.config import Config
 from rainahead.live.feed import Feed, group
 from rainahead.live.problems import Problems, fatal_if
 from rainahead.live.source import Source
@@ -28,9 +29,7 @@ def form_feeds(
     is_sure = all(len(source.stamps) >= _STAMPS_TO_BE_SURE for source in sources)
     for own in group(sources):
         name = own[0].name
-        feeds[name] = feed = earlier.get(name) or Feed(
-            own[0], config.forecast, is_alone=len(sources) == 1, is_shown=is_shown
-        )
+        feeds[name] = feed = earlier.get(name) or Feed(own[0], config, is_shown=is_shown)
         if not feed.is_current(own):
             with problems.noting(f"setup of {name}"):
                 feed.update(own)

@@ -10,9 +10,10 @@ from itertools import count
 
 import pandas as pd
 
+from rainahead.alerts.config import SourceTable
 from rainahead.api.fetch import fetch
 from rainahead.live.arrivals import STILL_FOR_S
-from rainahead.live.config import Config, SourceTable
+from rainahead.live.config import Config
 from rainahead.live.feed import SHOWN_FRAMES
 from rainahead.live.state import instant, seconds
 from rainahead.live.watcher import Watcher
@@ -48,7 +49,7 @@ def keep_watching(watcher: Watcher, stop: threading.Event) -> None:
         rest = min(max(ROUND_S, _REST_PER_WORK * (time.monotonic() - began)), 10 * ROUND_S)
         watcher.forecast_news()
         watcher.tend()
-        is_busy = watcher.pay_one_debt()
+        is_busy = watcher.write_pending_forecast()
         for source in watcher.sources:
             if source.reader:
                 source.reader.rest()
@@ -64,7 +65,7 @@ def watch_once(watcher: Watcher) -> None:
     _read_all_there_is(watcher)
     watcher.forecast_news(newest_only=True)
     watcher.tend()
-    while watcher.pay_one_debt():
+    while watcher.write_pending_forecast():
         pass
     watcher.courier.finish()
     for feed in watcher.feeds.values():
@@ -96,7 +97,7 @@ def replay(
     times = _clock_of(watcher)
     if (reached := watcher.state.recall("clock")) is not None or start is not None:
         times = times[times >= (start if reached is None else instant(reached))]
-    while watcher.pay_one_debt():
+    while watcher.write_pending_forecast():
         pass
     with progress("Replaying") as report:
         for done, now in enumerate(times):

@@ -14,9 +14,22 @@ from rainahead.live.feed import Feed, View
 from rainahead.live.folder import Folder
 from rainahead.live.state import State, seconds
 from rainahead.runtime.times import HOUR
-from rainahead.scores.sums import Outlook, Truth, sums_of
+from rainahead.scores.measures import SCORES
+from rainahead.scores.sums import Outlook, Sums, Truth, sums_of
 
 PERIODS = {"grid": pd.Timedelta(days=1), "station": pd.Timedelta(days=30)}
+# The columns of the state's table, after the feed, the time, the lead and the threshold.
+_STORED_SUMS = (
+    "cells",
+    "events",
+    "warnings",
+    "hits",
+    "squared_error",
+    "brier",
+    "persistence_warnings",
+    "persistence_hits",
+)
+_MEASURES = {measure.name: measure for measure in SCORES}
 
 
 class Skill(BaseModel):
@@ -38,25 +51,22 @@ class Skill(BaseModel):
 def score_earlier(feed: Feed, view: View, folder: Folder) -> Iterator[tuple[Any, ...]]:
     """Statements that score the stored forecasts whose half or whole lead ends at this view's issue time."""
     steps, valid = feed.lead // feed.step, view.issued
-    for ahead in sorted({max(steps // 2, 1), steps}) if "rain" in view.record else ():
-        issued = valid - ahead * feed.step
-        if (path := folder.forecast_path(feed.name, issued)).exists() and (
-            truths := _truths(feed, view, ahead)
-        ):
-            with xr.open_dataset(
-                path, engine="netcdf4", decode_times=False, create_default_indexes=False
-            ) as stored:
-                sums = _sums(
-                    stored, "rain" if feed.is_grid else "total", (ahead * feed.step).total_seconds(), *truths
-                )
-            if sums:
-                yield (
-                    f"INSERT OR REPLACE INTO scores VALUES (?, ?, ?{', ?' * len(sums)})",
-                    feed.name,
-                    seconds(valid),
-                    seconds(valid) - seconds(issued),
-                    *sums,
-                )
+    leads = sorted({max(steps // 2, 1), steps}) if "rain" in view.record else []
+    for ahead in leads:
+        path, lead_s = (
+            folder.forecast_path(feed.name, valid - ahead * feed.step),
+            (ahead * feed.step).total_seconds(),
+        )
+        truths = _truths(feed, view, ahead) if path.exists() else None
+        if truths is None:
+            continue
+        with xr.open_dataset(
+            path, engine="netcdf4", decode_times=False, create_default_indexes=False
+        ) as stored:
+            sums = _sums(stored, "rain" if feed.is_grid else "total", lead_s, *truths)
+        if sums:
+            row = (feed.name, seconds(valid), int(lead_s), *sums)
+            yield f"INSERT OR REPLACE INTO scores VALUES ({', '.join('?' * len(row))})", *row
     yield (
         "DELETE FROM scores WHERE feed = ? AND valid <= ?",
         feed.name,
@@ -67,19 +77,32 @@ def score_earlier(feed: Feed, view: View, folder: Folder) -> Iterator[tuple[Any,
 def recent_skill(state: State, feed: Feed, until: pd.Timestamp) -> list[Skill]:
     period = PERIODS[feed.reader.kind]
     rows = state.rows(
-        """SELECT lead / 60.0 AS lead_minutes, count(*), threshold, sum(events),
-            sum(hits) / sum(events + warnings - hits),
-            sum(persistence_hits) / sum(events + persistence_warnings - persistence_hits),
-            sum(hits) / sum(events), 1 - sum(hits) / sum(warnings),
-            sum(squared_error) / sum(cells), sum(brier) / sum(cells)
+        f"""SELECT lead, threshold, count(*), {", ".join(f"sum({name})" for name in _STORED_SUMS)}
         FROM scores WHERE feed = ? AND valid > ? GROUP BY lead, threshold ORDER BY lead""",
         feed.name,
         seconds(until - period),
     )
-    return [
-        Skill(**dict(zip(Skill.model_fields, (lead, period / HOUR, *counted, mse**0.5, brier), strict=True)))
-        for lead, *counted, mse, brier in rows
-    ]
+    found = []
+    for lead_s, threshold, forecasts, *values in rows:
+        sums = dict(zip(_STORED_SUMS, np.array(values)[:, None], strict=True))
+        baseline = sums | {"warnings": sums["persistence_warnings"], "hits": sums["persistence_hits"]}
+        found.append(
+            Skill(
+                lead_minutes=lead_s / 60,
+                period_hours=period / HOUR,
+                forecasts=forecasts,
+                threshold=threshold,
+                events=sums["events"].item(),
+                persistence_csi=_score("csi", baseline),
+                **{name: _score(name, sums) for name in ("csi", "pod", "far", "rmse", "brier")},
+            )
+        )
+    return found
+
+
+def _score(name: str, sums: Sums) -> float | None:
+    value = _MEASURES[name].formula(sums).item()
+    return None if np.isnan(value) else value
 
 
 def _truths(feed: Feed, view: View, ahead: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -111,5 +134,5 @@ def _sums(
         Outlook(best, field(f"{quantity}_mean") if f"{quantity}_mean" in stored else best, chance), truth
     )
     baseline = sums_of(Outlook(held, held), truth)
-    sums = [own[name] for name in ("cells", "events", "warnings", "hits", "squared_error", "brier")]
-    return [threshold, *(float(value.sum()) for value in (*sums, baseline["warnings"], baseline["hits"]))]
+    own |= {f"persistence_{name}": baseline[name] for name in ("warnings", "hits")}
+    return [threshold, *(float(own[name].sum()) for name in _STORED_SUMS)]

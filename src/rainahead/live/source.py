@@ -1,20 +1,19 @@
 """One [[source]]: what has arrived so far, and how old it is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 
 import pandas as pd
 
+from rainahead.alerts.config import SourceTable, slug
 from rainahead.data.observations import Kind, Observations, kind_of
 from rainahead.formats.stamps import families
 from rainahead.inputs.records import read_input
 from rainahead.live.arrivals import Arrivals, version_of
-from rainahead.live.config import SourceTable, slug
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_instant
 
-_LEAST_MAX_AGE = pd.Timedelta(minutes=20)
-_STEPS_IN_MAX_AGE = 3
 _TRIED_FOR_KIND = 12
 NO_STAMPS = pd.DatetimeIndex([], dtype="datetime64[ns]")
 
@@ -36,8 +35,8 @@ class Reader(ABC):
         """Take in what is new. Forecasts are wanted from `since`, or else from the newest stamp, on."""
 
     @abstractmethod
-    def record(self, at: pd.Timestamp, frames: int) -> Observations:
-        """At least so many frames up to `at`, as far as they exist, in memory."""
+    def record(self, at: pd.Timestamp, frames: int, lead: pd.Timedelta) -> Observations:
+        """At least so many frames up to `at`, if they exist, in memory, with the margin of this lead."""
 
     def horizon(
         self, newest: pd.Timestamp | None, since: pd.Timestamp | None, margin: pd.Timedelta
@@ -52,7 +51,16 @@ class Reader(ABC):
 
 
 class Source:
-    def __init__(self, table: SourceTable, *, own: tuple[str, ...], is_archive: bool = False) -> None:
+    def __init__(
+        self,
+        table: SourceTable,
+        readers: Mapping[Kind, type[Reader]],
+        *,
+        own: tuple[str, ...],
+        is_archive: bool,
+    ) -> None:
+        """Which of the `readers` serves shows only with the first file."""
+        self._readers = readers
         self.table, self.name, self.is_archive = table, slug(table.name), is_archive
         self.arrivals = Arrivals(table.files, own=own)
         self.reader: Reader | None = None
@@ -65,10 +73,7 @@ class Source:
 
     @property
     def max_age(self) -> pd.Timedelta:
-        if self.table.max_age is not None:
-            return self.table.max_age
-        step = self.reader and self.reader.step
-        return max(_STEPS_IN_MAX_AGE * step, _LEAST_MAX_AGE) if step else _LEAST_MAX_AGE
+        return self.table.max_age_at(self.reader.step if self.reader else None)
 
     @property
     def newest(self) -> pd.Timestamp | None:
@@ -102,9 +107,6 @@ class Source:
         return NO_STAMPS if len(kept) and ahead[0] - kept[-1] <= self.max_age else kept
 
     def _reader_for(self, paths: list[str]) -> Reader | None:
-        from rainahead.live.grids import GridReader
-        from rainahead.live.stations import StationReader
-
         stamped, unstamped = families(paths, self.table.reading.time_pattern)
         ordered = [*unstamped, *(path for family in stamped for _, path in family)]
         due = [
@@ -115,12 +117,12 @@ class Source:
         for path in reversed(due):
             if record := self.peek(path):
                 self.arrivals.refused.clear()
-                return GridReader(self) if kind_of(record) == "grid" else StationReader(self)
+                return self._readers[kind_of(record)](self)
         # Station files may make sense only together. If these do not either, the error says why.
         with suppress(RainaheadError):
             if due and kind_of(read_input(ordered[-_TRIED_FOR_KIND:], self.table.reading)) == "station":
                 self.arrivals.refused.clear()
-                return StationReader(self)
+                return self._readers["station"](self)
         for path in due:
             try:
                 read_input(path, self.table.reading)

@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.windows import GAUGE
 from rainahead.formats.reading import files_of
 from rainahead.formats.stamps import families, key_time
-from rainahead.inputs.options import InputOptions
+from rainahead.inputs.delays import held_until
+from rainahead.inputs.merging import RECEIVER, StationSource, merge_stations
 from rainahead.inputs.records import read_input
+from rainahead.inputs.stage import InputStage
 from rainahead.live.arrivals import Version, seconds_still, version_of
-from rainahead.live.source import Reader, Source
+from rainahead.live.source import NO_STAMPS, Reader, Source
 from rainahead.runtime.errors import RainaheadError
 
 UNFINISHED_LINE_S = 60.0
 _MARGIN = pd.Timedelta(days=2)
-_GAUGE = {"rain", "rain_peak"}
-_RECEIVER = {"ztd", "zwd", "pwv"}
 
 
 class StationReader(Reader):
@@ -29,8 +31,7 @@ class StationReader(Reader):
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.held: Observations | None = None
-        self.is_unnamed = False
+        self.held: StationSource | None = None
         self._seen: object = None
         self._sound: dict[str, Version] = {}
 
@@ -57,17 +58,16 @@ class StationReader(Reader):
             self.step = step_of(record) if "step" in record.attrs else None
             self.changes += 1
 
-    def record(self, at: pd.Timestamp, frames: int) -> Observations:
+    def record(self, at: pd.Timestamp, frames: int, lead: pd.Timedelta) -> Observations:
         assert self.held is not None
-        return self.held
+        return self.held.record
 
-    def _named(self, record: Observations) -> Observations:
+    def _named(self, record: Observations) -> StationSource:
         """A station with no name is called after a file, and a dated one would rename it every day."""
-        name, *others = map(str, record["station"].values)
-        is_file_name = any(Path(path).name.startswith(f"{name}.") for path in self._sound)
-        self.is_unnamed = is_file_name and not others and not self.options.station
-        is_dated = self.is_unnamed and families([name], self.options.time_pattern)[0]
-        return record.assign_coords(station=[self.source.table.name]) if is_dated else record
+        found = StationSource.of(record, self._sound, self.options)
+        if found.is_unnamed and families([str(record["station"].values[0])], self.options.time_pattern)[0]:
+            return replace(found, record=record.assign_coords(station=[self.source.table.name]))
+        return found
 
     @staticmethod
     def _last_written(paths: list[str], now: pd.Timestamp) -> pd.Timestamp | None:
@@ -93,29 +93,29 @@ class StationReader(Reader):
         return []
 
     def _read(self, due: dict[str, Version]) -> Observations | None:
-        """All of them or, failing that, those that are not to blame."""
+        """All of them or, failing that, those that are sound."""
         news = [path for path, version in due.items() if self._sound.get(path) != version]
         record, error = self._attempt(list(due))
-        blamed: dict[str, RainaheadError] = {}
+        faulty: dict[str, RainaheadError] = {}
         if error and len(due) > 1:
-            blamed = {path: own for path in news if (own := self._attempt([path])[1])}
-            if blamed.keys() < due.keys():
+            faulty = {path: own for path in news if (own := self._attempt([path])[1])}
+            if faulty.keys() < due.keys():
                 record, error = (
-                    self._attempt([path for path in due if path not in blamed]) if blamed else (None, error)
+                    self._attempt([path for path in due if path not in faulty]) if faulty else (None, error)
                 )
         if error:
-            blamed = dict.fromkeys(news, error) | blamed
+            faulty = dict.fromkeys(news, error) | faulty
         for path in due:
-            if path in blamed:
-                self.arrivals.refuse(path, blamed[path])
+            if path in faulty:
+                self.arrivals.refuse(path, faulty[path])
             else:
                 self.arrivals.refused.pop(path, None)
-        self._sound = {path: version for path, version in due.items() if path not in blamed}
+        self._sound = {path: version for path, version in due.items() if path not in faulty}
         return record
 
     def _attempt(self, paths: list[str]) -> tuple[Observations | None, RainaheadError | None]:
         try:
-            record = read_input(paths, self.options)
+            (record,) = InputStage(self.options).accept([read_input(paths, self.options)])
         except RainaheadError as error:
             return None, error
         if kind_of(record) != "station":
@@ -132,83 +132,31 @@ def _ends_mid_line(path: str, version: Version) -> bool:
     return False
 
 
-def held_by(source: Source) -> Observations:
-    assert isinstance(source.reader, StationReader) and source.reader.held is not None
-    return source.reader.held
-
-
-def belong_together(one: Source, other: Source) -> bool:
-    """They name the same station, or one names none and has what the other lacks."""
-    records = held_by(one), held_by(other)
-    names = [{str(name).casefold() for name in record["station"].values} for record in records]
-    if names[0] & names[1]:
-        return True
-    overlap = any(all(set(record) & instrument for record in records) for instrument in (_GAUGE, _RECEIVER))
-    return len(names[0]) == len(names[1]) == 1 and not overlap and (_is_unnamed(one) or _is_unnamed(other))
+def held_by(source: Source) -> StationSource | None:
+    """None for a grid."""
+    return source.reader.held if isinstance(source.reader, StationReader) else None
 
 
 def join(sources: Sequence[Source]) -> tuple[Observations, pd.DatetimeIndex]:
     """One record and its issue times. The first source that is up to date, a gauge if any, sets the pace."""
+    held = {source: own for source in sources if (own := held_by(source))}
     newest = max(source.stamps[-1] for source in sources)
-    paces = [(source, _rain_stamps(source)) for source in sources] + [
-        (source, source.stamps) for source in sources
-    ]
+    paces = [(source, _rain_stamps(held[source].record).intersection(source.stamps)) for source in sources]
+    paces += [(source, source.stamps) for source in sources]
     leader, stamps = next(
         (source, own) for source, own in paces if len(own) and newest - own[-1] <= source.max_age
     )
     end = stamps[-1]
-    records = [
-        _hold(source, end, names=_RECEIVER if source is leader else set(map(str, held_by(source))) - _GAUGE)
-        for source in sources
-    ]
-    joined = records[0] if len(records) == 1 else _merged(sources, records)
+    for source, own in held.items():
+        record = own.record.sel(time=slice(None, source.stamps[-1]))
+        names = RECEIVER if source is leader else [str(name) for name in record if name not in GAUGE]
+        held[source] = replace(own, record=held_until(record, names, end, source.max_age))
+    joined = merge_stations(list(held.values()))
     times = joined.indexes["time"]
-    return joined, times[(times <= end) & (times.isin(leader.stamps) | (len(records) > 1))]
+    return joined, times[(times <= end) & (times.isin(leader.stamps) | (len(sources) > 1))]
 
 
-def _merged(sources: Sequence[Source], records: list[Observations]) -> Observations:
-    """The reader puts them on one step, and turns the receiver's delays into water vapour."""
-    names = [str(record["station"].values[0]) for record in records]
-    if all(record.sizes["station"] == 1 for record in records):
-        name = next(
-            (name for name, source in zip(names, sources, strict=True) if not _is_unnamed(source)), names[0]
-        )
-        records = [record.assign_coords(station=[name]) for record in records]
-    return read_input(records, InputOptions.parse())
-
-
-def _is_unnamed(source: Source) -> bool:
-    return isinstance(source.reader, StationReader) and source.reader.is_unnamed
-
-
-def _rain_stamps(source: Source) -> pd.DatetimeIndex:
-    record = held_by(source)
-    has_rain = (
-        ~np.isnan(record["rain"].values).all(axis=1)
-        if "rain" in record
-        else np.zeros(record.sizes["time"], bool)
-    )
-    return record.indexes["time"][has_rain].intersection(source.stamps)
-
-
-def _hold(source: Source, end: pd.Timestamp, *, names: set[str]) -> Observations:
-    """Each last value goes on until `end`, but for no longer than the source's max_age."""
-    record = held_by(source).sel(time=slice(None, source.stamps[-1]))
-    if not (names := names & set(map(str, record))) or "step" not in record.attrs:
-        return record
-    times, step = record.indexes["time"], step_of(record)
-    if (missing := -(-min(end - times[-1], source.max_age) // step)) > 0:
-        record = record.reindex(
-            time=times.append(pd.date_range(times[-1] + step, periods=missing, freq=step))
-        )
-    stamps = record["time"].values
-    for name in names:
-        values = record[name].values
-        if np.isnan(values[-1]).any():
-            last = len(values) - 1 - np.isnan(values[::-1]).argmin(axis=0)
-            age = stamps[:, None] - stamps[last]
-            is_held = (age > np.timedelta64(0)) & (age <= source.max_age.to_timedelta64())
-            record[name] = record[name].copy(
-                data=np.where(is_held, values[last, np.arange(len(last))], values)
-            )
-    return record
+def _rain_stamps(record: Observations) -> pd.DatetimeIndex:
+    if "rain" not in record:
+        return NO_STAMPS
+    return record.indexes["time"][~np.isnan(record["rain"].values).all(axis=1)]

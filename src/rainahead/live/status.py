@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from rainahead.alerts.rule import Rule
+from rainahead.data.observations import notes_of
 from rainahead.live.feed import Feed
 from rainahead.live.skill import Skill, recent_skill
 from rainahead.live.source import Source
@@ -30,6 +31,8 @@ class FeedStatus(BaseModel):
     model: str | None
     is_stale: bool
     skill: list[Skill]
+    notes: list[str]
+    """Of the newest forecast: what was assumed about its data, and the caveats of its model."""
 
 
 class RuleStatus(BaseModel):
@@ -102,6 +105,7 @@ def _feed(watcher: Watcher, feed: Feed, now: pd.Timestamp) -> FeedStatus:
         model=view.forecast.attrs["model"] if view else None,
         is_stale=view is None or now - view.issued > feed.max_age,
         skill=recent_skill(watcher.state, feed, now),
+        notes=notes_of(view.forecast) if view else [],
     )
 
 

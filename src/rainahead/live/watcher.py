@@ -5,27 +5,31 @@ and a crash at any point leaves either a stamp that is still new, or a forecast 
 """
 
 import logging
+import re
 from pathlib import Path
 
 import pandas as pd
 
 from rainahead.alerts.evidence import Evidence
 from rainahead.alerts.target import Target
+from rainahead.data.observations import Kind, notes_of
 from rainahead.live.alerter import Alerter
 from rainahead.live.config import Config
 from rainahead.live.courier import Courier
 from rainahead.live.feed import Feed, View
 from rainahead.live.folder import Folder, own_paths
-from rainahead.live.grids import LATE_STEPS
+from rainahead.live.grids import LATE_STEPS, GridReader
 from rainahead.live.placing import form_feeds, is_untried
 from rainahead.live.problems import Problems, fatal_if
 from rainahead.live.skill import score_earlier
-from rainahead.live.source import Source
+from rainahead.live.source import Reader, Source
 from rainahead.live.state import State, instant, seconds
+from rainahead.live.stations import StationReader
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_instant
 
 log = logging.getLogger(__name__)
+_READERS: dict[Kind, type[Reader]] = {"grid": GridReader, "station": StationReader}
 
 
 def utc_now() -> pd.Timestamp:
@@ -42,11 +46,12 @@ class Watcher:
         self.folder = Folder(self.state, self.alerter.wording, durable=not is_replay)
         self.courier = Courier(self.state, config, self.now)
         self.sources = [
-            Source(table, own=own_paths(config.forecast.output), is_archive=is_replay)
+            Source(table, _READERS, own=own_paths(config.forecast.output), is_archive=is_replay)
             for table in config.sources
         ]
         self.feeds: dict[str, Feed] = {}
         self.problems = Problems()
+        self._told: set[tuple[str, str]] = set()
         self.replay_time: pd.Timestamp | None = None
 
     def close(self) -> None:
@@ -115,8 +120,17 @@ class Watcher:
         found = [(target, self._evidence(feed, target, view)) for target in feed.targets.values()]
         self.alerter.judge(feed, found, issued=issued, now=self.now(), also=row)
         self.send()
+        self._tell_notes(feed, view)
         feed.view = view
         self._store(feed, view)
+
+    def _tell_notes(self, feed: Feed, view: View) -> None:
+        """Each kind once, though the counts in it change from forecast to forecast."""
+        for note in notes_of(view.forecast):
+            kind = (feed.name, re.sub(r"[\d,.]+", "", note))
+            if kind not in self._told:
+                self._told.add(kind)
+                log.info("Note on %s: %s", feed.name, note)
 
     def tend(self) -> None:
         """What is due by the clock."""
@@ -132,7 +146,7 @@ class Watcher:
         with self.problems.noting("alert files"):
             self.folder.publish(self.now())
 
-    def pay_one_debt(self) -> bool:
+    def write_pending_forecast(self) -> bool:
         """Write the oldest forecast that is owed. Whether that got anywhere."""
         for name, issued in self.state.rows(
             "SELECT feed, min(issued) FROM forecasts WHERE file = 'owed' GROUP BY feed"

@@ -7,28 +7,14 @@ from typing import Any, ClassVar, Self
 
 import xarray as xr
 
-from rainahead.data.footprint import Footprint
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
 from rainahead.data.request import Request
-from rainahead.data.windows import BORROWED_RAIN, Windows
+from rainahead.data.windows import Windows, has_gauge
+from rainahead.models.manifest import MODEL, Provenance, write_manifest
 from rainahead.models.settings import Settings
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.options import Options
-from rainahead.runtime.outputs import PathLike
-
-
-class Provenance(Options):
-    """How a model came to be. `train` adds to what `fit` leaves here."""
-
-    settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
-    fitted_on: tuple[Footprint, ...] = ()
-    curves: tuple[dict[str, float | None], ...] = ()
-    """One row for each look at the validation part."""
-    scores: tuple[dict[str, Any], ...] = ()
-    """Rows of `verify` on the test part."""
-    notes: tuple[str, ...] = ()
-    """Caveats that a report must show beside the scores."""
+from rainahead.runtime.outputs import PathLike, check_folder, whole_files
 
 
 class Model(ABC):
@@ -66,13 +52,15 @@ class Model(ABC):
 
     def check_gauge(self, record: Observations) -> None:
         """Refuse a record whose rain is a target only, if this model learned to lean on it."""
-        if self.is_learned and "rain" in self.needs.variables and record.attrs.get(BORROWED_RAIN):
+        if self.is_learned and "rain" in self.needs.variables and not has_gauge(record):
             raise RainaheadError(f"This {self.name} model needs the gauge. Train one with no_gauge.")
 
     def save(self, folder: PathLike) -> None:
-        from rainahead.models.store import save_model
-
-        save_model(self, folder)
+        """Write model.json and the weights into `folder`. Anything else in it stays."""
+        check_folder(folder, MODEL)
+        with whole_files(folder, MODEL) as staging:
+            state = self.write_state(staging)
+            write_manifest(staging, name=self.name, needs=self.needs, state=state, provenance=self.provenance)
 
 
 class FixedModel(Model):

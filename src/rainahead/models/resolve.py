@@ -6,8 +6,9 @@ from pathlib import Path
 
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.models.interface import Model
+from rainahead.models.manifest import MANIFEST
 from rainahead.models.registry import DEFAULT_MODELS, is_model_name, model_class, model_names
-from rainahead.models.store import MANIFEST, open_model
+from rainahead.models.store import open_model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike
 from rainahead.runtime.times import HOUR

@@ -111,7 +111,7 @@ def _facts(result: Verification) -> Iterator[tuple[str, str]]:
 
 
 def _describe(trial: Trial) -> str:
-    sizes, times = trial.record.sizes, trial.cases.times
+    sizes, times = trial.scored.sizes, trial.cases.times
     if "station" in sizes:
         place = (
             str(trial.record["station"].values[0])

@@ -8,7 +8,8 @@ import numpy as np
 
 from rainahead.data.observations import Observations
 from rainahead.data.quantities import observed
-from rainahead.data.windows import Cases, cut_windows
+from rainahead.data.windows import Cases, as_run
+from rainahead.inputs.cases import windows_for
 from rainahead.scores.sums import Sums, Truth, add, sums_of
 from rainahead.scores.table import Key
 from rainahead.verification.outlooks import Outlooks, outlooks_of
@@ -47,9 +48,10 @@ class Hindcast:
 def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     request = trial.request
     record = _load_stamps(trial, cases)
-    truths = {quantity: observed(quantity, record, cases, request) for quantity in request.quantities}
+    scored = record.isel(trial.cells)
+    truths = {quantity: observed(quantity, scored, cases, request) for quantity in request.quantities}
     seen = np.any([~np.isnan(truth).reshape(len(cases), -1).all(axis=1) for truth in truths.values()], axis=0)
-    windows = {label: cut_windows(record, cases, model.needs) for label, model in trial.models.items()}
+    windows = {label: windows_for(model, record, cases) for label, model in trial.models.items()}
     ready = np.all([windows[label].suffice(model.needs) for label, model in trial.models.items()], axis=0)
     usable = seen & ready
     counts = Counter(
@@ -58,7 +60,7 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     which = slice(None) if usable.all() else usable
     outlooks: dict[str, dict[str, Outlooks]] = {quantity: {} for quantity in truths}
     for label, model in trial.models.items() if usable.any() else ():
-        predicted = model.predict(windows.pop(label)[which], request)
+        predicted = model.predict(windows.pop(label)[which], request).isel(trial.cells)
         for quantity in truths:
             if given := outlooks_of(predicted, quantity, request.thresholds[quantity]):
                 outlooks[quantity][label] = given
@@ -90,9 +92,8 @@ def _load_stamps(trial: Trial, cases: Cases) -> Observations:
     names = {"rain", "rain_peak", *(name for own in needs for name in own.variables + own.optional_variables)}
     first, last = (1 - max(own.frames(step) for own in needs)) * step, trial.request.steps * step
     rows = np.flatnonzero(within_reach(record["time"].values, cases.times, first, last))
-    is_run = rows[-1] - rows[0] + 1 == len(rows)
     chosen = record.drop_vars(set(record.data_vars) - names)
-    return chosen.isel(time=slice(rows[0], rows[-1] + 1) if is_run else rows).compute()
+    return chosen.isel(time=as_run(rows)).compute()
 
 
 def _scored_cells(trial: Trial, truth: np.ndarray, outlooks: dict[str, Outlooks]) -> np.ndarray:

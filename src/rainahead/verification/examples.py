@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from rainahead.data.observations import place_coordinates
 from rainahead.data.windows import Cases
 from rainahead.verification.batch import hindcast
 from rainahead.verification.trial import Trial
@@ -20,7 +21,7 @@ def example_of(trial: Trial, time: np.datetime64, station: int) -> xr.Dataset:
     run = hindcast(trial, cases)
     quantity = trial.request.quantities[0]
     given, leads = run.outlooks[quantity], trial.request.leads
-    place = {name: coord.variable for name, coord in trial.record.coords.items() if "time" not in coord.dims}
+    place = place_coordinates(trial.scored)
     if cases.stations is None:
         shown = np.unique(np.ceil(np.arange(1, _MOST_LEADS + 1) * len(leads) / _MOST_LEADS).astype(int) - 1)
         part, dimensions = (0, shown), ("lead", "y", "x")

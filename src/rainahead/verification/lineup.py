@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rainahead.data.observations import Kind, Observations, kind_of
+from rainahead.data.observations import Kind, Observations, kind_of, notes_of
 from rainahead.data.windows import IN_PART
 from rainahead.models.interface import Model
+from rainahead.models.manifest import MANIFEST
 from rainahead.models.registry import model_class
 from rainahead.models.resolve import ModelLike, resolve_model
-from rainahead.models.store import MANIFEST
 from rainahead.runtime.errors import RainaheadError
 from rainahead.scores.sums import Sums
 from rainahead.scores.table import Key
@@ -43,6 +43,17 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
     return lineup | baselines
 
 
+def notes_on(record: Observations, models: Mapping[str, Model]) -> list[str]:
+    """The caveats of a record and of the models that are scored on it, their training data's included."""
+    notes = notes_of(record)
+    for label, model in models.items():
+        notes += [f"{label}: {note}" for note in model.provenance.notes]
+        notes += [
+            f"{label}, in training: {note}" for note in model.provenance.data_notes if note not in notes
+        ]
+    return notes
+
+
 def fit_climatology(trial: Trial, training: Sequence[Observations]) -> Model | None:
     """From the training records, or else from what precedes the first case. None if that is too little.
 
@@ -51,7 +62,7 @@ def fit_climatology(trial: Trial, training: Sequence[Observations]) -> Model | N
     names = set(trial.record["station"].values)
     own = [record for record in training if names & set(record["station"].values)] or list(training)
     earlier = trial.record.drop_vars(IN_PART, errors="ignore").sel(time=slice(None, trial.cases.times[0]))
-    lead = trial.request.steps * trial.request.step
+    lead = trial.request.lead
     with_rain = [
         record.isel(time=~within_reach(record["time"].values, trial.cases.times, trial.request.step, lead))
         for record in own or [earlier]

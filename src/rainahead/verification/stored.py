@@ -13,18 +13,21 @@ import xarray as xr
 from rainahead.data.forecast import Forecast, predictions
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
-from rainahead.data.request import Request, make_request
+from rainahead.data.request import QUANTITIES, Request, make_request
+from rainahead.data.units import rain_units
 from rainahead.data.windows import Windows
 from rainahead.formats.forecasts import holds_forecast, read_forecast
 from rainahead.formats.listing import list_files
-from rainahead.formats.writers.contents import issue_time_of, quantities_of
-from rainahead.models.interface import FixedModel, Provenance
+from rainahead.formats.writers.contents import UNITS, issue_time_of, quantities_of
+from rainahead.models.interface import FixedModel
+from rainahead.models.manifest import Provenance
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike
 from rainahead.runtime.times import format_duration, format_instant
 
 Forecasts = PathLike | Forecast | Sequence[PathLike | Forecast]
 _MOST_BYTES_KEPT = 2**28
+_CHANCE_UNITS = {"1": 1.0, "%": 0.01, "percent": 0.01}
 _UNKNOWN_PAST = "These are stored forecasts: whether their model was fitted on this data is not known."
 
 
@@ -76,7 +79,7 @@ class StoredForecasts(FixedModel):
 
     def _aligned(self, entry: _Entry, request: Request) -> Forecast:
         assert self.record is not None
-        forecast = read_forecast(entry.held) if isinstance(entry.held, Path) else entry.held
+        forecast = _read(entry.held) if isinstance(entry.held, Path) else entry.held
         forecast = forecast[[name for name in request.variables if name in forecast]]
         if not forecast.data_vars:
             raise RainaheadError(f"{entry.name} holds no {request.quantities[0]}. Leave out variables.")
@@ -120,9 +123,7 @@ def sort_out_forecasts(files: list[str], forecasts: list[str]) -> tuple[list[str
     return [name for name in files if Path(name) not in strays], [*forecasts, *map(str, sorted(strays))]
 
 
-def stored_request(
-    record: Observations, stored: Sequence[StoredForecasts], wishes: dict[str, Any]
-) -> Request:
+def stored_request(record: Observations, stored: Sequence[StoredForecasts], asked: dict[str, Any]) -> Request:
     """What the forecasts hold, as far as the user asks for nothing else."""
     contents, step = [model.contents for model in stored], step_of(record)
     leads = set.intersection(*(set(own.leads) for own in contents))
@@ -132,16 +133,17 @@ def stored_request(
         "variables": [name for name in contents[0].variables if not name.startswith("motion")],
         "members": max(own.members for own in contents) or None,
     }
-    request = make_request(record, **defaults | wishes)
-    steps = [n for n in held if n <= request.steps and ("every" not in wishes or n in request.lead_steps)]
+    request = make_request(record, **defaults | asked)
+    steps = [n for n in held if n <= request.steps and ("every" not in asked or n in request.lead_steps)]
     if not steps:
         raise RainaheadError(
             f"None of the stored leads is asked for and lies on the data's step of {format_duration(step)}. "
             "Give the observations that the forecasts were made for, and leave out lead and every."
         )
     thresholds = dict(request.thresholds)
-    for own in contents if "thresholds" not in wishes else ():
-        thresholds |= own.thresholds
+    if "thresholds" not in asked:
+        for own in contents:
+            thresholds |= own.thresholds
     return replace(request, lead_steps=tuple(steps), thresholds=thresholds)
 
 
@@ -152,11 +154,46 @@ def _each_forecast(source: Any) -> Iterator[tuple[str, Forecast, bool]]:
         if isinstance(item, str | os.PathLike):
             paths.append(os.fspath(item))
         elif isinstance(item, xr.Dataset) and "forecast_reference_time" in item.coords:
-            yield f"Forecast {number}", item, False
+            yield f"Forecast {number}", _in_our_units(item, f"Forecast {number}"), False
         else:
             raise RainaheadError("forecast takes files, or what `rainahead.forecast` gives.")
-    for path in list_files(paths) if paths or not given else ():
-        yield path, read_forecast(path), True
+    if paths or not given:
+        yield from ((path, _read(path), True) for path in list_files(paths))
+
+
+def _read(path: PathLike) -> Forecast:
+    return _in_our_units(read_forecast(path), str(path))
+
+
+def _in_our_units(forecast: Forecast, name: str) -> Forecast:
+    """Rates in mm/h, totals in mm and chances from 0 to 1. A variable that states no units has those."""
+    for key, variable in list(forecast.variables.items()):
+        quantity, _, role = str(key).partition("_")
+        stated = str(variable.attrs.get("units", "")).strip()
+        if quantity not in QUANTITIES or not stated:
+            continue
+        factor = _factor(quantity, role, stated, variable.attrs.get("averaging_interval"))
+        if factor is None:
+            wanted = "1 or %" if role == "probability" else UNITS[quantity]
+            raise RainaheadError(
+                f"{name} gives {key} in {stated}, which cannot be scored. Give it in {wanted}."
+            )
+        if factor != 1:
+            converted = variable.copy(data=variable.values * factor)
+            del converted.attrs["units"]
+            forecast = forecast.assign({key: converted})
+    return forecast
+
+
+def _factor(quantity: str, role: str, stated: str, interval: str | None) -> float | None:
+    if role == "probability":
+        return _CHANCE_UNITS.get(stated.lower())
+    units = rain_units(stated)
+    if units is None or units.kind == "reflectivity":
+        return None
+    if units.kind == ("amount" if quantity == "total" else "rate"):
+        return units.scale
+    return units.to_mm_per_hour(pd.Timedelta(interval)) if quantity == "rain" and interval else None
 
 
 def _contents(forecast: Forecast) -> _Contents:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import Request
 from rainahead.data.windows import Cases, list_cases
+from rainahead.inputs.box import Cells
 from rainahead.models.interface import Model
 from rainahead.runtime.options import Options
 from rainahead.runtime.times import HOUR, SEASONS, season_index
@@ -60,6 +61,12 @@ class Trial:
     """In order of time."""
     is_unbroken: bool
     """No issue time was passed over, so that storms can be followed."""
+    cells: Cells = field(default_factory=dict)
+    """Those of a grid that are scored. The models see the whole record."""
+
+    @property
+    def scored(self) -> Observations:
+        return self.record.isel(self.cells)
 
     @property
     def block_length(self) -> pd.Timedelta:
@@ -82,9 +89,7 @@ class Trial:
             for model in self.models.values()
         )
         cells = _cells(self.record) if self.cases.stations is None else 1
-        size = max(_VALUES_IN_BATCH // (cells * (fields * request.steps + inputs)), 1)
-        for start in range(0, len(self.cases), size):
-            yield self.cases[start : start + size]
+        return self.cases.batches(_VALUES_IN_BATCH // (cells * (fields * request.steps + inputs)))
 
 
 def weather_span(record: Observations) -> pd.Timedelta:

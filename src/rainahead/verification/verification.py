@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.observations import Kind, kind_of
-from rainahead.data.windows import BORROWED_RAIN
+from rainahead.data.windows import has_gauge
 from rainahead.models.interface import Model
 from rainahead.runtime.cluster import Map
 from rainahead.runtime.errors import RainaheadError
@@ -21,7 +21,13 @@ from rainahead.scores.sums import add
 from rainahead.scores.table import Layout, tabulate
 from rainahead.verification.batch import Tally, score_batch
 from rainahead.verification.examples import example_of
-from rainahead.verification.lineup import BASELINES, CLIMATOLOGY, LEAST_CLIMATE_DAYS, add_reference_brier
+from rainahead.verification.lineup import (
+    BASELINES,
+    CLIMATOLOGY,
+    LEAST_CLIMATE_DAYS,
+    add_reference_brier,
+    notes_on,
+)
 from rainahead.verification.storms import add_storms
 from rainahead.verification.trial import Trial, weather_span
 
@@ -89,12 +95,7 @@ class Verification:
     @cached_property
     def notes(self) -> list[str]:
         """Caveats that belong beside the scores."""
-        notes = [
-            f"{label}: {note}"
-            for trial in self.trials
-            for label, model in trial.models.items()
-            for note in model.provenance.notes
-        ]
+        notes = [note for trial in self.trials for note in notes_on(trial.record, trial.models)]
         notes += [
             f"{label} gives no {quantity}."
             for label in self.models
@@ -114,18 +115,13 @@ class Verification:
                 f"No climatology baseline: it needs {LEAST_CLIMATE_DAYS} days of rain data from before the "
                 "scored cases, or the training data."
             )
-        if any(trial.record.attrs.get(BORROWED_RAIN) for trial in self.trials):
+        if not all(has_gauge(trial.record) for trial in self.trials):
             users = ", ".join(
                 label for label, model in self.models.items() if "rain" in model.needs.variables
             )
             notes.append(
                 f"Rain is the target only, but it is an input of what cannot run without it: {users}."
             )
-        notes += [
-            f"For every model, {name} arrived {length} late."
-            for trial in self.trials
-            for name, length in trial.record.attrs.get("delay", {}).items()
-        ]
         if self.kind == "station" and not all(trial.is_unbroken for trial in self.trials):
             notes.append("No storm scores: they need every issue time (cases=all).")
         return list(dict.fromkeys(notes))

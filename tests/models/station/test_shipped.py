@@ -69,7 +69,7 @@ def test_data_without_any_of_its_inputs_is_refused():
 
 
 def test_borrowed_rain_is_no_input():
-    assert "rain" not in rainahead.forecast(RECORD.assign_attrs(borrowed_rain=1))["inputs"].item()
+    assert "rain" not in rainahead.forecast(RECORD.assign_coords(borrowed_rain=1))["inputs"].item()
 
 
 def test_a_station_gets_the_same_forecast_among_others():

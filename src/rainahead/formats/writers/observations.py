@@ -13,7 +13,7 @@ import xarray as xr
 from rainahead.data.observations import Observations, kind_of
 from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.own_files import PREPARED
-from rainahead.formats.prepared import VERSION, VERSION_KEY
+from rainahead.formats.prepared import VERSION, VERSION_KEY, as_stored
 from rainahead.formats.prepared_table import write_table
 from rainahead.runtime.cluster import Map
 from rainahead.runtime.errors import RainaheadError
@@ -38,7 +38,7 @@ def check_suffix(path: PathLike) -> str:
 
 def write_observations(record: Observations, path: PathLike, *, map_pieces: Map = map) -> None:
     """With a cluster's `map_pieces`, its workers decode a grid, and write it too if it is Zarr."""
-    suffix = check_suffix(path)
+    suffix, record = check_suffix(path), as_stored(record)
     if suffix == ".csv" and kind_of(record) == "grid":
         raise RainaheadError(f"A grid does not fit in {path}. End the name in .zarr or .nc.")
     with whole_output(path, PREPARED) as staged:

@@ -1,1 +1,1 @@
-"""What joins a station's own variables: a grid's nowcast and fields, and the gradient of water vapour."""
+"""A grid joined to stations: its nowcast and its other fields become their predictors."""

@@ -10,11 +10,27 @@ import pandas as pd
 
 from rainahead.data.footprint import Footprint, Place, was_fitted_on
 from rainahead.data.geometry import cells_of, is_geographic
-from rainahead.data.observations import DIMENSIONS, Observations, kind_of, step_of
+from rainahead.data.observations import (
+    DIMENSIONS,
+    Observations,
+    kind_of,
+    notes_of,
+    site_values,
+    step_of,
+    with_notes,
+)
 from rainahead.data.windows import cases_at
 from rainahead.inputs.joining.crops import Crop, crops_around
-from rainahead.inputs.joining.feed import PATIENCE, Feed, Nowcaster, is_era5
+from rainahead.inputs.joining.grid_model import (
+    PATIENCE,
+    describe_grid_model,
+    is_era5,
+    open_grid_model,
+    predictor_names,
+    suits,
+)
 from rainahead.inputs.joining.predictors import field_at_sites, field_names, nowcast_at_sites, nowcast_names
+from rainahead.models.input_steps import GridInput, GridModel
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
 from rainahead.runtime.errors import RainaheadError
@@ -28,7 +44,7 @@ _NO_TIME = pd.Timedelta(0)
 
 @dataclass(frozen=True)
 class Join:
-    feed: Feed
+    taken: GridInput
     grids: Sequence[Observations]
     """The finest step first."""
     model: Model | None
@@ -38,33 +54,33 @@ class Join:
         """For training: the nowcast of the rain with the finest step, and every other field."""
         grids = _checked(grids)
         fields = dict.fromkeys(str(name) for grid in grids for name in grid.data_vars if name != "rain")
-        nowcaster = resolved = None
+        known = resolved = None
         if (finest := next((grid for grid in grids if "rain" in grid), None)) is not None:
             resolved = resolve_model(model, finest)
-            nowcaster = Nowcaster.of(model, resolved, finest, lead)
+            known = describe_grid_model(model, resolved, finest, lead)
         elif model is not None:
             raise RainaheadError("The files of --grid hold no rain to nowcast. Leave out --grid-model.")
-        used = [g for g in grids if set(fields) & set(g.data_vars) or (nowcaster and nowcaster.suits(g))]
-        feed = Feed(nowcaster=nowcaster, fields=tuple(fields), is_research=any(map(is_era5, used)))
-        return cls(feed, grids, resolved)
+        used = [g for g in grids if set(fields) & set(g.data_vars) or (known and suits(known, g))]
+        taken = GridInput(model=known, fields=tuple(fields), is_research=any(map(is_era5, used)))
+        return cls(taken, grids, resolved)
 
     @classmethod
-    def again(cls, feed: Feed, grids: Sequence[Observations], model: ModelLike | None) -> Self:
+    def again(cls, taken: GridInput, grids: Sequence[Observations], model: ModelLike | None) -> Self:
         """As a model was fed in training. With no grids at all, everything is unknown."""
         grids = _checked(grids)
-        if grids and (absent := [name for name in feed.fields if all(name not in grid for grid in grids)]):
+        if grids and (absent := [name for name in taken.fields if all(name not in grid for grid in grids)]):
             raise RainaheadError(
                 f"This model takes {', '.join(absent)} from a grid, and the files of --grid have none for "
                 "that time. Add those that do, with another --grid."
             )
-        if not (grids and feed.nowcaster):
-            return cls(feed, grids, None)
-        if (first := next(filter(feed.nowcaster.suits, grids), None)) is None:
+        if not (grids and taken.model):
+            return cls(taken, grids, None)
+        if (first := next((grid for grid in grids if suits(taken.model, grid)), None)) is None:
             raise RainaheadError(
-                f"This model takes rain from a grid with a step near {format_duration(feed.nowcaster.step)}, "
+                f"This model takes rain from a grid with a step near {format_duration(taken.model.step)}, "
                 "and the files of --grid have none for that time. Give the kind that it was trained with."
             )
-        return cls(feed, grids, feed.nowcaster.open(model, first))
+        return cls(taken, grids, open_grid_model(taken.model, model, first))
 
     @property
     def fitted_on(self) -> tuple[Footprint, ...]:
@@ -82,26 +98,27 @@ class Join:
         withheld: pd.Timedelta = _NO_TIME,
         expected: pd.Timedelta = _NO_TIME,
     ) -> Observations:
-        """The record with the feed's variables, at the issue times `at` or at all of them.
+        """The record with the grid's predictors, at the issue times `at` or at all of them.
 
         Frames younger than `withheld` are not used. Those `expected` to be late may be that much older.
         """
         times = record["time"].values
         rows = np.arange(len(times)) if at is None else np.flatnonzero(np.isin(times, at))
         shape = (len(times), record.sizes["station"])
-        found = {name: np.full(shape, np.nan, np.float32) for name in self.feed.variables}
+        found = {name: np.full(shape, np.nan, np.float32) for name in predictor_names(self.taken)}
         if rows.size and self.grids:
             places = [_cells_under(record, grid) for grid in self.grids]
             _check_covered(record, places)
             for grid, place in zip(self.grids, places, strict=True):
                 served, stamps = _newest_frames(grid, times, rows, withheld, max(withheld, expected))
-                for names, stations, values in (
-                    self._from(grid, place, record, served, stamps) if served.size else ()
-                ):
+                if not served.size:
+                    continue
+                for names, stations, values in self._from(grid, place, record, served, stamps):
                     for name, own in zip(names, values, strict=True):
-                        known = found[name][served[:, None], stations]
-                        found[name][served[:, None], stations] = np.where(np.isnan(known), own, known)
-        return record.assign({name: (DIMENSIONS["station"], values) for name, values in found.items()})
+                        finer = found[name][served[:, None], stations]
+                        found[name][served[:, None], stations] = np.where(np.isnan(finer), own, finer)
+        joined = record.assign({name: (DIMENSIONS["station"], values) for name, values in found.items()})
+        return with_notes(joined, (f"The grid: {note}" for grid in self.grids for note in notes_of(grid)))
 
     def _from(
         self,
@@ -112,19 +129,19 @@ class Join:
         stamps: np.ndarray,
     ) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
         """Names, stations, and their values as (name, served stamp, station)."""
-        for name in (name for name in self.feed.fields if name in grid):
+        for name in (name for name in self.taken.fields if name in grid):
             for crop in crops_around(grid, *place, km=0):
                 yield field_names(name), crop.stations, field_at_sites(crop, name, stamps)
-        nowcaster = self.feed.nowcaster
-        if not (nowcaster and self.model and nowcaster.suits(grid) and place[0].size):
+        known = self.taken.model
+        if not (known and self.model and suits(known, grid) and place[0].size):
             return
         if reason := self.model.needs.misfit(grid):
             raise RainaheadError(f"For --grid, --grid-model {self.model.name} {reason}")
-        times, reach = record["time"].values[served], pd.Timedelta(minutes=nowcaster.spans[-1])
+        times, reach = record["time"].values[served], pd.Timedelta(minutes=known.spans[-1])
         unseen = self._unseen(self.model, record, times, place[0], reach)
         for crop in crops_around(grid, *place, km=min(_STORM_KMH * (reach / HOUR), _FURTHEST_KM)):
-            values = _nowcast(crop, self.model, nowcaster, times, stamps, unseen[:, crop.stations])
-            yield nowcast_names(nowcaster.spans), crop.stations, values
+            values = _nowcast(crop, self.model, known, times, stamps, unseen[:, crop.stations])
+            yield nowcast_names(known.spans), crop.stations, values
 
     def _unseen(
         self, model: Model, record: Observations, times: np.ndarray, stations: np.ndarray, reach: pd.Timedelta
@@ -143,9 +160,9 @@ class Join:
         return ~fitted
 
 
-def has_values(record: Observations, feed: Feed) -> np.ndarray:
+def has_values(record: Observations, taken: GridInput) -> np.ndarray:
     """(time, station): the nowcast is there, or without one any field."""
-    names = nowcast_names(feed.nowcaster.spans) if feed.nowcaster else feed.variables
+    names = nowcast_names(taken.model.spans) if taken.model else predictor_names(taken)
     return np.any([~np.isnan(record.variables[name].values) for name in names], axis=0)
 
 
@@ -162,8 +179,8 @@ def _checked(grids: Sequence[Observations]) -> list[Observations]:
 
 def _cells_under(record: Observations, grid: Observations) -> tuple[np.ndarray, np.ndarray]:
     """The stations inside the grid, and their (station, [row, column])."""
-    position = [record[name].values for name in ("latitude", "longitude") if name in record.coords]
-    if len(position) < 2 or np.isnan(position).any(axis=0).all():
+    position = [site_values(record, name) for name in ("latitude", "longitude")]
+    if np.isnan(position).any(axis=0).all():
         raise RainaheadError("--grid needs the station's position. Give --latitude and --longitude.")
     rows, columns, inside = cells_of(grid, *position)
     return np.flatnonzero(inside), np.stack([rows, columns], axis=1)[inside]
@@ -172,7 +189,7 @@ def _cells_under(record: Observations, grid: Observations) -> tuple[np.ndarray, 
 def _check_covered(record: Observations, places: list[tuple[np.ndarray, np.ndarray]]) -> None:
     names = record["station"].values
     outside = np.delete(names, np.concatenate([stations for stations, _ in places]))
-    listed = ", ".join(map(str, outside[:5])) + " and others" * (len(outside) > 5)
+    listed = ", ".join(map(str, outside[:5])) + (" and others" if len(outside) > 5 else "")
     if len(outside) == len(names):
         raise RainaheadError(f"The grid of --grid does not reach {listed}. Check --latitude and --longitude.")
     if len(outside):
@@ -191,9 +208,9 @@ def _newest_frames(
 
 
 def _nowcast(
-    crop: Crop, model: Model, nowcaster: Nowcaster, times: np.ndarray, stamps: np.ndarray, unseen: np.ndarray
+    crop: Crop, model: Model, known: GridModel, times: np.ndarray, stamps: np.ndarray, unseen: np.ndarray
 ) -> np.ndarray:
-    values = np.full((len(nowcast_names(nowcaster.spans)), *unseen.shape), np.nan, np.float32)
+    values = np.full((len(nowcast_names(known.spans)), *unseen.shape), np.nan, np.float32)
     if (run := unseen.any(axis=1)).any():
-        values[:, run] = nowcast_at_sites(crop, model, stamps[run], (times - stamps)[run], nowcaster.spans)
+        values[:, run] = nowcast_at_sites(crop, model, stamps[run], (times - stamps)[run], known.spans)
     return np.where(unseen, values, np.float32("nan"))

@@ -10,6 +10,7 @@ from rainahead.data.needs import Needs
 from rainahead.data.observations import step_of
 from rainahead.data.request import DEFAULT_THRESHOLDS, Request
 from rainahead.data.windows import GRID_PREFIX, Cases, Windows, cut_windows
+from rainahead.inputs.cases import windows_for
 from rainahead.inputs.joining.crops import STATISTICS, Crop
 from rainahead.models.interface import Model
 from rainahead.runtime.progress import progress
@@ -39,7 +40,8 @@ def nowcast_at_sites(
     steps = min(steps, math.ceil((model.needs.longest_lead or steps * step) / step))
     request = Request(step, tuple(range(1, steps + 1)), ("rain_mean",), DEFAULT_THRESHOLDS)
     found = np.empty((len(STATISTICS), 1 + len(spans), len(stamps), len(crop.stations)), np.float32)
-    for rows, which, windows in _batches(crop, stamps, model.needs, frames_made=steps):
+    for rows, which, cases in _batches(crop, stamps, model.needs, frames_made=steps):
+        windows = windows_for(model, crop.grid, cases)
         series = _nowcast(crop, model, windows, request)[:, which]
         found[:, 0, rows] = series[:, :, 0]
         found[:, 1:, rows] = _over_spans(
@@ -53,7 +55,8 @@ def field_at_sites(crop: Crop, field: str, stamps: np.ndarray) -> np.ndarray:
     history = max(round(TENDENCY_SPAN / step_of(crop.grid)), 1) + 1
     needs = Needs(kind="grid", variables=(field,), history=history, least_history=1)
     found = np.empty((3, len(stamps), len(crop.stations)), np.float32)
-    for rows, which, windows in _batches(crop, stamps, needs):
+    for rows, which, cases in _batches(crop, stamps, needs):
+        windows = cut_windows(crop.grid, cases, needs)
         earlier, latest = windows.values[field][:, 0], windows.values[field][:, -1]
         now = crop.at_sites(latest)
         found[:, rows] = np.stack([now, now - crop.at_sites(earlier), now - crop.mean_around(latest)])[
@@ -64,8 +67,8 @@ def field_at_sites(crop: Crop, field: str, stamps: np.ndarray) -> np.ndarray:
 
 def _batches(
     crop: Crop, stamps: np.ndarray, needs: Needs, *, frames_made: int = 0
-) -> Iterator[tuple[slice, np.ndarray, Windows]]:
-    """Runs of the ascending `stamps`, the window that serves each, and those windows."""
+) -> Iterator[tuple[slice, np.ndarray, Cases]]:
+    """Runs of the ascending `stamps`, the case that serves each, and those cases."""
     distinct, firsts, which = np.unique(stamps, return_index=True, return_inverse=True)
     frames = needs.frames(step_of(crop.grid)) * len(needs.variables) + frames_made
     size = max(_VALUES_IN_BATCH // (frames * crop.grid.sizes["y"] * crop.grid.sizes["x"]), 1)
@@ -74,11 +77,7 @@ def _batches(
         for start in range(0, len(distinct), size):
             report(start / len(distinct))
             rows = slice(edges[start], edges[min(start + size, len(distinct))])
-            yield (
-                rows,
-                which[rows] - start,
-                cut_windows(crop.grid, Cases(distinct[start : start + size]), needs),
-            )
+            yield rows, which[rows] - start, Cases(distinct[start : start + size])
 
 
 def _nowcast(crop: Crop, model: Model, windows: Windows, request: Request) -> np.ndarray:

@@ -54,6 +54,9 @@ function showData() {
       row(html("span", {}, source.name), pill(source.is_stale ? "unknown" : "quiet", source.newest ? `${span(source.age_seconds)} old` : "No data")),
       source.unreadable_files > 0 && html("small", {}, `Files that cannot be read: ${source.unreadable_files}`))));
   fill("problems", status.problems.map((problem) => html("li", {}, problem)));
+  // A station's notes stand under its chart.
+  const grids = status.feeds.filter((feed) => feed.kind === "grid");
+  fill("notes", grids.flatMap(({ name, notes }) => notes.map((note) => html("li", {}, html("small", {}, `${name}: ${note}`)))));
 }
 
 function showSkill() {

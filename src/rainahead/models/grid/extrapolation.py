@@ -11,7 +11,6 @@ from rainahead.data.request import MOTION, Request
 from rainahead.data.windows import Windows
 from rainahead.models.interface import FixedModel
 from rainahead.physics.advection import advect
-from rainahead.physics.clutter import without_clutter
 from rainahead.physics.motion import FRAMES, estimate_motion
 
 
@@ -20,7 +19,7 @@ class Extrapolation(FixedModel):
     needs = Needs(kind="grid", history=FRAMES, least_history=2)
 
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
-        history = without_clutter(windows.values["rain"])
+        history = windows.values["rain"]
         is_late = ~windows.frames_present(self.needs)[:, -1]
         steps = np.arange(1, request.steps + 1) if set(request.quantities) - {"rain"} else request.lead_steps
         rates = np.empty((len(windows), len(steps), *history.shape[2:]), np.float32)

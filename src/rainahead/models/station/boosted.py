@@ -1,6 +1,5 @@
 """Boosted trees on the tendencies of water vapour and weather: the default model at a station."""
 
-import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -28,7 +27,6 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.progress import progress
 from rainahead.runtime.times import HOUR
 
-log = logging.getLogger(__name__)
 WITH_GAUGE, WITHOUT_GAUGE = "gauge", "no-gauge"
 # Days with 0.5 mm in an hour: the fewest to learn from at all, and to beat the shipped model at a new place.
 _FEWEST_STORMS, _ENOUGH_STORMS = 4, 30
@@ -184,9 +182,7 @@ def _check_storms(sample: Sample, predictors: Sequence[str]) -> tuple[str, ...]:
         return ()
     has_grid = any(name.startswith(GRID_PREFIX) for name in predictors)
     advice = "" if has_grid else f" With so few, a model of other stations may do as well. {_USE_SHIPPED}"
-    note = f"{found}, where {_ENOUGH_STORMS} or more are advised.{advice}"
-    log.warning(note)
-    return (note,)
+    return (f"{found}, where {_ENOUGH_STORMS} or more are advised.{advice}",)
 
 
 def _needs(sample: Sample, predictors: tuple[str, ...], settings: BoostedSettings) -> Needs:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import field_validator
 
 from rainahead.data.observations import Observations, interval_of, kind_of, step_of
-from rainahead.data.windows import BORROWED_RAIN, GAUGE, GRID_PREFIX, Windows
+from rainahead.data.windows import GAUGE, GRID_PREFIX, Windows, has_gauge
 from rainahead.models.settings import Names, Settings
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration
@@ -60,7 +60,7 @@ def choose_predictors(
             f"The training data has no values of {', '.join(absent)}. "
             f"Choose predictors from: {', '.join(present)}."
         )
-    no_gauge = settings.no_gauge or any(record.attrs.get(BORROWED_RAIN) for record in records)
+    no_gauge = settings.no_gauge or not all(map(has_gauge, records))
     names = [name for name in dict.fromkeys(settings.predictors or usual) if name in present]
     if not (chosen := tuple(name for name in names if not (no_gauge and name in GAUGE))):
         raise RainaheadError(

@@ -17,7 +17,8 @@ from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import Request
 from rainahead.data.windows import GRID_PREFIX, Windows
-from rainahead.models.interface import Model, Provenance
+from rainahead.models.interface import Model
+from rainahead.models.manifest import Provenance
 from rainahead.models.neural import WEIGHTS, NeuralSettings, fingerprint_of, load_weights, save_weights
 from rainahead.models.station.inputs import StationSettings, check_records, choose_predictors
 from rainahead.models.station.probabilistic import labelled, served_quantities, station_needs

@@ -95,7 +95,7 @@ class ProbabilisticModel(Model):
         notes = list(self.notes(prepared))
         for quantity in given:
             curve = Distribution(curves[quantity].levels, curves[quantity].odds[:, leads])
-            arrays |= _read_off(curve, best[quantity][:, leads], quantity, request)
+            arrays |= _read_off(curve, best[quantity][:, leads], quantity, request, windows.issue_times)
             thresholds = request.thresholds[quantity] if f"{quantity}_probability" in arrays else ()
             notes += self._beyond_range(quantity, asked, thresholds, best[quantity][:, leads])
         return labelled(arrays, windows, request, model=self.name, notes=notes)
@@ -150,14 +150,15 @@ class ProbabilisticModel(Model):
 
 
 def _read_off(
-    curve: Distribution, best: np.ndarray, quantity: str, request: Request
+    curve: Distribution, best: np.ndarray, quantity: str, request: Request, issue_times: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The variables of this quantity that were asked for."""
 
     def members() -> np.ndarray:
         # One draw serves every lead and quantity of a member, so that its total never falls.
-        draws = np.random.default_rng(request.seed).random((request.members, len(best), 1, 1))
-        return np.stack([curve.amount_at(draw) for draw in draws])
+        counts = np.unique(issue_times, return_counts=True)[1] if request.draws_as_live else [len(best)]
+        draws = [np.random.default_rng(request.seed).random((request.members, count)) for count in counts]
+        return np.stack([curve.amount_at(draw[:, None, None]) for draw in np.hstack(draws)])
 
     makers: dict[str, Callable[[], np.ndarray]] = {
         quantity: lambda: best,

@@ -73,7 +73,7 @@ class Sample:
     def windows(self, needs: Needs) -> Iterator[Windows]:
         """The history of every case in order, a bounded number of values at a time."""
         for record, cases in zip(self.records, self.cases, strict=True):
-            for some in _chunks(cases, needs.frames(step_of(record))):
+            for some in cases.batches(_VALUES_AT_ONCE // needs.frames(step_of(record))):
                 yield cut_windows(record, some, needs)
 
     def usable(self, needs: Needs, *, model: str) -> "Sample":
@@ -181,11 +181,7 @@ def _amounts(quantity: str, record: Observations, cases: Cases, leads: np.ndarra
     request = Request(step_of(record), tuple(steps.values()), (quantity,), {})
     amounts = np.full((len(cases), len(leads)), np.nan, np.float32)
     if len(cases):
-        each = [observed(quantity, record, some, request) for some in _chunks(cases, request.steps)]
+        batches = cases.batches(_VALUES_AT_ONCE // request.steps)
+        each = [observed(quantity, record, some, request) for some in batches]
         amounts[:, list(steps)] = np.concatenate(each)
     return amounts
-
-
-def _chunks(cases: Cases, frames: int) -> Iterator[Cases]:
-    size = max(_VALUES_AT_ONCE // frames, 1)
-    return (cases[start : start + size] for start in range(0, len(cases), size))

@@ -13,7 +13,8 @@ from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import Request
 from rainahead.data.windows import Windows
-from rainahead.models.interface import Model, Provenance
+from rainahead.models.interface import Model
+from rainahead.models.manifest import Provenance
 from rainahead.models.registry import model_class
 from rainahead.models.settings import Names
 from rainahead.models.station.boosted import Boosted

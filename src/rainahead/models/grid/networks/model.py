@@ -27,7 +27,8 @@ from rainahead.models.grid.networks.network import Network, Shape, encode
 from rainahead.models.grid.networks.settings import NetworkSettings, RegressionSettings
 from rainahead.models.grid.networks.tiles import run_network
 from rainahead.models.grid.sampling import Sample, Sampler
-from rainahead.models.interface import Model, Provenance
+from rainahead.models.interface import Model
+from rainahead.models.manifest import Provenance
 from rainahead.models.neural import fingerprint_of, load_weights, save_weights
 from rainahead.models.store import open_model
 from rainahead.runtime.errors import RainaheadError

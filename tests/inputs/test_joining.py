@@ -6,47 +6,17 @@ import pandas as pd
 import pytest
 import xarray as xr
 from generated import drifting_grid, grid_of, stormy_stations
+from under_radar import gauge_under, placed, showers
 
 import rainahead
 from rainahead.data.footprint import footprints_of
-from rainahead.data.observations import make_observations
-from rainahead.inputs.joining.feed import FOR_RESEARCH, feed_of, is_era5
+from rainahead.inputs.joining.grid_model import FOR_RESEARCH, is_era5
 from rainahead.inputs.joining.join import Join
 from rainahead.models.grid.extrapolation import Extrapolation
 from rainahead.models.interface import Provenance
 
 HOUR = pd.Timedelta("1h")
 QUICK = {"steps": 20, "targets": "total", "lead": "1h"}
-
-
-def placed(grid, degrees=0.02, **attrs):
-    """Around 45 N, 7 E, where the generated stations are."""
-    rows, columns = (np.arange(grid.sizes[axis]) - grid.sizes[axis] // 2 for axis in "yx")
-    return grid.assign_coords(
-        y=("y", 45 - degrees * rows, {"units": "degrees_north"}),
-        x=("x", 7 + degrees * columns, {"units": "degrees_east"}),
-    ).assign_attrs(attrs)
-
-
-def showers(frames, size, step):
-    """They move down by half a cell and right by one in each frame, and come by often."""
-    time, y, x = np.ogrid[:frames, :size, :size]
-    down, right = y - time / 2, x - time
-    waves = np.sin(right / 3.1) + np.sin(down / 4.3) + np.sin((right + down) / 7.7)
-    return placed(grid_of(2 * waves.clip(0), step=step))
-
-
-def gauge_under(grid, cells=((12, 12),)):
-    rows, columns = np.array(cells).T
-    coords = {
-        "time": grid["time"].values,
-        "station": [f"G{number}" for number in range(len(cells))],
-        "latitude": ("station", grid["y"].values[rows]),
-        "longitude": ("station", grid["x"].values[columns]),
-    }
-    return make_observations(
-        xr.Dataset({"rain": (("time", "station"), grid["rain"].values[:, rows, columns])}, coords)
-    )
 
 
 def joined(station, *grids, model="extrapolation", **when):
@@ -132,8 +102,8 @@ def test_a_forecast_ignores_later_frames_and_matches_the_hindcast(radar, gauge, 
 
 def test_the_shipped_grid_model_is_the_default_and_is_known_by_its_name(radar, gauge):
     join = Join.plan([radar], None, lead=HOUR)
-    assert (join.feed.nowcaster.name, join.feed.nowcaster.checksum) == ("lagrangian", None)
-    record = Join.again(join.feed, [radar], None).onto(gauge.isel(time=slice(10, 40)))
+    assert (join.taken.model.name, join.taken.model.checksum) == ("lagrangian", None)
+    record = Join.again(join.taken, [radar], None).onto(gauge.isel(time=slice(10, 40)))
     followed = record["rain"].shift(time=-1)
     assert xr.corr(record["grid.rain_30min"], followed) > 0.8
 
@@ -180,7 +150,7 @@ def test_a_grid_model_gives_nothing_where_it_was_fitted(radar, gauge, caplog):
 
 def test_a_saved_model_remembers_its_grid_model_and_asks_for_the_grid(radar, gauge, fed):
     model = rainahead.load(fed)
-    assert feed_of(model).nowcaster.name == "extrapolation"
+    assert model.provenance.inputs.grid.model.name == "extrapolation"
     assert model.provenance.scores and FOR_RESEARCH not in model.provenance.notes
     for verb in (rainahead.forecast, rainahead.verify):
         with pytest.raises(rainahead.RainaheadError, match="Give the radar with `grid`"):
@@ -195,16 +165,16 @@ def test_own_grid_weights_are_found_again_after_a_move(radar, tmp_path):
     elsewhere = drifting_grid(30, (24, 24), step="30min", start="2019-06-01")
     own = rainahead.train(placed(elsewhere), "convgru", steps=1, lead="1h")
     own.save(tmp_path / "first")
-    feed = Join.plan([radar], tmp_path / "first", lead=HOUR).feed
-    assert Join.again(feed, [radar], None).fitted_on == own.provenance.fitted_on
+    taken = Join.plan([radar], tmp_path / "first", lead=HOUR).taken
+    assert Join.again(taken, [radar], None).fitted_on == own.provenance.fitted_on
     shutil.move(tmp_path / "first", tmp_path / "second")
     with pytest.raises(rainahead.RainaheadError, match="no longer in"):
-        Join.again(feed, [radar], None)
+        Join.again(taken, [radar], None)
     for same in (own, tmp_path / "second"):
-        assert Join.again(feed, [radar], same).model.name == "convgru"
+        assert Join.again(taken, [radar], same).model.name == "convgru"
     own.provenance = own.provenance.model_copy(update={"settings": {"seed": 1}})
     with pytest.raises(rainahead.RainaheadError, match="would misread"):
-        Join.again(feed, [radar], own)
+        Join.again(taken, [radar], own)
 
 
 def test_verify_nowcasts_only_the_cases_it_scores(radar, gauge, fed):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rainahead.data.observations import DIMENSIONS, Observations
+from rainahead.data.observations import DIMENSIONS, Observations, site_values
 from rainahead.data.windows import SITE_FIELDS
 from rainahead.physics.vapour_gradient import from_delay_gradient, from_network
 
@@ -29,7 +29,5 @@ def _of_network(record: Observations) -> np.ndarray:
     unknown = np.full((2, record.sizes["time"], record.sizes["station"]), np.nan, np.float32)
     if "pwv" not in record or record.sizes["station"] < 3:
         return unknown
-    north, east, up = (
-        record[name].values if name in record.coords else unknown[0, 0] for name in SITE_FIELDS
-    )
+    north, east, up = (site_values(record, name) for name in SITE_FIELDS)
     return from_network(record["pwv"].values, latitude_deg=north, longitude_deg=east, height_m=up)

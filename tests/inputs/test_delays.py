@@ -5,9 +5,9 @@ import xarray as xr
 from generated import drifting_grid, stormy_stations
 
 import rainahead
-from rainahead.data.delays import parse_delays, with_delays
 from rainahead.data.needs import Needs
 from rainahead.data.windows import cases_at, cut_targets, cut_windows
+from rainahead.inputs.delays import parse_delays, with_delays
 
 OPTIONS = {
     "boosted": {"steps": 30, "targets": "total"},
@@ -52,7 +52,7 @@ def test_late_rain_is_unknown_in_the_inputs_and_whole_in_the_targets(station):
 
 
 def test_a_model_records_its_delay_and_uses_the_newest_value_it_has(station, late_model):
-    assert late_model.provenance.settings["delay"] == {"pwv": "80min"}
+    assert late_model.provenance.inputs.delays == {"pwv": "80min"}
     newest = int(station["pwv"][100:-5, 0].values.argmax()) + 100
     record = station.isel(time=slice(newest + 4)).copy(deep=True)
     for name in ("pwv", "ztd"):
@@ -120,4 +120,4 @@ def test_a_delay_comes_from_the_command_or_its_config(station, run, tmp_path):
             "train", tmp_path / "station.nc", "--config", tmp_path / "late.toml", "-o", tmp_path / "m", *more
         )
         assert code == 0, err
-        assert rainahead.load(tmp_path / "m").provenance.settings["delay"] == {"pwv": recorded}
+        assert rainahead.load(tmp_path / "m").provenance.inputs.delays == {"pwv": recorded}

@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, kind_of, step_of
-from rainahead.data.windows import GAUGE, GRID_PREFIX, LATE_STEPS
+from rainahead.data.windows import GAUGE, GRID_PREFIX, LATE_STEPS_OF, hold_last
+from rainahead.models.interface import Model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, Duration, format_duration, parse_duration
 
@@ -42,7 +42,9 @@ def check_delays(delays: Delays, records: Sequence[Observations], *, has_grid: b
     if delays and any(kind_of(record) == "grid" for record in records):
         raise RainaheadError("delay applies to stations only. Leave it out for grids.")
     names = {str(name).lower() for record in records for name in record.data_vars}
-    known = sorted(name for name in names if not name.startswith(GRID_PREFIX)) + [GRID] * has_grid
+    known = sorted(name for name in names if not name.startswith(GRID_PREFIX))
+    if has_grid:
+        known.append(GRID)
     if unknown := [name for name in delays if name not in known]:
         raise RainaheadError(f"There is no {unknown[0]} to delay. Choose from: {', '.join(known)}.")
     for record in records:
@@ -61,8 +63,7 @@ def describe_delays(delays: Delays) -> dict[str, str]:
 def with_delays(record: Observations, delays: Delays) -> Observations:
     """The record with its late variables marked, for `cut_windows` to withhold. No value changes."""
     late = _late_steps(record, delays)
-    marked = {name: record[name].assign_attrs({LATE_STEPS: steps}) for name, steps in late.items()}
-    return record.assign(marked) if marked else record
+    return record.assign_coords({LATE_STEPS_OF + name: steps for name, steps in late.items() if steps})
 
 
 def with_newest_held(record: Observations, delays: Delays) -> Observations:
@@ -74,11 +75,32 @@ def with_newest_held(record: Observations, delays: Delays) -> Observations:
     for name, steps in _late_steps(record, delays).items():
         if steps and name not in GAUGE:
             values = record[name].values.copy()
-            tail = values[-steps - 2 :]
-            newest = len(tail) - 1 - np.isnan(tail[::-1]).argmin(axis=0)
-            tail[:] = np.take_along_axis(tail, np.minimum(np.arange(len(tail))[:, None], newest), axis=0)
+            values[-steps - 2 :] = hold_last(values[-steps - 2 :])
             held[name] = record[name].copy(data=values)
     return record.assign(held)
+
+
+def held_until(
+    record: Observations, names: Iterable[str], end: pd.Timestamp, longest: pd.Timedelta
+) -> Observations:
+    """The record made to reach `end`, with these variables' last values held for at most `longest`."""
+    names = [name for name in names if name in record]
+    if not names or "step" not in record.attrs:
+        return record
+    times, step = record.indexes["time"], step_of(record)
+    if (missing := math.ceil(min(end - times[-1], longest) / step)) > 0:
+        record = record.reindex(
+            time=times.append(pd.date_range(times[-1] + step, periods=missing, freq=step))
+        )
+    stamps, span = record["time"].values, longest.to_timedelta64()
+    held = {name: hold_last(record[name].values, times=stamps, longest=span) for name in names}
+    return record.assign({name: record[name].copy(data=values) for name, values in held.items()})
+
+
+def delays_of(models: Sequence[Model]) -> dict[str, pd.Timedelta]:
+    """Per variable, the longest delay that any of these was trained with."""
+    each = [parse_delays(model.provenance.inputs.delays) for model in models]
+    return dict(sorted((pair for own in each for pair in own.items()), key=lambda pair: pair[1]))
 
 
 def _pairs(given: str | Sequence[str] | None) -> Iterable[tuple[str, str]]:

@@ -1,0 +1,180 @@
+"""The tables of a watch file that decide its forecasts and alerts. The test of rules shares them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from glob import escape
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import Field
+
+from rainahead.alerts.areas import read_area
+from rainahead.alerts.rule import Name, Rule, Span
+from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
+from rainahead.inputs.options import InputOptions
+from rainahead.models.manifest import MANIFEST
+from rainahead.models.resolve import resolve_model
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import ANY_CASE, LISTED, Options
+from rainahead.runtime.toml import table, tables, texts, told_as
+
+CHANNELS = ("webhook", "email", "command")
+_TABLES = ("source", "forecast", "alert", "messages", "smtp", "serve")
+# A station's members cost next to nothing.
+_STATION_MEMBERS = 200
+_LEAST_MAX_AGE = pd.Timedelta(minutes=20)
+_STEPS_IN_MAX_AGE = 3
+
+
+class SourceTable(Options):
+    name: Name
+    files: tuple[str, ...]
+    fetch: Annotated[Literal["mrms"], ANY_CASE] | None = None
+    every: Span = None
+    """The spacing of the frames to fetch."""
+    max_age: Span = None
+    model: str | None = None
+    lead: Span = None
+    reading: InputOptions
+
+    def max_age_at(self, step: pd.Timedelta | None) -> pd.Timedelta:
+        """From what age on data of this step is stale."""
+        if self.max_age is not None:
+            return self.max_age
+        return max(_STEPS_IN_MAX_AGE * step, _LEAST_MAX_AGE) if step else _LEAST_MAX_AGE
+
+
+class ForecastTable(Options):
+    lead: Span = None
+    model: str | None = None
+    members: int | None = Field(None, ge=0, le=MOST_MEMBERS)
+    thresholds: Annotated[tuple[Annotated[float, Field(gt=0)], ...], LISTED] = ()
+    seed: int = Field(0, ge=0, lt=2**32)
+    output: Path = Path("forecasts")
+    retention: Span = None
+
+    def keywords(
+        self, record: Observations, rules: Sequence[Rule], *, is_shown: bool = False
+    ) -> dict[str, Any]:
+        """For `forecast`: every step, and whatever the rules read. The page needs members in any case."""
+        is_grid = kind_of(record) == "grid"
+        quantities = ["rain"] if is_grid else ["total", "peak"]
+        own = [] if is_grid else [rule.threshold for rule in rules]
+        usual = DEFAULT_MEMBERS if is_grid else _STATION_MEMBERS
+        return {
+            "every": step_of(record),
+            "variables": [quantity + suffix for quantity in quantities for suffix in SUFFIXES[:3]],
+            "thresholds": [*(self.thresholds or DEFAULT_THRESHOLDS[quantities[0]]), *own],
+            "members": self.members or (usual if rules or is_shown else 0),
+            "seed": self.seed,
+        }
+
+
+@dataclass(frozen=True)
+class AlertConfig:
+    sources: tuple[SourceTable, ...]
+    forecast: ForecastTable
+    rules: tuple[Rule, ...]
+
+    def model_for(self, source: SourceTable, record: Observations) -> str | None:
+        """The source's own, or that of [forecast], which among several sources serves only the kind it fits.
+
+        None stands for the shipped one.
+        """
+        if source.model or len(self.sources) < 2:
+            return source.model or self.forecast.model
+        fits = resolve_model(self.forecast.model, record).needs.kind in (kind_of(record), "both")
+        return self.forecast.model if fits else None
+
+    def lead_for(self, source: SourceTable) -> pd.Timedelta | None:
+        """None leaves it to the model."""
+        return source.lead or self.forecast.lead
+
+
+def parse_alert_config(document: Mapping[str, Any], folder: Path) -> AlertConfig:
+    """Paths are relative to `folder`, where the file lies, wherever cron or systemd starts us."""
+    if unknown := [name for name in document if name not in _TABLES]:
+        raise RainaheadError(f"{unknown[0]!r} is none of the tables, which are: {', '.join(_TABLES)}.")
+    with told_as("[forecast]"):
+        parsed = ForecastTable.parse(**table(document, "forecast"))
+    forecast = parsed.model_copy(
+        update={"output": _beside(folder, parsed.output), "model": _model_beside(folder, parsed.model)}
+    )
+    sources: list[SourceTable] = []
+    for number, given in enumerate(tables(document, "source"), 1):
+        with told_as(f"[[source]] number {number}"):
+            sources.append(_source(given, folder, forecast.output, [slug(other.name) for other in sources]))
+    rules: list[Rule] = []
+    for number, given in enumerate(tables(document, "alert"), 1):
+        with told_as(f"[[alert]] number {number}"):
+            rules.append(_rule(given, folder, rules, sources))
+    return AlertConfig(tuple(sources), forecast, tuple(rules))
+
+
+def slug(name: str) -> str:
+    """Fit for a file name or an address."""
+    return re.sub(r"[\W_]+", "-", name.casefold()).strip("-")[:40] or "source"
+
+
+def source_named(name: str, sources: Sequence[SourceTable]) -> SourceTable:
+    for source in sources:
+        if slug(source.name) == slug(name):
+            return source
+    names = ", ".join(source.name for source in sources) or "none"
+    raise RainaheadError(f"There is no source {name!r}. The sources are: {names}.")
+
+
+def _source(given: Mapping[str, Any], folder: Path, output: Path, taken: list[str]) -> SourceTable:
+    own = {key: value for key, value in given.items() if key in SourceTable.model_fields and key != "reading"}
+    reading = {key: value for key, value in given.items() if key not in own}
+    if ("files" in own) == ("fetch" in own):
+        raise RainaheadError('Give either files, like "incoming/*.nc", or fetch = "mrms".')
+    for key in {"weather", "target"} & set(reading):
+        reading[key] = _patterns(reading[key], folder)
+    if "name" not in own:
+        first = texts(own.get("files", own.get("fetch")), "files")[0]
+        plain = [part for part in Path(first).parts if not re.search(r"[*?[]", part)]
+        name = slug(Path(plain[-1]).stem if plain else "source")
+        own["name"] = f"{name}-{len(taken) + 1}" if name in taken else name
+    if (name := slug(str(own["name"]))) in taken:
+        raise RainaheadError(f"The name {own['name']!r} is taken. Give each source its own.")
+    own["files"] = [str(output / "downloads" / name)] if "fetch" in own else _patterns(own["files"], folder)
+    source = SourceTable.parse(**own, reading=InputOptions.parse(**reading))
+    if source.every is not None and not source.fetch:
+        raise RainaheadError("every thins out what is fetched. Leave it out for files.")
+    return source.model_copy(update={"model": _model_beside(folder, source.model)})
+
+
+def _rule(given: Mapping[str, Any], folder: Path, earlier: list[Rule], sources: list[SourceTable]) -> Rule:
+    options = {key: value for key, value in given.items() if key not in CHANNELS}
+    if unknown := [key for key in options if key not in Rule.model_fields]:
+        known = ", ".join([*Rule.model_fields, *CHANNELS])
+        raise RainaheadError(f"Unknown option {unknown[0]!r}. The options are: {known}.")
+    rule = Rule.parse(**options)
+    if any(rule.name.casefold() == other.name.casefold() for other in earlier):
+        raise RainaheadError(f"The name {rule.name!r} is taken. Give each alert its own.")
+    if rule.source:
+        source_named(rule.source, sources)
+    if rule.area is None:
+        return rule
+    area = _beside(folder, rule.area)
+    read_area(area)
+    return rule.model_copy(update={"area": area})
+
+
+def _patterns(given: Any, folder: Path) -> list[str]:
+    return [
+        str(_beside(Path(escape(str(folder))) if re.search(r"[*?]", text) else folder, text))
+        for text in texts(given, "files")
+    ]
+
+
+def _beside(folder: Path, path: object) -> Path:
+    return folder / Path(str(path)).expanduser()
+
+
+def _model_beside(folder: Path, model: str | None) -> str | None:
+    return str(_beside(folder, model)) if model and (_beside(folder, model) / MANIFEST).is_file() else model

@@ -1,0 +1,145 @@
+"""`rainahead.verify_rules`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rainahead.alerts.config import AlertConfig, ForecastTable, parse_alert_config
+from rainahead.data.observations import kind_of
+from rainahead.formats.reading import Source
+from rainahead.inputs.delays import DelayLike
+from rainahead.inputs.stage import InputStage
+from rainahead.models.resolve import ModelLike
+from rainahead.report.own_files import ALERT_SCORES
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import PathLike, check_folder, whole_files
+from rainahead.runtime.times import Duration
+from rainahead.runtime.toml import read_toml, told_as
+from rainahead.verification.archives import archives_of_data, archives_of_sources
+from rainahead.verification.lineup import Models, line_up
+from rainahead.verification.rules import place_rules, rule_trial, run_rule_trials
+
+
+def verify_rules(
+    config: PathLike,
+    observations: Source | None = None,
+    models: Models = None,
+    *,
+    source: str | None = None,
+    lead: Duration | None = None,
+    members: int | None = None,
+    seed: int | None = None,
+    no_gauge: bool = False,
+    grid: Source | None = None,
+    grid_model: ModelLike | None = None,
+    delay: DelayLike | None = None,
+    output: PathLike | None = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """Test the alerts of a watch file on past data, at every stamp, beside the baselines.
+
+    Each source keeps its model, lead, `max_age` and reading options, so the alerts are those that
+    `watch(config, replay=True)` gives. Issue times that a model was fitted on are left out.
+
+    Args:
+        config: The watch file.
+        observations: The data to test on. By default, the files of the file's own sources.
+        models: Names, folders or Models to test in place of the file's.
+        source: The source that `observations` stand in for, where the file has several that differ.
+        lead: In place of the file's, as are `members` and `seed`.
+        members: How many outcomes the chances are counted from.
+        seed: Of those outcomes.
+        no_gauge: Keep a station's rain from the models that can do without it.
+        grid: Radar or ERA5 for a station model that was trained with one. By default, the grid sources.
+        grid_model: Where that model's own grid model is, if it has moved.
+        delay: Variables that arrive late, like `{"pwv": "45min"}`, as in `verify`.
+        output: A folder for alerts.csv.
+        **reading: Options of `read`, which overrule those of the sources.
+
+    Returns:
+        A row for each rule and model, with its `storms`, `hits`, `misses`, `alerts`, `false_alarms` and
+        mean `warning_minutes`. `attrs["messages"]` lists each message as (rule, model, issued, type), and
+        `attrs["notes"]` the caveats.
+
+    Examples:
+        >>> _ = Path("watch.toml").write_text('''
+        ... [[source]]
+        ... files = "sample-radar.nc"
+        ... model = "persistence"
+        ... lead = "30min"
+        ... [[alert]]
+        ... name = "Old town"
+        ... cell = [132, 52]
+        ... total_mm = 3
+        ... ''')
+        >>> rainahead.verify_rules("watch.toml")["model"].tolist()
+        ['extrapolation', 'persistence']
+    """
+    if output is not None:
+        check_folder(output, ALERT_SCORES)
+    settings = _read_config(config, {"lead": lead, "members": members, "seed": seed})
+    if observations is not None:
+        archives = archives_of_data(settings, observations, source, reading, has_grid=grid is not None)
+    elif source is None:
+        archives = archives_of_sources(settings, reading)
+    else:
+        raise RainaheadError("--source says which source other data stands in for. Give that data too.")
+    grids = [archive.record for archive in archives if kind_of(archive.record) == "grid"]
+    with told_as(config):
+        placed = place_rules(settings.rules, archives)
+    trials = []
+    for archive, rules in zip(archives, placed, strict=True):
+        if not rules:
+            continue
+        lineup = line_up(models or settings.model_for(archive.source, archive.record), archive.record, {})
+        inputs: dict[str, Any] = {
+            "grid": grid,
+            "grid_model": grid_model,
+            "delay": delay,
+            "no_gauge": no_gauge,
+        }
+        if kind_of(archive.record) == "grid" and len(grids) < len(
+            archives
+        ):  # they are meant for the stations
+            inputs = {}
+        elif grid is None and grids and any(model.provenance.inputs.grid for model in lineup.values()):
+            inputs["grid"] = grids
+        stage = InputStage(archive.options, **inputs)
+        trials.append(rule_trial(archive, rules, lineup, settings, stage))
+    table = run_rule_trials(trials)
+    if output is not None:
+        from rainahead.report.page import write_csv
+
+        with whole_files(output, ALERT_SCORES) as staging:
+            write_csv(table, staging / "alerts.csv")
+    return table
+
+
+def refuse_for_rules(**options: Any) -> None:
+    """Of the options of `verify`, those that concern scores only."""
+    given = [
+        name
+        for name, value in options.items()
+        if not (value is None or (isinstance(value, int) and not value))
+    ]
+    if given:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+        raise RainaheadError(
+            f"Rules are tested in one process, at every stamp, on their own thresholds. Leave out {flags}."
+        )
+
+
+def _read_config(path: PathLike, overrides: dict[str, Any]) -> AlertConfig:
+    document = read_toml(path)
+    with told_as(path):
+        config = parse_alert_config(document, Path(path).expanduser().absolute().parent)
+        if not config.rules:
+            raise RainaheadError("It holds no [[alert]] to test. Add one.")
+    given = {name: value for name, value in overrides.items() if value is not None}
+    if "lead" in given:
+        config = replace(
+            config, sources=tuple(own.model_copy(update={"lead": None}) for own in config.sources)
+        )
+    return replace(config, forecast=ForecastTable.parse(**config.forecast.model_dump() | given))

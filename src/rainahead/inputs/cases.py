@@ -1,0 +1,25 @@
+"""A model on cases of a record: the one way in for forecasts, scores, rules and joined nowcasts."""
+
+import numpy as np
+import xarray as xr
+
+from rainahead.data.observations import Observations
+from rainahead.data.request import Request
+from rainahead.data.windows import Cases, Windows, cut_windows
+from rainahead.inputs.clutter import with_clutter_removed
+from rainahead.models.interface import Model
+
+
+def windows_for(model: Model, record: Observations, cases: Cases) -> Windows:
+    """The history of these cases, cleaned as the model's training data was."""
+    if model.provenance.inputs.remove_clutter:
+        record = with_clutter_removed(record)
+    return cut_windows(record, cases, model.needs)
+
+
+def predict_usable(model: Model, windows: Windows, request: Request, usable: np.ndarray) -> xr.Dataset:
+    """Predictions for every case, with NaN for those that are not `usable`. At least one must be."""
+    if usable.all():
+        return model.predict(windows, request)
+    predicted = model.predict(windows[usable], request).assign_coords(case=np.flatnonzero(usable))
+    return predicted.reindex(case=np.arange(len(usable)), fill_value={"inputs": ""}).drop_vars("case")

@@ -1,0 +1,265 @@
+"""Everything between a user's files and a model, the same for forecast, train, verify, rules and watch."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.observations import Observations, kind_of, notes_of, step_of, with_notes
+from rainahead.data.windows import GRID_PREFIX, without_gauge
+from rainahead.formats.grid.options import GridOptions
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.period import EmptyPeriodError
+from rainahead.formats.reading import Source, read_records
+from rainahead.inputs.box import Cells, cells_around_box, cells_in_box
+from rainahead.inputs.clutter import clutter_notes
+from rainahead.inputs.delays import (
+    GRID,
+    DelayLike,
+    check_delays,
+    delays_of,
+    describe_delays,
+    parse_delays,
+    with_delays,
+    with_newest_held,
+)
+from rainahead.inputs.gradient import GRADIENTS, with_pwv_gradient
+from rainahead.inputs.joining.grid_model import FOR_RESEARCH, history_needed, predictor_names
+from rainahead.inputs.joining.join import Join, has_values
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.records import read_input, read_inputs
+from rainahead.models.input_steps import GridInput, InputSteps
+from rainahead.models.interface import Model
+from rainahead.models.manifest import Provenance
+from rainahead.models.resolve import ModelLike
+from rainahead.runtime.errors import RainaheadError, for_user
+from rainahead.runtime.times import HOUR, format_instant
+
+log = logging.getLogger(__name__)
+_ANY_HISTORY = 48 * HOUR
+_NO_TIME = pd.Timedelta(0)
+_NO_MARGIN = (
+    "The files cover different areas, so only the box was read. Rain from outside it is not forecast."
+)
+_NO_OVERLAP = "The files of --grid show nothing at the station's times. Check their period and --timezone."
+
+
+class InputStage:
+    """Reads records, and gives each model what it was trained on.
+
+    A grid is read whole but lazily: how much is needed around `bbox` depends on the lead.
+    """
+
+    def __init__(
+        self,
+        options: InputOptions | None = None,
+        *,
+        grid: Source | None = None,
+        grid_model: ModelLike | None = None,
+        delay: DelayLike | None = None,
+        no_gauge: bool = False,
+    ) -> None:
+        if grid is None and grid_model is not None:
+            raise RainaheadError("--grid-model nowcasts the files of --grid. Give those too.")
+        self.options = options or InputOptions.parse()
+        self.grid, self.grid_model, self.no_gauge = grid, grid_model, no_gauge
+        self.delays = parse_delays(delay)
+        self.join: Join | None = None
+
+    def read(self, source: Source, *, until: pd.Timestamp | None, frames: int) -> Observations:
+        """One record up to `until`. A grid may lack all but its newest `frames`."""
+        options = self.own_options()
+        try:
+            record = read_input(source, options, until=until, frames=frames)
+        except RainaheadError:
+            if options.bbox == self.options.bbox or self.grid is not None:
+                raise
+            record = with_notes(read_input(source, self.options, until=until, frames=frames), [_NO_MARGIN])
+        return self.accept([record])[0]
+
+    def read_all(self, source: Source) -> list[Observations]:
+        """A record for each grid and each set of stations."""
+        return self.accept(read_inputs(source, self.own_options()))
+
+    def accept(self, records: Sequence[Observations]) -> list[Observations]:
+        """Refuse options that do not apply to these records, and withhold the gauge if that was asked for."""
+        kinds = {kind_of(record) for record in records}
+        if self.grid is not None and "grid" in kinds:
+            raise RainaheadError(
+                "--grid adds a grid to station data, but the data itself holds a grid. "
+                'Put a pattern in quotes, like "radar/*.nc".'
+            )
+        if self.options.bbox and "grid" not in kinds and self.grid is None and not self.options.target:
+            raise RainaheadError("--bbox is for grids, and the data holds stations. Leave it out.")
+        check_delays(self.delays, records, has_grid=self.grid is not None)
+        return [without_gauge(record) if self.no_gauge else record for record in records]
+
+    def cells_wanted(self, record: Observations) -> Cells:
+        """Those in `bbox`, for `isel` on the record or on what a model made of it."""
+        return cells_in_box(record, self.options.bbox) if kind_of(record) == "grid" else {}
+
+    def with_margin(self, record: Observations, lead: pd.Timedelta) -> Observations:
+        """What a model needs of a grid to forecast for `bbox`."""
+        if kind_of(record) != "grid":
+            return record
+        return record.isel(cells_around_box(record, self.options.bbox, lead))
+
+    def for_training(self, records: Sequence[Observations], *, lead: pd.Timedelta) -> list[Observations]:
+        """Stations with all that a model may take besides their own variables."""
+        if any(kind_of(record) == "grid" for record in records):
+            return list(records)
+        records = [with_pwv_gradient(record) for record in records]
+        if self.grid is not None:
+            times = np.concatenate([record["time"].values[[0, -1]] for record in records])
+            grids = self._read_grids(times.min() - _ANY_HISTORY, times.max(), lead)
+            if not grids:
+                raise RainaheadError(_NO_OVERLAP)
+            self.join = Join.plan(grids, self.grid_model, lead=lead)
+            records = [self.join.onto(record, withheld=self.delays.get(GRID, _NO_TIME)) for record in records]
+            _check_overlap(records, self.join.taken)
+        return [with_delays(record, self.delays) for record in records]
+
+    def predictors(
+        self, named: tuple[str, ...] | None, records: Sequence[Observations]
+    ) -> tuple[str, ...] | None:
+        """Those that the user named and the grid's, unless they name some of those themselves."""
+        if not named or not self.join or any(name.startswith(GRID_PREFIX) for name in named):
+            return named
+        joined = predictor_names(self.join.taken)
+        known = [name for name in joined if any(record[name].notnull().any() for record in records)]
+        return (*(name for name in named if name != GRID), *known)
+
+    def frozen_in(self, model: Model, records: Sequence[Observations]) -> Provenance:
+        """The provenance of a model that was fitted on what `for_training` gave, with these steps in it."""
+        provenance = model.provenance
+        steps: dict[str, Any] = {
+            "remove_clutter": type(model).provenance.inputs.remove_clutter,
+            "delays": describe_delays(self.delays),
+        }
+        added: dict[str, Any] = {
+            "data_notes": tuple(dict.fromkeys(note for record in records for note in notes_of(record)))
+        }
+        if self.join and _from_grid(model):
+            steps["grid"] = self.join.taken
+            added["fitted_on"] = provenance.fitted_on + self.join.fitted_on
+            if self.join.taken.is_research:
+                added["notes"] = (*provenance.notes, FOR_RESEARCH)
+        elif self.join:
+            log.warning("%s takes nothing from a grid, so the grid had no effect.", model.name)
+        return provenance.model_copy(update={"inputs": InputSteps(**steps), **added})
+
+    def for_hindcast(self, record: Observations, models: Mapping[str, Model], at: np.ndarray) -> Observations:
+        """With the grid's variables at these issue times only. All models wait for the same late sources."""
+        if kind_of(record) == "grid":
+            return record
+        delays = delays_of(list(models.values())) | self.delays
+        record = _with_gradient(record, list(models.values()))
+        if taken := self._grid_input(record, models):
+            withheld = delays.get(GRID, _NO_TIME)
+            record = self._join_again(taken, at, withheld).onto(record, at=at, withheld=withheld)
+            if at.size:
+                _check_overlap([record], taken)
+        applied = describe_delays({name: delays[name] for name in delays if name in record or name == GRID})
+        notes = [f"For every model, {name} arrived {length} late." for name, length in applied.items()]
+        return with_notes(with_delays(record, delays), notes)
+
+    def for_forecast(self, record: Observations, model: Model, issue_time: pd.Timestamp) -> Observations:
+        """A station's recent history, completed for this model."""
+        if kind_of(record) == "grid":
+            return record
+        taken, delays = self._grid_input(record, {model.name: model}), delays_of([model])
+        if not (taken or delays or _takes_gradient(model)):
+            return record
+        step = step_of(record)
+        span = (model.needs.frames(step) + 2) * step + max(delays.values(), default=_NO_TIME)
+        times = pd.date_range(end=issue_time, periods=span // step, freq=step, unit="ns")
+        record = with_newest_held(_with_gradient(record.reindex(time=times), [model]), delays)
+        if not taken:
+            return record
+        at, late = times.values[-1:], delays.get(GRID, _NO_TIME)
+        record = self._join_again(taken, at, late).onto(record, at=at, expected=late)
+        without = record["station"].values[~has_values(record, taken)[-1]]
+        if not without.size:
+            return record
+        where = "" if without.size == record.sizes["station"] else f" at {', '.join(map(str, without))}"
+        note = f"The grid is left out{where}: it has no fresh data at {format_instant(issue_time)}."
+        return with_notes(record, [note])
+
+    def own_options(self) -> InputOptions:
+        """Without what is meant for the files of `grid`, and without the box, which is cut later."""
+        if self.options.target:  # which may be a grid itself
+            return self.options
+        others = {"bbox"} if self.grid is None else set(GridOptions.model_fields)
+        return self.options.without(others)
+
+    def _grid_input(self, record: Observations, models: Mapping[str, Model]) -> GridInput | None:
+        """What is to be joined. None if no model takes anything that the record lacks."""
+        taken = {label: model.provenance.inputs.grid for label, model in models.items() if _from_grid(model)}
+        if self.grid is None:
+            for label, own in taken.items():
+                if _from_grid(models[label]) - set(record.data_vars):
+                    kind = "ERA5" if own and own.is_research else "radar"
+                    raise RainaheadError(
+                        f"Model {label} was trained with a grid, and needs it. Give the {kind} with --grid."
+                    )
+            return None
+        distinct = {own for own in taken.values() if own}
+        if not distinct:
+            raise RainaheadError(
+                "Only a model that was trained with --grid can use one. Leave it out, or train such a model."
+            )
+        if len(distinct) > 1:
+            raise RainaheadError(
+                f"{' and '.join(taken)} were trained with different grids, grid models or leads. "
+                "Verify them apart."
+            )
+        return distinct.pop()
+
+    def _join_again(self, taken: GridInput, at: np.ndarray, late: pd.Timedelta) -> Join:
+        lead = pd.Timedelta(minutes=taken.model.spans[-1]) if taken.model else _NO_TIME
+        grids = self._read_grids(at[0] - history_needed(taken) - late, at[-1], lead) if at.size else []
+        return Join.again(taken, grids, self.grid_model)
+
+    def _read_grids(self, start: Any, end: Any, lead: pd.Timedelta) -> list[Observations]:
+        """The records of `grid`. A station's units and clock say nothing about them."""
+        assert self.grid is not None
+        own = {name: getattr(self.options, name) for name in GridOptions.model_fields if name != "bbox"}
+        try:
+            grids = read_records(self.grid, ReadOptions.parse(**own, start=start, end=end))
+        except EmptyPeriodError:
+            return []
+        except RainaheadError as error:
+            flags = ("--units", "--variable", "--interval", "--stamps")
+            if not any(for_user(flag) in str(error) for flag in flags):
+                raise
+            raise RainaheadError(
+                f"{error} Here that option is the station's: convert the grid first, with rainahead prepare."
+            ) from error
+        # One stamp alone tells no step, and makes no nowcast.
+        return [self.with_margin(grid, lead) for grid in grids if "step" in grid.attrs]
+
+
+def notes_for_forecast(record: Observations, model: Model) -> list[str]:
+    """What a user must know about the record, which holds just the model's history, and about the model."""
+    is_cleaned = model.provenance.inputs.remove_clutter and kind_of(record) == "grid" and "rain" in record
+    return [*notes_of(record), *(clutter_notes(record) if is_cleaned else []), *model.provenance.notes]
+
+
+def _from_grid(model: Model) -> set[str]:
+    names = model.needs.variables + model.needs.optional_variables
+    return {name for name in names if name.startswith(GRID_PREFIX)}
+
+
+def _takes_gradient(model: Model) -> bool:
+    return bool(set(GRADIENTS) & {*model.needs.variables, *model.needs.optional_variables})
+
+
+def _with_gradient(record: Observations, models: Sequence[Model]) -> Observations:
+    return with_pwv_gradient(record) if any(map(_takes_gradient, models)) else record
+
+
+def _check_overlap(records: Sequence[Observations], taken: GridInput) -> None:
+    if not any(has_values(record, taken).any() for record in records):
+        raise RainaheadError(_NO_OVERLAP)

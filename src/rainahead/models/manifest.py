@@ -1,0 +1,77 @@
+"""model.json: what a saved model is, needs and was trained on. Its weights lie beside it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from rainahead.data.footprint import Footprint
+from rainahead.data.needs import Needs
+from rainahead.models.input_steps import InputSteps
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.options import Options
+from rainahead.runtime.outputs import OutputKind
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+
+
+def _is_own(path: Path) -> bool:
+    """Weights are known by the manifest beside them. Other programs, too, write a model.json."""
+    manifest = json.loads(path.with_name(MANIFEST).read_bytes())
+    return {"format_version", "needs", "fitted_on"} <= manifest.keys()
+
+
+MODEL = OutputKind("part of a model", _is_own, (MANIFEST, "weights.safetensors"))
+
+
+class Provenance(Options):
+    """How a model came to be. `train` adds to what `fit` leaves here."""
+
+    settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    inputs: InputSteps = InputSteps()
+    fitted_on: tuple[Footprint, ...] = ()
+    curves: tuple[dict[str, float | None], ...] = ()
+    """One row for each validation run."""
+    scores: tuple[dict[str, Any], ...] = ()
+    """Rows of `verify` on the test part."""
+    notes: tuple[str, ...] = ()
+    """Caveats on the model, which its forecasts and its scores carry."""
+    data_notes: tuple[str, ...] = ()
+    """The notes of the records that it was trained on, which its scores carry."""
+
+
+def write_manifest(
+    folder: Path, *, name: str, needs: Needs, state: dict[str, Any], provenance: Provenance
+) -> None:
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "model": name,
+        "needs": needs.model_dump(mode="json"),
+        "state": state,
+        **json.loads(provenance.model_dump_json()),
+    }
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """In today's format, whichever release wrote it."""
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise RainaheadError(
+            f"{folder} has model format {manifest['format_version']}, but this Rainahead reads up to "
+            f"{FORMAT_VERSION}. Upgrade Rainahead."
+        )
+    return manifest if "inputs" in manifest else _from_format_1(manifest)
+
+
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """It kept delays and the grid among the settings, and only two of its models removed clutter."""
+    settings = manifest["settings"]
+    if grid := settings.pop("grid", None):
+        grid["model"] = grid.pop("nowcaster")
+    inputs = {
+        "remove_clutter": manifest["model"] in ("extrapolation", "lagrangian"),
+        "delays": settings.pop("delay", {}),
+        "grid": grid,
+    }
+    return manifest | {"inputs": inputs, "data_notes": []}

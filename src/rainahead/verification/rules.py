@@ -1,0 +1,250 @@
+"""What the alerts of a watch file would have done on past data, beside what came true."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.alerts.config import AlertConfig, slug
+from rainahead.alerts.episodes import Change, Storm, advance
+from rainahead.alerts.evidence import Evidence, weigh
+from rainahead.alerts.rule import Rule
+from rainahead.alerts.target import Target, locate
+from rainahead.data.footprint import was_fitted_on
+from rainahead.data.observations import Observations, kind_of
+from rainahead.data.request import Request, make_request
+from rainahead.data.windows import cases_at
+from rainahead.inputs.box import Cells
+from rainahead.inputs.cases import predict_usable, windows_for
+from rainahead.inputs.stage import InputStage
+from rainahead.models.interface import Model
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.progress import progress
+from rainahead.scores.storms import storm_sums
+from rainahead.verification.archives import Archive
+from rainahead.verification.lineup import notes_on
+
+log = logging.getLogger(__name__)
+_STATION_CASES_AT_ONCE = 500
+
+
+class Sent(NamedTuple):
+    """A message that the watcher would have sent."""
+
+    rule: str
+    model: str
+    issued: pd.Timestamp
+    type: Change
+
+
+@dataclass(frozen=True)
+class RuleTrial:
+    """The rules of one archive, with all that their forecasts need."""
+
+    record: Observations
+    """What the models see."""
+    scored: Observations
+    """The part of it in which the rules have their places."""
+    cells: Cells
+    targets: Sequence[Target]
+    models: Mapping[str, Model]
+    request: Request
+    max_age: pd.Timedelta
+
+
+def place_rules(rules: Sequence[Rule], archives: Sequence[Archive]) -> list[list[Rule]]:
+    """For each archive its rules. As in the watcher, the first source that has a rule's place gets it."""
+    placed: list[list[Rule]] = [[] for _ in archives]
+    grids = [
+        archive.record.isel(InputStage(archive.options).cells_wanted(archive.record)) for archive in archives
+    ]
+    misfits = []
+    for rule in rules:
+        fitting, errors = [], []
+        for number, archive in enumerate(archives):
+            if not rule.source or slug(rule.source) in archive.names:
+                try:
+                    locate(rule, grids[number])
+                    fitting.append(number)
+                except RainaheadError as error:
+                    errors.append(str(error))
+        for number in fitting:
+            if archives[number].source == archives[fitting[0]].source:
+                placed[number].append(rule)
+        if not fitting:
+            reason = errors[0] if errors else f"It is for the source {rule.source}."
+            misfits.append(f"Alert {rule.name}: {reason}")
+    if not any(placed):
+        raise RainaheadError(misfits[0])
+    for misfit in misfits:
+        log.warning("Left out. %s", misfit)
+    return placed
+
+
+def rule_trial(
+    archive: Archive,
+    rules: Sequence[Rule],
+    models: Mapping[str, Model],
+    config: AlertConfig,
+    stage: InputStage,
+) -> RuleTrial:
+    (record,) = stage.accept([archive.record])
+    if "rain" not in record:
+        raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with --target.")
+    own_leads = [model.needs.lead for model in models.values() if model.needs.lead]
+    lead = config.lead_for(archive.source) or min(own_leads, default=None)
+    request = make_request(record, lead=lead, **config.forecast.keywords(record, rules))
+    record = stage.with_margin(stage.for_hindcast(record, models, record["time"].values), request.lead)
+    # Only a window reads a station's members, whose draws depend on which stations are forecast together.
+    if kind_of(record) == "station" and all(rule.window is None for rule in rules):
+        record = record.isel(station=np.unique([locate(rule, record).cells for rule in rules]))
+    cells = stage.cells_wanted(record)
+    scored = record.isel(cells)
+    for label, model in models.items():
+        model.check_gauge(scored)
+        model.needs.check(scored, model=label, lead=request.lead)
+    targets = [locate(rule, scored) for rule in rules]
+    return RuleTrial(
+        record, scored, cells, targets, models, replace(request, draws_as_live=True), archive.max_age
+    )
+
+
+def run_rule_trials(trials: Sequence[RuleTrial]) -> pd.DataFrame:
+    """A row for each rule and model. Its `attrs` hold the notes, and the messages that were due."""
+    rows, messages = [], []
+    for trial in trials:
+        fair = [_fair_times(trial, target) for target in trial.targets]
+        times = np.unique(np.concatenate(fair))
+        truths = [_waits(trial, target, own) for target, own in zip(trial.targets, fair, strict=True)]
+        for label in trial.models:
+            found = dict(_evidence(trial, label, times))
+            for number, target in enumerate(trial.targets):
+                evidence = {time: found[time][number] for time in fair[number] if time in found}
+                standing, sent = _alerts(trial, target.rule, fair[number], evidence)
+                messages += [Sent(target.rule.name, label, *message) for message in sent]
+                counts = _counts(target.rule, fair[number], standing, truths[number], trial.request.step)
+                rows.append({"rule": target.rule.name, "model": label, **counts})
+    table = pd.DataFrame(rows).groupby(["rule", "model"], sort=False, as_index=False).sum()
+    table["warning_minutes"] /= table["hits"].where(table["hits"] > 0)
+    notes = [note for trial in trials for note in notes_on(trial.record, trial.models)]
+    table.attrs = {"notes": list(dict.fromkeys(notes)), "messages": messages}
+    return table
+
+
+def _fair_times(trial: RuleTrial, target: Target) -> np.ndarray:
+    """Every stamp but those that a model was fitted on."""
+    record = trial.scored if target.is_grid else trial.scored.isel(station=target.cells)
+    times = record["time"].values
+    fitted_on = [footprint for model in trial.models.values() for footprint in model.provenance.fitted_on]
+    is_fitted = was_fitted_on(fitted_on, record, cases_at(record, times), steps=trial.request.steps)
+    if is_fitted.any():
+        log.warning("Left out %d issue times that a model was fitted on.", is_fitted.sum())
+    fair = times[~is_fitted]
+    if not (fair + trial.request.leads[-1] <= times[-1]).any():
+        raise RainaheadError(
+            "No issue time is left to test on. Give data that is longer than the lead, and new to the models."
+        )
+    return fair
+
+
+def _waits(trial: RuleTrial, target: Target, times: np.ndarray) -> np.ndarray:
+    """Steps until the rule came true: infinite if not within the lead, and NaN if that was not seen."""
+    record, request = trial.scored, trial.request
+    waits = np.full(len(times), np.nan)
+    covered = times[times + request.leads[-1] <= record["time"].values[-1]]
+    for number, issued in enumerate(pd.DatetimeIndex(covered)):
+        came = target.observed(record, issued, np.arange(1, request.steps + 1))
+        truth = weigh(target.rule, target.past(record, issued), came[None], request.step)
+        if truth.tells(target.rule):
+            waits[number] = np.inf if truth.onset_steps is None else truth.onset_steps
+    return waits
+
+
+def _evidence(
+    trial: RuleTrial, label: str, times: np.ndarray
+) -> Iterator[tuple[np.datetime64, list[Evidence]]]:
+    """Each issue time that gives a forecast, with the evidence for each target."""
+    model, record, request = trial.models[label], trial.scored, trial.request
+    cases = cases_at(record, times[times > record["time"].values[0]])  # one stamp tells a watcher no step
+    stations = record.sizes.get("station", 1)
+    size = 1 if cases.stations is None else max(_STATION_CASES_AT_ONCE // stations, 1) * stations
+    with progress(f"Testing {label}") as report:
+        for done, batch in enumerate(cases.batches(size)):
+            report(done * size / len(cases))
+            windows = windows_for(model, trial.record, batch)
+            usable = windows.suffice(model.needs)
+            if not usable.any():
+                continue
+            predicted = predict_usable(model, windows, request, usable).isel(trial.cells)
+            for first in range(0, len(batch), stations):
+                if usable[first : first + stations].any():
+                    arrays = _one_issue_time(predicted, slice(first, first + stations))
+                    issued = pd.Timestamp(batch.times[first])
+                    yield (
+                        batch.times[first],
+                        [
+                            target.evidence(
+                                arrays,
+                                target.past(record, issued),
+                                request.step,
+                                target.in_view(record, issued),
+                            )
+                            for target in trial.targets
+                        ],
+                    )
+
+
+def _one_issue_time(predicted: xr.Dataset, cases: slice) -> dict[str, np.ndarray]:
+    """Laid out like a forecast, which ends in the cells or the stations."""
+    arrays = {}
+    for name, variable in predicted.variables.items():
+        values = variable.values
+        if "case" in variable.dims:
+            values = np.moveaxis(values, variable.dims.index("case"), -1)[..., cases]
+            values = values[..., 0] if "y" in variable.dims else values
+        arrays[str(name)] = values
+    return arrays
+
+
+def _alerts(
+    trial: RuleTrial, rule: Rule, times: np.ndarray, evidence: Mapping[np.datetime64, Evidence]
+) -> tuple[np.ndarray, list[tuple[pd.Timestamp, Change]]]:
+    """Per issue time the number of the alert that stood, from 1, or else 0; and the messages."""
+    storm, standing, sent, raised = Storm(), np.zeros(len(times), int), [], 0
+    for position, time in enumerate(times):
+        issued = pd.Timestamp(time)
+        if time in evidence:
+            storm, change = advance(
+                rule, storm, evidence[time], issued=issued, lead=trial.request.lead, max_age=trial.max_age
+            )
+            if change:
+                sent.append((issued, change))
+                raised += change == "alert"
+        standing[position] = raised if storm.stands(issued) else 0
+    return standing, sent
+
+
+def _counts(
+    rule: Rule, times: np.ndarray, standing: np.ndarray, waits: np.ndarray, step: pd.Timedelta
+) -> dict[str, float]:
+    warned, seen, came = standing > 0, ~np.isnan(waits), np.isfinite(waits)
+    positions = (times - times[0]) // step.to_timedelta64()
+    # Rain that has fallen already belongs to its storm, but an alert is then no warning.
+    ahead, in_time = np.where(came, np.fmax(waits, 1), 0), warned & (waits > 0)
+    gap, blocks = max(rule.clear_after // step, 1), np.zeros(seen.sum(), int)
+    sums = storm_sums(positions[seen], ahead[seen], in_time[seen], blocks, gap=gap, size=1)
+    storms, hits = int(sums["storms"][0]), int(sums["storms_detected"][0])
+    alerts, true_alerts = (len(set(standing[warned & which])) for which in (seen, came))
+    return {
+        "issue_times": int(seen.sum()),
+        "storms": storms,
+        "hits": hits,
+        "misses": storms - hits,
+        "alerts": alerts,
+        "false_alarms": alerts - true_alerts,
+        "warning_minutes": float(sums["warning_steps"][0] * step.total_seconds() / 60),
+    }

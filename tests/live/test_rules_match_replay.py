@@ -1,0 +1,114 @@
+"""`verify_rules` and `watch --replay` go the same way, so one archive gives the same messages."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated import drifting_rain, stormy_stations
+from live_scenes import Site
+
+import rainahead
+
+TYPES = {"Alert": "alert", "Update": "update", "Cancel": "all-clear"}
+RADAR = """
+[[source]]
+name = "radar"
+files = "incoming/*.nc"
+units = "mm"
+bbox = [8.2, 49.7, 8.35, 49.85]
+model = "extrapolation"
+lead = "20min"
+max_age = "10min"
+[[alert]]
+name = "Old town"
+point = [49.8, 8.22]
+total_mm = 1
+clear_after = "20min"
+"""
+STATIONS = """
+[[source]]
+files = "gauges.csv"
+timezone = "UTC+2"
+lead = "1h"
+[[source]]
+files = "receivers.csv"
+[[alert]]
+name = "First"
+station = "S0"
+total_mm = 1
+probability = 0.2
+[[alert]]
+name = "Second"
+station = "S1"
+total_mm = 4
+window = "2h"
+probability = 0.3
+"""
+FORECAST = '[forecast]\nmodel = "persistence"\nlead = "3h"\n'
+
+
+def drop_radar(site):
+    """Showers drift into the box from outside, and a gap falls into the wait for an all-clear."""
+    rain = drifting_rain(48, (32, 40), velocity=(0.5, 2), seed=1)
+    for number in set(range(48)) - {20, 21, 22}:
+        site.drop(number, rain[number] / 6, shape=(32, 40), units=None)
+
+
+def drop_stations(site):
+    table = stormy_stations(2, 2, start="2025-06-01", seed=3).to_dataframe().reset_index()
+    local = (table["time"] + pd.Timedelta("2h")).dt.strftime("%Y-%m-%d %H:%M")
+    gauges = pd.DataFrame({"time": local, "station": table["station"], "rain_mmh": table["rain"]})
+    gauges.to_csv(site.folder / "gauges.csv", index=False)
+    receivers = gauges.assign(time=table["time"].dt.tz_localize("UTC"), pwv_mm=table["pwv"])
+    receivers.drop(columns="rain_mmh").to_csv(site.folder / "receivers.csv", index=False)
+
+
+def replayed(site):
+    alerts = site.alerts(rainahead.watch(site.config, replay=True))
+    return sorted(
+        (own["areaDesc"], pd.Timestamp(own["identifier"][:15]), TYPES[own["msgType"]]) for own in alerts
+    )
+
+
+def messages_of(table, model):
+    return sorted((own.rule, own.issued, own.type) for own in table.attrs["messages"] if own.model == model)
+
+
+@pytest.mark.parametrize(
+    ("text", "drop", "model"),
+    [(RADAR + FORECAST, drop_radar, "extrapolation"), (STATIONS, drop_stations, "boosted")],
+    ids=["radar", "stations"],
+)
+def test_the_same_messages(tmp_path, text, drop, model):
+    site = Site(tmp_path)
+    site.config.write_text(text)
+    drop(site)
+    expected = replayed(site)
+    assert {kind for _, _, kind in expected} == set(TYPES.values())
+    assert messages_of(rainahead.verify_rules(site.config), model) == expected
+
+
+def test_other_data_is_read_and_forecast_as_its_source_says(tmp_path, run):
+    site = Site(tmp_path)
+    site.config.write_text(RADAR + STATIONS + FORECAST)
+    drop_radar(site)
+    own = rainahead.verify(site.incoming, rules=site.config)
+    assert own["warning_minutes"].max() <= 20 and own["hits"].sum() > 0
+    archive = site.incoming.rename(tmp_path / "archive")
+    with pytest.raises(rainahead.RainaheadError, match=r"radar, gauges, receivers\. Name one with `source`"):
+        rainahead.verify_rules(site.config, archive)
+    pd.testing.assert_frame_equal(rainahead.verify_rules(site.config, archive, source="radar"), own)
+    code, out, err = run("verify", archive, "--rules", site.config, "--source", "radar")
+    assert code == 0 and "Old town" in out and "Alert First: It is for" not in err
+    assert "--margin" in run("verify", archive, "--rules", site.config, "--margin", "3")[2]
+
+
+def test_the_watcher_holds_the_record_that_read_gives(start):
+    site, rounds = start(is_shown=True)
+    rain = drifting_rain(130, (8, 10))
+    for number in (*range(122), 124, 125, 126.4, 127, 128):
+        site.drop(number + np.sin(number) / 30, rain[int(number)], name=f"{number * 10:04.0f}.nc")
+    rounds.at(128)
+    held = rounds.watcher.feeds["radar"].view.record
+    expected = rainahead.read(site.incoming).sel(time=slice(site.time(117), None))
+    assert held.sizes["time"] == 9
+    assert held.equals(expected) and held.attrs["step"] == expected.attrs["step"]
