@@ -15,7 +15,6 @@ from rainahead.data.observations import Observations, step_of
 from rainahead.data.windows import IN_PART, Cases, cut_windows
 from rainahead.models.grid.extrapolation import scales_of
 from rainahead.models.grid.lagrangian.network import HISTORY
-from rainahead.physics.clutter import without_clutter
 from rainahead.physics.motion import estimate_motion
 
 _SPOT = 32  # cells along each side of the squares among which crops are centred
@@ -119,7 +118,7 @@ def _load(
 ) -> Clip:
     last, length = span
     windows = cut_windows(record, Cases(np.array([last])), needs.model_copy(update={"history": length}))
-    rain = without_clutter(windows.values["rain"][0])
+    rain = windows.values["rain"][0]
     values = torch.empty((len(needs.variables), *rain.shape), dtype=torch.float16)
     for plane, name in zip(values, needs.variables, strict=True):
         plane.copy_(torch.from_numpy(rain if name == "rain" else scale(name, windows.values[name][0])))

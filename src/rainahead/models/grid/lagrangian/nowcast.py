@@ -18,7 +18,6 @@ from rainahead.models.grid.lagrangian.products import Products, members_needed, 
 from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.grid.lagrangian.tiles import TiledNetwork
 from rainahead.models.grid.lagrangian.warping import enlarge
-from rainahead.physics.clutter import without_clutter
 from rainahead.physics.motion import FRAMES, estimate_motion
 
 # Further than this from any seen cell, and with no seen rain on its way, a cell gets no forecast.
@@ -74,7 +73,7 @@ def _inputs(state: State, windows: Windows) -> Inputs:
         tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
         return F.pad(tensor, pads, value=math.nan) if any(pads) else tensor
 
-    history = padded(without_clutter(windows.values["rain"]), HISTORY)
+    history = padded(windows.values["rain"], HISTORY)
     motions = [estimate_motion(frames[-FRAMES - 1 :], **scales) for frames in history.numpy()]
     velocity = torch.from_numpy(np.stack([motion.on_blocks(state.shape.block) for motion in motions]))
     others = [padded(state.scaled(name, windows.values[name][:, -2:]), 2) for name in state.scales]
