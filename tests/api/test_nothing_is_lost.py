@@ -68,9 +68,9 @@ def test_a_users_file_in_the_output_folder_stays(verbs, tmp_path, verb, name):
 @pytest.mark.parametrize("verb", ["verify", "rules", "train", "explore"])
 def test_a_second_run_replaces_the_first(verbs, tmp_path, verb):
     verbs[verb](tmp_path)
-    first = {path: path.stat().st_ino for path in snapshot(tmp_path)}
+    first = {path: path.stat().st_mtime_ns for path in snapshot(tmp_path)}
     verbs[verb](tmp_path)
-    assert first and any(path.stat().st_ino != number for path, number in first.items())
+    assert first and any(path.stat().st_mtime_ns != number for path, number in first.items())
 
 
 def test_scores_that_a_user_has_edited_are_theirs(verbs, tmp_path):
