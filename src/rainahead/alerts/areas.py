@@ -71,7 +71,8 @@ def cells_in(polygons: list[Polygon], grid: xr.Dataset) -> np.ndarray:
 
 def _polygons(node: dict[str, Any]) -> Iterator[Polygon]:
     for child in (*node.get("features", ()), *node.get("geometries", ()), node.get("geometry")):
-        yield from _polygons(child) if child else ()
+        if child:
+            yield from _polygons(child)
     if node.get("type") in ("Polygon", "MultiPolygon"):
         for rings in [node["coordinates"]] if node["type"] == "Polygon" else node["coordinates"]:
             if rings:

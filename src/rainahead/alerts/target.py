@@ -9,7 +9,7 @@ import pandas as pd
 from rainahead.alerts.areas import Polygon, cells_in, on_grid, read_area
 from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
-from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.data.observations import Observations, interval_of, kind_of, site_values, step_of
 from rainahead.data.points import cell_at
 from rainahead.data.windows import has_gauge
 from rainahead.runtime.errors import RainaheadError
@@ -95,9 +95,11 @@ def locate(rule: Rule, record: Observations) -> Target:
 
 def station_number(record: Observations, name: str) -> int:
     names = [str(own) for own in record["station"].values]
-    for spelled in (names, [own.casefold() for own in names]):
-        if (wanted := name if spelled is names else name.casefold()) in spelled:
-            return spelled.index(wanted)
+    if name in names:
+        return names.index(name)
+    folded = [own.casefold() for own in names]
+    if name.casefold() in folded:
+        return folded.index(name.casefold())
     raise RainaheadError(f"There is no station {name!r}. The data holds: {', '.join(names[:20])}.")
 
 
@@ -121,9 +123,7 @@ def _at_station(rule: Rule, record: Observations) -> Target:
     if rule.point or rule.cell or rule.over or not (rule.station or record.sizes["station"] == 1):
         raise RainaheadError(f'At stations, name one, like station = "{record["station"].values[0]}".')
     number = station_number(record, rule.station) if rule.station else 0
-    north, east = (
-        float(record[name][number]) if name in record.coords else np.nan for name in ("latitude", "longitude")
-    )
+    north, east = (float(site_values(record, name)[number]) for name in ("latitude", "longitude"))
     position = (north, east) if np.isfinite(north + east) else None
     is_observed = (
         "rain" in record and has_gauge(record) and not np.isnan(record["rain"].values[:, number]).all()

@@ -135,7 +135,7 @@ def _check_size(record: Observations, request: Request, *, leads: int) -> None:
     if (gigabytes := request.maps_per_lead * leads * cells * 4 / 1e9) > _MOST_GIGABYTES:
         raise RainaheadError(
             f"This forecast would hold {gigabytes:.0f} GB at once; the limit is {_MOST_GIGABYTES} GB. "
-            "Write it to .zarr, or ask for less with members, every, variables or bbox."
+            "Write it to .zarr, or ask for less with --members, --every, --variables or --bbox."
         )
 
 
@@ -152,5 +152,5 @@ def _too_little_history(model: Model, windows: Windows, record: Observations) ->
         f"Too little history at {format_instant(windows.issue_times[0])}: {model.name} needs "
         f"{needs.least_frames(step)} of the last {needs.frames(step)} frames, {format_duration(step)} apart, "
         f"and one of the newest two. The data has {found} of them, and its newest stamp is "
-        f"{format_instant(record['time'].values[-1])}. Give more data, or choose another issue time with at."
+        f"{format_instant(record['time'].values[-1])}. Give more data, or another issue time with --at."
     )

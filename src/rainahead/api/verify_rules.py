@@ -64,6 +64,7 @@ def verify_rules(
         `attrs["notes"]` the caveats.
 
     Examples:
+        >>> from pathlib import Path
         >>> _ = Path("watch.toml").write_text('''
         ... [[source]]
         ... files = "sample-radar.nc"

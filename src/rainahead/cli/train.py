@@ -71,9 +71,8 @@ def command(
     options: dict[str, Any] = named | reading | dict(map(_setting, settings or []))
     trained = train(files, model, output=output, config=config, **options)
     if is_first_process():
-        typer.echo(
-            f"Saved {trained.name} in {output}" + ", with report.html" * bool(trained.provenance.scores)
-        )
+        report = ", with report.html" if trained.provenance.scores else ""
+        typer.echo(f"Saved {trained.name} in {output}{report}")
 
 
 def _setting(text: str) -> tuple[str, str]:

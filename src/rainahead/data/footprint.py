@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.geometry import geographic_bounds
-from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.observations import Observations, kind_of, site_values, step_of
 from rainahead.data.windows import Cases
 from rainahead.runtime.options import Options
 
@@ -15,14 +15,14 @@ Box = tuple[float, float, float, float]
 _STATION_RADIUS_DEG = 0.01
 
 
-class Place(Options):
+class Extent(Options):
     """West, south, east and north in degrees, or else in the axes of a grid with no known place."""
 
     degrees: Box | None = None
     unplaced: Box | None = None
     station: str | None = None
 
-    def overlaps(self, other: "Place") -> bool:
+    def overlaps(self, other: "Extent") -> bool:
         """Whether this place, which a model was fitted on, may share ground with the other."""
         if self.degrees and other.degrees:
             return _boxes_overlap(self.degrees, other.degrees)
@@ -35,7 +35,7 @@ class Place(Options):
 
 
 class Footprint(Options):
-    place: Place
+    place: Extent
     blocks: tuple[tuple[datetime, datetime], ...]
     """First and last stamp of each unbroken run."""
 
@@ -49,24 +49,21 @@ def footprints_of(records: Sequence[Observations]) -> tuple[Footprint, ...]:
         blocks = tuple(
             zip(*(pd.DatetimeIndex(ends).to_pydatetime() for ends in (firsts, lasts)), strict=True)
         )
-        found += [Footprint(place=place, blocks=blocks) for place in places_of(record)]
+        found += [Footprint(place=place, blocks=blocks) for place in extents_of(record)]
     return tuple(found)
 
 
-def places_of(record: Observations) -> list[Place]:
+def extents_of(record: Observations) -> list[Extent]:
     """A grid's one place, or each station's."""
     if kind_of(record) == "grid":
         if bounds := geographic_bounds(record):
-            return [Place(degrees=bounds)]
+            return [Extent(degrees=bounds)]
         x, y = record["x"].values, record["y"].values
-        return [Place(unplaced=(float(x.min()), float(y.min()), float(x.max()), float(y.max())))]
-    unknown = np.full(record.sizes["station"], np.nan)
-    north, east = (
-        record[name].values if name in record.coords else unknown for name in ("latitude", "longitude")
-    )
+        return [Extent(unplaced=(float(x.min()), float(y.min()), float(x.max()), float(y.max())))]
+    north, east = site_values(record, "latitude"), site_values(record, "longitude")
     boxes = np.stack([east, north, east, north], axis=1) + np.array([-1, -1, 1, 1]) * _STATION_RADIUS_DEG
     return [
-        Place(station=str(name), degrees=tuple(box) if np.isfinite(box).all() else None)
+        Extent(station=str(name), degrees=tuple(box) if np.isfinite(box).all() else None)
         for name, box in zip(record["station"].values, boxes, strict=True)
     ]
 
@@ -77,7 +74,7 @@ def was_fitted_on(
     """Per case, whether both its place and any of its targets' times were seen in fitting."""
     fitted = np.zeros(len(cases), bool)
     last_targets = cases.times + steps * step_of(record).to_timedelta64()
-    places = places_of(record) if footprints else []
+    places = extents_of(record) if footprints else []
     for footprint in footprints:
         here = np.array([footprint.place.overlaps(place) for place in places])
         if not here.any():

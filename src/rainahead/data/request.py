@@ -24,7 +24,17 @@ MOST_THRESHOLDS = 100
 
 @dataclass(frozen=True)
 class Request:
+    """What a model is asked for. `forecast` and `verify` make it from their keywords.
+
+    Examples:
+        >>> import pandas as pd
+        >>> request = rainahead.Request(pd.Timedelta("5min"), (6, 12), ("rain", "total_mean"), {})
+        >>> request.steps, request.quantities
+        (12, ('rain', 'total'))
+    """
+
     step: pd.Timedelta
+    """The spacing of the record's stamps."""
     lead_steps: tuple[int, ...]
     """The leads to give, in steps after the issue time, ascending."""
     variables: tuple[str, ...]
@@ -83,7 +93,7 @@ def make_request(
     members: int | None = None,
     seed: int = 0,
 ) -> Request:
-    """Check a user's wishes against a record, and fill in the defaults.
+    """Check what a user asks for against a record, and fill in the defaults.
 
     Naming `thresholds` adds the probabilities of each quantity asked for, and `members` its members.
     """
@@ -123,7 +133,9 @@ def _variables(record: Observations, variables: str | Sequence[str] | None) -> l
         return [quantity + suffix for quantity in quantities for suffix in SUFFIXES[:3]]
     listed = ",".join(map(str, np.atleast_1d(variables)))
     names = [name.strip().lower() for name in listed.split(",")]
-    known = [quantity + suffix for quantity in QUANTITIES for suffix in SUFFIXES] + [MOTION] * is_grid
+    known = [quantity + suffix for quantity in QUANTITIES for suffix in SUFFIXES]
+    if is_grid:
+        known.append(MOTION)
     if unknown := [name for name in names if name not in known]:
         raise RainaheadError(f"A forecast has no variable {unknown[0]!r}. Choose from: {', '.join(known)}.")
     return names

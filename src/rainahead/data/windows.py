@@ -9,8 +9,9 @@ import pandas as pd
 
 from rainahead.data.geometry import cell_size_km
 from rainahead.data.needs import Needs
-from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.data.observations import Observations, interval_of, kind_of, site_values, step_of
 from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_duration
 
 # A boolean coordinate along time. In a part of a split it marks the stamps that may be targets;
 # the others are only history.
@@ -49,7 +50,18 @@ class Cases:
 
 @dataclass(frozen=True)
 class Windows:
-    """The history of many cases, on the regular step, with an absent stamp as NaN."""
+    """The history of many cases, on the regular step, with an absent stamp as NaN.
+
+    It is all that a model sees. Indexing picks cases.
+
+    Examples:
+        >>> from rainahead.data.windows import cases_at, cut_windows
+        >>> radar = rainahead.read("sample-radar.nc")
+        >>> needs = rainahead.Needs(kind="grid", history=4, least_history=2)
+        >>> windows = cut_windows(radar, cases_at(radar, radar["time"].values[5:8]), needs)
+        >>> len(windows), windows[:1].values["rain"].shape[:2]
+        (3, (1, 4))
+    """
 
     values: Mapping[str, np.ndarray]
     """Per variable, (case, frame, y, x) or (case, frame). The last frame is the issue time."""
@@ -60,6 +72,10 @@ class Windows:
     """Height and width of a grid's cells."""
     sites: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Per case at a station: `station`, and `latitude`, `longitude` and `height` (NaN if unknown)."""
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name} {values.shape}" for name, values in self.values.items())
+        return f"<Windows of {len(self)} cases, {format_duration(self.step)} between frames: {shapes}>"
 
     def __len__(self) -> int:
         return len(self.issue_times)
@@ -88,7 +104,7 @@ class Windows:
 def without_gauge(record: Observations) -> Observations:
     """The same record, with its rain as a target only."""
     if kind_of(record) == "grid":
-        raise RainaheadError("no_gauge applies to stations only. Leave it out for grids.")
+        raise RainaheadError("--no-gauge applies to stations only. Leave it out for grids.")
     return record.assign_coords({BORROWED_RAIN: 1})
 
 
@@ -141,8 +157,7 @@ def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
     windows = Windows(values, cases.times, step, interval_of(record))
     if cases.stations is None:
         return replace(windows, cell_km=cell_size_km(record))
-    unknown = np.full(record.sizes["station"], np.nan)
-    sites = {name: record[name].values if name in record.coords else unknown for name in SITE_FIELDS}
+    sites = {name: site_values(record, name) for name in SITE_FIELDS}
     sites["station"] = record["station"].values
     return replace(windows, sites={name: column[cases.stations] for name, column in sites.items()})
 

@@ -36,23 +36,23 @@ def with_weather(record: Observations, neighbours: list[Observations]) -> Observ
     ]
     attributes = {name: other[name].attrs for name in _WEATHER for other in neighbours if name in other}
     theirs = {name: _side_by_side(held, name) for name in attributes}
-    lent = {name: np.full((record.sizes["time"], record.sizes["station"]), np.nan) for name in theirs}
+    means = {name: np.full((record.sizes["time"], record.sizes["station"]), np.nan) for name in theirs}
     for number, height in enumerate(site_values(record, "height")):
         near = np.argsort(-weights[number], kind="stable")[:_NEAREST]
         nearby = {name: values[:, near] for name, values in theirs.items()}
         for name, values in _moved_up(nearby, rises[number, near], height).items():
             with np.errstate(invalid="ignore"):
                 total = np.nan_to_num(values) @ weights[number, near]
-                lent[name][:, number] = total / (~np.isnan(values) @ weights[number, near])
-    if not any(np.isfinite(values).any() for values in lent.values()):
+                means[name][:, number] = total / (~np.isnan(values) @ weights[number, near])
+    if not any(np.isfinite(values).any() for values in means.values()):
         raise RainaheadError(
             "The files of --weather cover none of the station's times. Check their period and --timezone."
         )
     filled = {}
-    for name, values in lent.items():
+    for name, values in means.items():
         borrowed = xr.DataArray(values.astype(np.float32), dims=DIMENSIONS["station"], attrs=attributes[name])
         filled[name] = record[name].fillna(borrowed) if name in record else borrowed
-    notes.append(f"Took missing {', '.join(lent)} from neighbours, corrected for height.")
+    notes.append(f"Took missing {', '.join(means)} from neighbours, corrected for height.")
     return with_notes(record.assign(filled), notes)
 
 

@@ -48,7 +48,7 @@ class Alerter:
             name = target.rule.name
             if (storm := self.storm(name)).judged is not None and issued <= storm.judged:
                 continue
-            # Old data may still warn, but it vouches for no quiet.
+            # Old data may still warn, but it cannot show that all is quiet.
             trusted = evidence if now - issued <= feed.max_age else replace(evidence, seen=0.0)
             storm, change = advance(
                 target.rule, storm, trusted, issued=issued, lead=feed.lead, max_age=feed.max_age
@@ -137,7 +137,9 @@ class Alerter:
             seconds(now),
             message.model_dump_json(),
         )
-        for channel in () if self.is_exercise else channels:
+        if self.is_exercise:
+            return
+        for channel in channels:
             yield (
                 "INSERT INTO deliveries SELECT number, ?, 'waiting' FROM messages WHERE identifier = ?",
                 channel.key,

@@ -28,9 +28,10 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                own = list(message["headers"])
-                may_be_kept = any(name == b"cache-control" for name, _ in own)
-                message["headers"] = [*own, *_HEADERS, *[(b"cache-control", b"no-cache")] * (not may_be_kept)]
+                headers = [*message["headers"], *_HEADERS]
+                if not any(name == b"cache-control" for name, _ in headers):
+                    headers.append((b"cache-control", b"no-cache"))
+                message["headers"] = headers
             await send(message)
 
         await (self._refusal(scope) or self.app)(scope, receive, send_with_headers)

@@ -88,8 +88,9 @@ def backdrop_of(grid: xr.Dataset, targets: Iterable[Target], stations: Sequence[
         elif isinstance(target.cells, np.ndarray):
             row, column = divmod(int(target.cells[0]), grid.sizes["x"])
             marks.append(Mark(name=target.rule.name, kind="rule", row=row, column=column))
-    for record in stations if projection_of(grid) else ():
-        if {"latitude", "longitude"} <= set(record.coords):
+    is_placed = projection_of(grid) is not None
+    for record in stations:
+        if is_placed and {"latitude", "longitude"} <= set(record.coords):
             rows, columns, inside = cells_of(grid, record["latitude"].values, record["longitude"].values)
             marks += [
                 Mark(name=str(record["station"].values[n]), kind="station", row=rows[n], column=columns[n])

@@ -113,7 +113,8 @@ def _sentence(
     known = int(np.count_nonzero(~np.isnan(total_range[1])))
     if not known:
         return "No forecast here: the rain that would reach this place is not seen."
-    end, rest = clock(ends[known - 1]), "; no forecast after that" * (known < len(ends))
+    end = clock(ends[known - 1])
+    rest = "; no forecast after that" if known < len(ends) else ""
     # Showers can be unlikely at any one time, and yet possible in the hour.
     for word, is_wet in (
         ("likely", chance >= _LIKELY),

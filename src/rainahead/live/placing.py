@@ -39,8 +39,8 @@ def form_feeds(
                 records[name] = record
     news = [(feeds[name], record) for name, record in records.items()]
     has_all = is_sure and len(news) == len(feeds)
-    for rule in config.rules if news else ():
-        if not any(rule.name in feed.targets for feed in feeds.values()):
+    for rule in config.rules:
+        if news and not any(rule.name in feed.targets for feed in feeds.values()):
             with (
                 problems.noting(f"alert {rule.name}"),
                 fatal_if(has_all and is_untried(rule, state), f"Alert {rule.name}: "),

@@ -33,7 +33,20 @@ def serve(
 ) -> None:
     """Run `watch` with a web page and a read-only JSON API, until `stop` is set or Ctrl-C is pressed.
 
-    Any `host` but this machine's loopback needs a token, in RAINAHEAD_TOKEN or under [serve].
+    Args:
+        config: The watch file.
+        host: The address to listen on, by default 127.0.0.1. Any but this machine's loopback needs a
+            token, in RAINAHEAD_TOKEN or under [serve].
+        port: By default 8000. With 0, any that is free.
+        replay: Play all the files as an exercise, and deliver nothing.
+        stop: An event with which another thread ends the server.
+
+    Examples:
+        >>> import pathlib, threading
+        >>> _ = pathlib.Path("watch.toml").write_text('[[source]]\\nfiles = "sample-radar.nc"')
+        >>> stop = threading.Event()
+        >>> threading.Timer(1, stop.set).start()
+        >>> rainahead.serve("watch.toml", port=0, stop=stop)
     """
     serve_config(read_watch_file(config), host=host, port=port, replay=replay, stop=stop)
 

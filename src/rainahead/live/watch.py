@@ -26,14 +26,27 @@ def watch(
     test_alert: bool = False,
     stop: threading.Event | None = None,
 ) -> Path:
-    """Forecast each new stamp and send alerts, as the TOML file `config` says. Gives the output folder.
+    """Forecast each new stamp and send alerts, until `stop` is set or the process is interrupted.
 
-    It runs until `stop` is set or the process is interrupted. `once` does the newest stamp and returns.
-    `replay` plays all the files as an exercise, and delivers nothing. `test_alert` only sends a test
-    message to every webhook, address and command.
+    Args:
+        config: The watch file, in TOML: its sources, its forecast and its alerts.
+        once: Do the newest stamp and return.
+        replay: Play all the files as an exercise, and deliver nothing.
+        test_alert: Only send a test message to every webhook, address and command.
+        stop: An event with which another thread ends the watch.
+
+    Returns:
+        The folder that holds the forecasts and the alerts.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("watch.toml").write_text('[[source]]\\nfiles = "sample-radar.nc"')
+        >>> folder = rainahead.watch("watch.toml", once=True)
+        >>> len(list(folder.glob("forecast_*.nc")))
+        1
     """
     if once + replay + test_alert > 1:
-        raise RainaheadError("Choose one of once, replay and test-alert.")
+        raise RainaheadError("Choose one of --once, --replay and --test-alert.")
     settings, stop = read_watch_file(config), stop or threading.Event()
     if test_alert:
         _try_channels(settings)

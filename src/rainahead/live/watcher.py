@@ -1,7 +1,7 @@
 """One round of the watch: read, forecast, judge, store.
 
 A stamp is first judged and then stored, each in one transaction. So an alert does not wait for the disk,
-and a crash at any point leaves either a stamp that is still new, or a forecast that is owed.
+and a crash at any point leaves either a stamp that is still new, or a forecast that is pending.
 """
 
 import logging
@@ -147,7 +147,7 @@ class Watcher:
             self.folder.publish(self.now())
 
     def write_pending_forecast(self) -> bool:
-        """Write the oldest forecast that is owed. Whether that got anywhere."""
+        """Write the oldest forecast that is pending, and say whether there was one that could be."""
         for name, issued in self.state.rows(
             "SELECT feed, min(issued) FROM forecasts WHERE file = 'owed' GROUP BY feed"
         ):
@@ -170,8 +170,8 @@ class Watcher:
 
     def _wanted_since(self, source: Source) -> pd.Timestamp | None:
         name = next((feed.name for feed in self.feeds.values() if source in feed.sources), source.name)
-        owed = self.state.value("SELECT min(issued) FROM forecasts WHERE file = 'owed' AND feed = ?", name)
-        return self.state.cursor(name) if owed is None else instant(owed)
+        pending = self.state.value("SELECT min(issued) FROM forecasts WHERE file = 'owed' AND feed = ?", name)
+        return self.state.cursor(name) if pending is None else instant(pending)
 
     def _new_stamps(self, feed: Feed, newest_only: bool) -> list[pd.Timestamp]:
         if not (len(feed.stamps) and feed.lead):

@@ -15,14 +15,43 @@ from rainahead.models.manifest import MODEL, Provenance, write_manifest
 from rainahead.models.settings import Settings
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike, check_folder, whole_files
+from rainahead.runtime.times import format_duration
 
 
 class Model(ABC):
+    """A way to forecast. It sees only `Windows`, which end at the issue time, for many cases at once.
+
+    A model that learns implements `fit`, `predict`, `write_state` and `read_state`. One that does not
+    derives from `FixedModel`.
+
+    Attributes:
+        name: What forecasts, reports and model.json call it.
+        settings_type: Its subclass of `Settings`, whose fields are keywords of `train`.
+        needs: The data that it takes.
+        provenance: How it was trained, the input steps that it gets, and its scores and notes.
+
+    Examples:
+        >>> rainahead.load("extrapolation")
+        <extrapolation model for grids, from rain>
+    """
+
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]] = Settings
     is_learned: ClassVar[bool] = True
     needs: Needs
     provenance = Provenance()
+
+    def __repr__(self) -> str:
+        if not hasattr(self, "needs"):
+            return super().__repr__()
+        needs = self.needs
+        kind = "grids and stations" if needs.kind == "both" else f"{needs.kind}s"
+        facts = [f"from {', '.join(needs.variables + needs.optional_variables) or 'date and time'}"]
+        if needs.longest_lead:
+            facts.append(f"up to {format_duration(needs.longest_lead)} ahead")
+        if blocks := [block for footprint in self.provenance.fitted_on for block in footprint.blocks]:
+            facts.append(f"fitted on {min(blocks)[0]:%Y-%m-%d} to {max(last for _, last in blocks):%Y-%m-%d}")
+        return f"<{self.name} model for {kind}, {'; '.join(facts)}>"
 
     @classmethod
     @abstractmethod
@@ -53,7 +82,7 @@ class Model(ABC):
     def check_gauge(self, record: Observations) -> None:
         """Refuse a record whose rain is a target only, if this model learned to lean on it."""
         if self.is_learned and "rain" in self.needs.variables and not has_gauge(record):
-            raise RainaheadError(f"This {self.name} model needs the gauge. Train one with no_gauge.")
+            raise RainaheadError(f"This {self.name} model needs the gauge. Train one with --no-gauge.")
 
     def save(self, folder: PathLike) -> None:
         """Write model.json and the weights into `folder`. Anything else in it stays."""
@@ -64,7 +93,20 @@ class Model(ABC):
 
 
 class FixedModel(Model):
-    """A model with nothing to learn or to store."""
+    """A model with nothing to learn or to store. It gives `name` and `needs`, and implements `predict`.
+
+    Examples:
+        >>> from rainahead.data.forecast import deterministic
+        >>> class Halving(rainahead.FixedModel):
+        ...     name = "halving"
+        ...     needs = rainahead.Needs(kind="grid", history=1, least_history=1)
+        ...
+        ...     def predict(self, windows, request):
+        ...         latest = windows.values["rain"][:, -1:]
+        ...         return deterministic(latest.repeat(request.steps, axis=1) / 2, request)
+        >>> rainahead.forecast("sample-radar.nc", Halving()).attrs["model"]
+        'halving'
+    """
 
     is_learned = False
 

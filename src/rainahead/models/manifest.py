@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from rainahead.data.footprint import Footprint
 from rainahead.data.needs import Needs
 from rainahead.models.input_steps import InputSteps
@@ -29,10 +31,10 @@ class Provenance(Options):
 
     settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
     inputs: InputSteps = InputSteps()
-    fitted_on: tuple[Footprint, ...] = ()
-    curves: tuple[dict[str, float | None], ...] = ()
+    fitted_on: tuple[Footprint, ...] = Field(default=(), repr=False)
+    curves: tuple[dict[str, float | None], ...] = Field(default=(), repr=False)
     """One row for each validation run."""
-    scores: tuple[dict[str, Any], ...] = ()
+    scores: tuple[dict[str, Any], ...] = Field(default=(), repr=False)
     """Rows of `verify` on the test part."""
     notes: tuple[str, ...] = ()
     """Caveats on the model, which its forecasts and its scores carry."""

@@ -30,6 +30,19 @@ Names = Annotated[tuple[str, ...], LISTED]
 
 
 class Settings(Options):
+    """The checked, frozen settings of a training run. `train` describes them.
+
+    A model adds its own as fields of a subclass, which become keywords of `train`, `--set` options and
+    keys of its TOML file.
+
+    Examples:
+        >>> class Mine(rainahead.Settings):
+        ...     width: int = 16
+        >>> settings = Mine.parse(width="32", lead="90min")
+        >>> settings.width, settings.lead.total_seconds()
+        (32, 5400.0)
+    """
+
     minutes: PositiveFloat | None = None
     """Time to train for. With neither this nor `steps`, the model chooses."""
     steps: PositiveInt | None = None

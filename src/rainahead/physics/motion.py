@@ -107,7 +107,7 @@ def _refine(velocity: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray, int]
         moved = cv2.remap(earlier, x - steps * u, y - steps * v, cv2.INTER_LINEAR)
         (was, was_x, was_y, was_seen), (now, now_x, now_y, now_seen) = cv2.split(moved), cv2.split(later)
         slope_x, slope_y, change = (was_x + now_x) * 0.5, (was_y + now_y) * 0.5, (was - now) / steps
-        # Growth, decay and clutter leave large residuals, and get little say.
+        # Growth, decay and clutter leave large residuals, which count less.
         weight = (
             was_seen
             * now_seen

@@ -59,7 +59,9 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     )
     which = slice(None) if usable.all() else usable
     outlooks: dict[str, dict[str, Outlooks]] = {quantity: {} for quantity in truths}
-    for label, model in trial.models.items() if usable.any() else ():
+    if not usable.any():
+        return Hindcast(cases[usable], {}, {}, counts)
+    for label, model in trial.models.items():
         predicted = model.predict(windows.pop(label)[which], request).isel(trial.cells)
         for quantity in truths:
             if given := outlooks_of(predicted, quantity, request.thresholds[quantity]):

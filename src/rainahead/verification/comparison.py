@@ -77,7 +77,7 @@ def _check(records: Sequence[Observations], method: Method) -> None:
     if len(kinds) > 1:
         raise RainaheadError("The data holds both grids and stations. Verify one kind at a time.")
     if any("rain" not in record for record in records):
-        raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with target.")
+        raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with --target.")
     if method.margin and kinds == {"station"}:
         raise RainaheadError("A margin applies to grids only. Leave it out for stations.")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,8 +33,10 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
     if isinstance(models, Mapping):
         named = [(str(label), resolve_model(model, record)) for label, model in models.items()]
     else:
-        listed = [models] if isinstance(models, Model | str) or hasattr(models, "__fspath__") else models
-        given = {id(m) if isinstance(m, Model) else m: m for m in listed or [None] * (not stored)}.values()
+        listed: Any = [models] if isinstance(models, Model | str) or hasattr(models, "__fspath__") else models
+        if not listed:
+            listed = [] if stored else [None]
+        given = {id(model) if isinstance(model, Model) else model: model for model in listed}.values()
         named = [_labelled(model, record) for model in given if not _is_baseline(model, record)]
     baselines = {name: model_class(name)() for name in BASELINES[kind_of(record)]}
     lineup: dict[str, Model] = {}

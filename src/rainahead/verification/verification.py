@@ -31,7 +31,7 @@ from rainahead.verification.lineup import (
 from rainahead.verification.storms import add_storms
 from rainahead.verification.trial import Trial, weather_span
 
-FATES = {
+CASE_COUNTS = {
     "scored": "scored",
     "fitted": "skipped because a model was fitted on them",
     "dropped": "dropped for all models because one lacked history",
@@ -42,7 +42,7 @@ _RESAMPLES = 1000
 
 
 def describe_cases(counts: Counter[str]) -> str:
-    return "; ".join(f"{counts[name]:,} {fate}" for name, fate in FATES.items() if counts[name])
+    return "; ".join(f"{counts[name]:,} {meaning}" for name, meaning in CASE_COUNTS.items() if counts[name])
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Verification:
         skill = table.loc[table["score"] == "brier_skill", ["quantity", "threshold"]]
         table.loc[skill.index, "frequency"] = [self.frequencies[row] for row in skill.itertuples(False, None)]
         table = table.drop(columns="bin")
-        table.attrs = {"cases": {name: self.tally.counts[name] for name in FATES}, "notes": self.notes}
+        table.attrs = {"cases": {name: self.tally.counts[name] for name in CASE_COUNTS}, "notes": self.notes}
         return table
 
     @cached_property

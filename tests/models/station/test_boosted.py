@@ -77,9 +77,7 @@ def test_a_seed_repeats_a_fit(model):
 
 def test_a_time_budget_ends_the_boosting():
     model = fit(minutes=1e-6)
-    assert {trees.num_trees() for ladder in model.ladders["total"].values() for trees in ladder.boosters} == {
-        1
-    }
+    assert {trees.num_trees() for own in model.exceedances["total"].values() for trees in own.boosters} == {1}
 
 
 def test_few_storms_point_to_the_shipped_model():

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rainahead.data.footprint import Footprint, Place, was_fitted_on
+from rainahead.data.footprint import Extent, Footprint, was_fitted_on
 from rainahead.data.geometry import cells_of, is_geographic
 from rainahead.data.observations import (
     DIMENSIONS,
@@ -86,7 +86,7 @@ class Join:
     def fitted_on(self) -> tuple[Footprint, ...]:
         """Of the grid model. A training grid that did not say where it lies may have lain here."""
         return tuple(
-            own if own.place.degrees else Footprint(place=Place(degrees=_WORLD), blocks=own.blocks)
+            own if own.place.degrees else Footprint(place=Extent(degrees=_WORLD), blocks=own.blocks)
             for own in (self.model.provenance.fitted_on if self.model else ())
         )
 

@@ -4,37 +4,37 @@ import torch
 from torch import Tensor
 
 from rainahead.models.grid.networks.model import NetworkModel
-from rainahead.models.grid.networks.network import Network, Shape
-from rainahead.models.grid.networks.recurrent import EncoderDecoder, Layer, State
+from rainahead.models.grid.networks.network import GridNetwork, Shape
+from rainahead.models.grid.networks.recurrent import EncoderDecoder, RecurrentLayer, State
 
 
-class GRULayer(Layer):
+class GRULayer(RecurrentLayer):
     """The reset gate acts after the state's convolution, so that one convolution serves all three gates."""
 
     gates = 3
 
-    def begin(self, drive: Tensor) -> State:
-        _, update, new = drive.chunk(3, dim=1)
-        return (update.sigmoid() * new.tanh(),)
+    def begin(self, from_input: Tensor) -> State:
+        _, update, candidate = from_input.chunk(3, dim=1)
+        return (update.sigmoid() * candidate.tanh(),)
 
-    def advance(self, drive: Tensor | None, state: State) -> State:
+    def advance(self, from_input: Tensor | None, state: State) -> State:
         (hidden,) = state
         sizes = [2 * hidden.shape[1], hidden.shape[1]]
-        gates, recalled = self.from_state(hidden).split(sizes, dim=1)
-        recalled = recalled.clone()
-        if drive is None:
+        gates, from_state = self.from_state(hidden).split(sizes, dim=1)
+        from_state = from_state.clone()
+        if from_input is None:
             reset, update = gates.sigmoid().chunk(2, dim=1)
-            new = reset * recalled
+            candidate = reset * from_state
         else:
-            driven_gates, driven = drive.split(sizes, dim=1)
-            reset, update = (gates + driven_gates).sigmoid_().chunk(2, dim=1)
-            new = torch.addcmul(driven, reset, recalled)
-        return (torch.lerp(hidden, new.tanh_(), update),)
+            input_gates, input_part = from_input.split(sizes, dim=1)
+            reset, update = (gates + input_gates).sigmoid_().chunk(2, dim=1)
+            candidate = torch.addcmul(input_part, reset, from_state)
+        return (torch.lerp(hidden, candidate.tanh_(), update),)
 
 
 class ConvGRU(NetworkModel):
     name = "convgru"
 
     @staticmethod
-    def build(shape: Shape) -> Network:
+    def build(shape: Shape) -> GridNetwork:
         return EncoderDecoder(shape, GRULayer)

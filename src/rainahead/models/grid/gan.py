@@ -1,4 +1,4 @@
-"""A recurrent generator driven by noise, against a spatial and a temporal discriminator.
+"""A recurrent generator input_part by noise, against a spatial and a temporal discriminator.
 
 The plan follows Ravuri et al. (2021). Their pull of the ensemble mean towards the observation is replaced by
 the fair CRPS of two members, which also rewards the right spread.
@@ -22,7 +22,7 @@ from rainahead.data.request import DEFAULT_MEMBERS, Request
 from rainahead.data.windows import Windows
 from rainahead.models.grid.convgru import GRULayer
 from rainahead.models.grid.networks.model import Batch, NetworkModel
-from rainahead.models.grid.networks.network import Network, Shape, channels_last
+from rainahead.models.grid.networks.network import GridNetwork, Shape, channels_last
 from rainahead.models.grid.networks.recurrent import EncoderDecoder
 from rainahead.models.grid.networks.settings import NetworkSettings
 from rainahead.models.grid.networks.tiles import run_network
@@ -81,7 +81,7 @@ class Discriminator(nn.Module):
 
 
 class Contest(nn.Module):
-    def __init__(self, generator: Network) -> None:
+    def __init__(self, generator: GridNetwork) -> None:
         super().__init__()
         self.generator = generator
         self.spatial = Discriminator(2, generator.shape.channels)
@@ -95,7 +95,7 @@ class Contest(nn.Module):
         noise = coloured(torch.randn(steps, 2, len(frames), *others, device=frames.device))
         first, second = self.generator(frames, noise).chunk(2)
         losses = {"crps": pair_crps(first, second, targets)}
-        if not self.training:  # a discriminator's verdict cannot be compared between looks
+        if not self.training:  # a discriminator's verdict cannot be compared between validation runs
             return losses
         real, fake = targets.nan_to_num(), first.relu() * ~targets.isnan()
         steps_judged = torch.randperm(steps)[:_FRAMES_JUDGED].tolist()
@@ -128,7 +128,7 @@ class GAN(NetworkModel):
     calibration_cells = 2**18
 
     @staticmethod
-    def build(shape: Shape) -> Network:
+    def build(shape: Shape) -> GridNetwork:
         return EncoderDecoder(shape, GRULayer, noise_channels=len(_NOISE_SCALES))
 
     def trainee(self, settings: Any) -> nn.Module:

@@ -21,7 +21,7 @@ MEMORY_BYTES = 2**29
 _BLOCKS_PER_POOL = 16
 _LONGEST_BLOCK_SIDE = 640
 
-Sample = tuple[dict[str, np.ndarray], np.ndarray]
+Examples = tuple[dict[str, np.ndarray], np.ndarray]
 """History per variable, (case, frame, y, x), and the rain that followed, (case, step, y, x)."""
 
 
@@ -77,7 +77,7 @@ class Sampler:
         self._lock = threading.Lock()
         self._pool = lru_cache(maxsize=1)(self._load_pool)
 
-    def batch(self, number: int) -> Sample:
+    def batch(self, number: int) -> Examples:
         turn = number // math.ceil(self.batches_per_epoch / self.pools) if self.pools > 1 else 0
         with self._lock:
             blocks, groups = self._pool(turn)
@@ -89,7 +89,7 @@ class Sampler:
         )
         return self._gather(blocks, spots.places[np.sort(drawn)], random)
 
-    def spread(self, cells: int) -> Iterator[Sample]:
+    def spread(self, cells: int) -> Iterator[Examples]:
         """Batches with about so many cells in all, drawn evenly and no spot twice, for validation."""
         if not self.blocks:
             return
@@ -105,9 +105,11 @@ class Sampler:
 
     def _cut(self, record: Observations, crop: int, most_bytes: int | None) -> Iterator[_Block]:
         cases, sides = list_cases(record, steps=self.steps), (record.sizes["y"], record.sizes["x"])
+        if not len(cases):
+            return
         rows, columns = (side if side <= 1.5 * crop else crop for side in sides)
         if most_bytes is None:
-            yield from [_Block(record, cases, (rows, columns))] if len(cases) else []
+            yield _Block(record, cases, (rows, columns))
             return
         step = step_of(record)
         before, after = (self.needs.frames(step) - 1) * step, self.steps * step
@@ -116,7 +118,7 @@ class Sampler:
             area = record.isel(y=y, x=x)
             frames = max(most_bytes * area.sizes["time"] // area.nbytes, (before + after) // step)
             runs = (cases.times - cases.times[:1]) // (frames * step).to_timedelta64()
-            for times in np.split(cases.times, np.flatnonzero(np.diff(runs)) + 1) if len(cases) else []:
+            for times in np.split(cases.times, np.flatnonzero(np.diff(runs)) + 1):
                 span = slice(times[0] - before, times[-1] + after)
                 yield _Block(area.sel(time=span), Cases(times), (rows, columns))
 
@@ -135,7 +137,7 @@ class Sampler:
             groups.append(_Spots(shape, places, np.cumsum(chance, dtype=np.float64)))
         return blocks, groups
 
-    def _gather(self, blocks: list[_Block], places: np.ndarray, random: np.random.Generator) -> Sample:
+    def _gather(self, blocks: list[_Block], places: np.ndarray, random: np.random.Generator) -> Examples:
         pieces = []
         for at in np.unique(places[:, 0]):
             block, own = blocks[at], places[places[:, 0] == at]
@@ -150,7 +152,7 @@ class Sampler:
         }
         return history, np.concatenate([targets for _, targets in pieces])
 
-    def _windows(self, record: Observations, cases: Cases) -> Sample:
+    def _windows(self, record: Observations, cases: Cases) -> Examples:
         windows, targets = (
             cut_windows(record, cases, self.needs),
             cut_targets(record, cases, steps=self.steps),

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rainahead.models.grid.networks.model import NetworkModel
-from rainahead.models.grid.networks.network import Network, Shape, convolution, favour_rain
+from rainahead.models.grid.networks.network import GridNetwork, Shape, convolution, favour_rain
 from rainahead.models.grid.networks.settings import RegressionSettings
 
 _HEADS = 2
@@ -63,7 +63,7 @@ class Block(nn.Module):
         return (scores.softmax(-1, dtype=scores.dtype) @ value).transpose(1, 2).flatten(2)
 
 
-class SpaceTimeTransformer(Network):
+class SpaceTimeTransformer(GridNetwork):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, head_kernel=3, head_gain=0.1)
         channels, frames = shape.channels, shape.history + shape.steps
@@ -108,5 +108,5 @@ class Transformer(NetworkModel):
     radar_patch = 8  # attention over an hour of radar frames is costly
 
     @staticmethod
-    def build(shape: Shape) -> Network:
+    def build(shape: Shape) -> GridNetwork:
         return SpaceTimeTransformer(shape)

@@ -17,9 +17,9 @@ from rainahead.data.observations import Observations, step_of
 from rainahead.data.windows import GRID_PREFIX, Windows
 from rainahead.models.interface import Provenance
 from rainahead.models.station.distribution import LEVELS
+from rainahead.models.station.exceedance import Boosting, ExceedanceTrees
 from rainahead.models.station.features import HISTORY, Recipe, coarsen, is_from_gauge
 from rainahead.models.station.inputs import StationSettings, check_records, choose_predictors, measured
-from rainahead.models.station.ladder import Boosting, Ladder
 from rainahead.models.station.outages import with_outages
 from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, station_needs
 from rainahead.models.station.sample import Sample, choose_leads, main_lead, take_sample, thin
@@ -78,12 +78,12 @@ class Boosted(ProbabilisticModel):
         needs: Needs,
         experience: Experience,
         recipe: Recipe,
-        ladders: dict[str, dict[str, Ladder]],
+        exceedances: dict[str, dict[str, ExceedanceTrees]],
         ranges: dict[str, list[float]],
     ) -> None:
-        """`ladders` are per quantity, for stations with and without a working gauge."""
+        """`exceedances` are per quantity, for stations with and without a working gauge."""
         self.needs, self.experience, self.recipe = needs, experience, recipe
-        self.ladders, self.ranges = ladders, ranges
+        self.exceedances, self.ranges = exceedances, ranges
 
     @classmethod
     def fit(
@@ -102,13 +102,13 @@ class Boosted(ProbabilisticModel):
             thin(every, most=settings.most_cases, seed=settings.seed), needs, recipe, settings
         )
         seconds = 60 * (settings.minutes or math.inf) - (time.monotonic() - start)
-        ladders, curves = _fit_ladders(sample, features, settings, seconds)
+        exceedances, curves = _fit_trees(sample, features, settings, seconds)
         ranges = {
             name: [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))]
             for name, feature in _WATCHED.items()
             if np.isfinite(values := features.columns.get(feature, np.nan)).any()
         }
-        model = cls(needs, Experience.of(every, settings.targets), recipe, ladders, ranges)
+        model = cls(needs, Experience.of(every, settings.targets), recipe, exceedances, ranges)
         model.provenance = Provenance(curves=curves, notes=notes)
         return model
 
@@ -126,15 +126,15 @@ class Boosted(ProbabilisticModel):
 
     def chances(self, prepared: _Features, quantity: str, leads: np.ndarray) -> np.ndarray:
         chances = np.empty((len(prepared.has_gauge), len(leads), len(LEVELS[quantity])))
-        for ladder, cases in self._ladders_for(prepared, quantity):
-            chances[cases] = ladder.chances(prepared.table(ladder.steps.features, cases), leads)
+        for trees, cases in self._trees_for(prepared, quantity):
+            chances[cases] = trees.chances(prepared.table(trees.layout.features, cases), leads)
         return chances
 
-    def cuts(self, prepared: _Features, quantity: str) -> np.ndarray:
-        cuts = np.empty((len(prepared.has_gauge), 1, len(LEVELS[quantity])))
-        for ladder, cases in self._ladders_for(prepared, quantity):
-            cuts[cases] = ladder.steps.cuts
-        return cuts
+    def probability_thresholds(self, prepared: _Features, quantity: str) -> np.ndarray:
+        thresholds = np.empty((len(prepared.has_gauge), 1, len(LEVELS[quantity])))
+        for trees, cases in self._trees_for(prepared, quantity):
+            thresholds[cases] = trees.layout.probability_thresholds
+        return thresholds
 
     def notes(self, prepared: _Features) -> Iterator[str]:
         if self.recipe.portable:
@@ -144,12 +144,12 @@ class Boosted(ProbabilisticModel):
             if np.any((values < low - slack) | (values > high + slack)):
                 yield f"Beyond the verified range: the latest {name} is outside what the model has met."
 
-    def _ladders_for(self, features: _Features, quantity: str) -> Iterator[tuple[Ladder, np.ndarray]]:
-        ladders = self.ladders[quantity]
-        by_gauge = features.has_gauge & (WITH_GAUGE in ladders)
+    def _trees_for(self, features: _Features, quantity: str) -> Iterator[tuple[ExceedanceTrees, np.ndarray]]:
+        exceedances = self.exceedances[quantity]
+        by_gauge = features.has_gauge & (WITH_GAUGE in exceedances)
         for kind, cases in ((WITH_GAUGE, by_gauge), (WITHOUT_GAUGE, ~by_gauge)):
             if cases.any():
-                yield ladders[kind], cases
+                yield exceedances[kind], cases
 
     def write_state(self, folder: Path) -> dict[str, Any]:
         return {
@@ -157,19 +157,21 @@ class Boosted(ProbabilisticModel):
             "recipe": self.recipe.model_dump(mode="json"),
             "ranges": self.ranges,
             "ladders": {
-                quantity: {kind: ladder.write(folder, f"{quantity}-{kind}") for kind, ladder in own.items()}
-                for quantity, own in self.ladders.items()
+                quantity: {kind: trees.write(folder, f"{quantity}-{kind}") for kind, trees in own.items()}
+                for quantity, own in self.exceedances.items()
             },
         }
 
     @classmethod
     def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
-        ladders = {
-            quantity: {kind: Ladder.read(folder, f"{quantity}-{kind}", one) for kind, one in own.items()}
+        exceedances = {
+            quantity: {
+                kind: ExceedanceTrees.read(folder, f"{quantity}-{kind}", one) for kind, one in own.items()
+            }
             for quantity, own in state["ladders"].items()
         }
         return cls(
-            needs, Experience(**state["experience"]), Recipe(**state["recipe"]), ladders, state["ranges"]
+            needs, Experience(**state["experience"]), Recipe(**state["recipe"]), exceedances, state["ranges"]
         )
 
 
@@ -238,9 +240,9 @@ def _at_other_steps(windows: Windows, recipe: Recipe, random: np.random.Generato
     return pd.concat(tables).sort_index()
 
 
-def _fit_ladders(
+def _fit_trees(
     sample: Sample, features: _Features, settings: BoostedSettings, seconds: float
-) -> tuple[dict[str, dict[str, Ladder]], tuple[dict[str, float | None], ...]]:
+) -> tuple[dict[str, dict[str, ExceedanceTrees]], tuple[dict[str, float | None], ...]]:
     varying = [
         name for name, values in features.columns.items() if np.fmin.reduce(values) < np.fmax.reduce(values)
     ]
@@ -249,7 +251,7 @@ def _fit_ladders(
         kinds[WITH_GAUGE] = (varying, features.has_gauge)
     kinds[WITHOUT_GAUGE] = ([name for name in varying if not is_from_gauge(name)], np.ones(len(sample), bool))
     jobs = [(quantity, kind) for quantity in settings.targets for kind in kinds]
-    ladders: dict[str, dict[str, Ladder]] = {quantity: {} for quantity in settings.targets}
+    exceedances: dict[str, dict[str, ExceedanceTrees]] = {quantity: {} for quantity in settings.targets}
     curves: list[list[float]] = []
     with progress("Training boosted") as report:
         for done, (quantity, kind) in enumerate(jobs):
@@ -258,14 +260,18 @@ def _fit_ladders(
             cases = able & sample.measured(quantity)
             boosting = _boosting(settings, kind, seconds=0.8 * seconds / len(jobs))
             table = features.table(names, cases)
-            ladders[quantity][kind], losses = Ladder.fit(table, names, sample[cases], quantity, boosting)
+            exceedances[quantity][kind], losses = ExceedanceTrees.fit(
+                table, names, sample[cases], quantity, boosting
+            )
             curves.append(losses)
     rows = list(enumerate(curves[0], start=1))[:: max(len(curves[0]) // 20, 1)]
-    return ladders, tuple({"step": step, "training": None, "validation": float(loss)} for step, loss in rows)
+    return exceedances, tuple(
+        {"step": step, "training": None, "validation": float(loss)} for step, loss in rows
+    )
 
 
 def _boosting(settings: BoostedSettings, kind: str, *, seconds: float) -> Boosting:
-    # Storms are few, so the trees are held back: random cuts, few features each, and shrunken leaves.
+    # Storms are few, so the trees are held back: random splits, few features each, and shrunken leaves.
     parameters = {
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,

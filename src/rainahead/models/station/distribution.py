@@ -1,4 +1,4 @@
-"""A forecast distribution, held as the chance of reaching each of a ladder of amounts.
+"""A forecast distribution, held as the chance of reaching each of a series of amounts.
 
 Every probability, mean, best value and member of a station model is read off this one curve, so they
 agree with each other. Between levels the log-odds are linear in the logarithm of the amount.
@@ -67,9 +67,9 @@ class Distribution:
         edges = np.append(0, np.geomspace(self.levels[0], 4 * self.levels[-2], _POINTS_FOR_MEAN))
         return (chance_of(self.odds_of((edges[1:] + edges[:-1]) / 2)) * np.diff(edges)).sum(axis=-1)
 
-    def amount_at(self, cuts: np.ndarray) -> np.ndarray:
-        """The amount at which the chance first falls below its cut: one cut for each level, or for all."""
-        limits = log_odds(cuts)
+    def amount_at(self, thresholds: np.ndarray) -> np.ndarray:
+        """The amount at which the chance first falls below a threshold: one for each level, or for all."""
+        limits = log_odds(thresholds)
         if limits.shape[-1] > 1:
             limits = np.concatenate([limits, limits[..., -1:]], axis=-1)
         margins = self.odds - limits

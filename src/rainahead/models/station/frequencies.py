@@ -8,7 +8,12 @@ import numpy as np
 
 from rainahead.data.needs import Needs
 from rainahead.data.windows import Windows
-from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, fit_cuts, judged_leads
+from rainahead.models.station.probabilistic import (
+    Experience,
+    ProbabilisticModel,
+    fit_probability_thresholds,
+    judged_leads,
+)
 from rainahead.models.station.sample import Sample
 from rainahead.runtime.options import Options
 
@@ -39,17 +44,17 @@ class FrequencyModel(ProbabilisticModel):
         experience: Experience,
         classes: Classes,
         tables: dict[str, Any],
-        cuts: dict[str, Any],
+        thresholds: dict[str, Any],
     ) -> None:
         """`tables` are per quantity, (class, lead, level)."""
-        self.needs, self.experience, self.classes, self._cuts = needs, experience, classes, cuts
+        self.needs, self.experience, self.classes, self._thresholds = needs, experience, classes, thresholds
         self.tables = {quantity: np.asarray(table) for quantity, table in tables.items()}
 
     @classmethod
     def count(cls, sample: Sample, needs: Needs, classes: Classes, quantities: tuple[str, ...]) -> Self:
         experience = Experience.of(sample, quantities)
         which = np.concatenate([classes.of(windows) for windows in sample.windows(needs)])
-        tables, cuts = {}, {}
+        tables, thresholds = {}, {}
         for quantity in quantities:
             events = sample.events(quantity)
             reached, seen = (
@@ -57,23 +62,23 @@ class FrequencyModel(ProbabilisticModel):
             )
             prior = _PRIOR_CASES * np.array(experience.frequencies[quantity])
             tables[quantity] = np.round((reached + prior) / (seen + _PRIOR_CASES), 7)
-            cuts[quantity] = fit_cuts(
+            thresholds[quantity] = fit_probability_thresholds(
                 tables[quantity][:, judged_leads(sample.leads)][which], sample, quantity
             )
-        return cls(needs, experience, classes, tables, cuts)
+        return cls(needs, experience, classes, tables, thresholds)
 
     def chances(self, prepared: Windows, quantity: str, leads: np.ndarray) -> np.ndarray:
         return self.tables[quantity][:, leads][self.classes.of(prepared)]
 
-    def cuts(self, prepared: Windows, quantity: str) -> np.ndarray:
-        return np.array(self._cuts[quantity])
+    def probability_thresholds(self, prepared: Windows, quantity: str) -> np.ndarray:
+        return np.array(self._thresholds[quantity])
 
     def write_state(self, folder: Path) -> dict[str, Any]:
         return {
             "experience": self.experience.model_dump(),
             "classes": self.classes.model_dump(),
             "tables": {quantity: table.tolist() for quantity, table in self.tables.items()},
-            "cuts": self._cuts,
+            "cuts": self._thresholds,
         }
 
     @classmethod

@@ -34,7 +34,7 @@ def check_records(records: Sequence[Observations], *, model: str) -> None:
             raise RainaheadError(f"Model {model} forecasts for stations, but the data is of a grid.")
         if "rain" not in record:
             raise RainaheadError(
-                f"Model {model} needs rain to learn from. Take it from a nearby gauge or a radar with target."
+                f"Model {model} needs rain to learn from. Take a nearby gauge's or a radar's with --target."
             )
         if interval_of(record) != step_of(record):
             raise RainaheadError(

@@ -46,7 +46,7 @@ class LSTMSettings(StationSettings, NeuralSettings):
     precision: Annotated[Literal["auto", "float32", "bfloat16"], ANY_CASE] = "float32"
 
 
-class Network(nn.Module):
+class SequenceNetwork(nn.Module):
     def __init__(self, inputs: int, outputs: int, width: int, layers: int, dropout: float) -> None:
         super().__init__()
         self.shape = {
@@ -56,7 +56,7 @@ class Network(nn.Module):
             "layers": layers,
             "dropout": dropout,
         }
-        self.memory = nn.LSTM(inputs, width, layers, batch_first=True, dropout=dropout * (layers > 1))
+        self.memory = nn.LSTM(inputs, width, layers, batch_first=True, dropout=dropout if layers > 1 else 0)
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, outputs))
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ class LSTM(Model):
     name: ClassVar[str] = "lstm"
     settings_type = LSTMSettings
 
-    def __init__(self, needs: Needs, encoding: Encoding, network: Network) -> None:
+    def __init__(self, needs: Needs, encoding: Encoding, network: SequenceNetwork) -> None:
         self.needs, self.encoding, self.network = needs, encoding, network
 
     @classmethod
@@ -83,7 +83,7 @@ class LSTM(Model):
         sample = _strided(sample, settings.stride).usable(needs, model=cls.name)
         encoding = Encoding.fit(sample, predictors, settings.targets)
         with seeded(settings.seed):
-            network = Network(
+            network = SequenceNetwork(
                 encoding.channels, encoding.outputs, settings.width, settings.layers, settings.dropout
             )
         sequences = Sequences(sample, needs, encoding)
@@ -122,7 +122,7 @@ class LSTM(Model):
     @classmethod
     def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs, file: str = WEIGHTS) -> Self:
         with seeded(0):
-            network = Network(**state["network"])
+            network = SequenceNetwork(**state["network"])
         load_weights(network, folder, file)
         return cls(needs, Encoding(**state["encoding"]), network)
 

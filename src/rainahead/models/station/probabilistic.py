@@ -23,9 +23,9 @@ from rainahead.runtime.options import Options
 from rainahead.runtime.times import format_duration
 from rainahead.scores.calibration import fit_cut
 
-# With fewer storms than this at a level, neither its skill nor its cut can be told from luck.
+# With fewer storms than this at a level, neither its skill nor its threshold can be told from luck.
 LEAST_STORMS = 10
-_CUT_RANGE = (0.03, 0.7)
+_USUAL_THRESHOLD, _THRESHOLD_RANGE = 0.35, (0.03, 0.7)
 
 
 class Experience(Options):
@@ -60,11 +60,11 @@ class ProbabilisticModel(Model):
         """(case, lead, level), at these positions among the leads of `experience`."""
 
     @abstractmethod
-    def cuts(self, prepared: Any, quantity: str) -> np.ndarray:
+    def probability_thresholds(self, prepared: Any, quantity: str) -> np.ndarray:
         """The chance from which the best value reaches each level: (level) or (case, 1, level)."""
 
     def prepare(self, windows: Windows) -> Any:
-        """Work that the quantities share; `chances` and `cuts` get the result."""
+        """Work that the quantities share. The two methods above get the result."""
         return windows
 
     def notes(self, prepared: Any) -> Iterator[str]:
@@ -86,9 +86,10 @@ class ProbabilisticModel(Model):
         minutes = np.union1d(asked, main_and_later[main_and_later <= asked[-1]])
         curves, leads = self._distributions(prepared, given, minutes), np.searchsorted(minutes, asked)
         best = {
-            quantity: curve.amount_at(self.cuts(prepared, quantity)) for quantity, curve in curves.items()
+            quantity: curve.amount_at(self.probability_thresholds(prepared, quantity))
+            for quantity, curve in curves.items()
         }
-        if len(best) > 1:  # the cuts of the two differ, but no peak is below the mean rate of the total
+        if len(best) > 1:  # their thresholds differ, but no peak is below the mean rate of the total
             spans = main_and_later.take(np.searchsorted(main_and_later, minutes - 1e-3), mode="clip")
             best["peak"] = np.maximum(best["peak"], np.maximum.accumulate(best["total"] * 60 / spans, axis=1))
         arrays: dict[str, np.ndarray] = {}
@@ -122,7 +123,8 @@ class ProbabilisticModel(Model):
             totals = odds if quantity == "total" else None
             at_leads = interpolate(odds, known[rows], minutes, axis=1)
             nearest = np.clip(minutes, known[0], known[-1])
-            for n in np.flatnonzero(np.abs(nearest - minutes) > 1e-3).tolist() if quantity == "total" else ():
+            is_outside = (np.abs(nearest - minutes) > 1e-3) & (quantity == "total")
+            for n in np.flatnonzero(is_outside).tolist():
                 # Just outside the learned leads, rain is taken to fall evenly.
                 curve = Distribution.of(quantity, at_leads[:, n])
                 at_leads[:, n] = curve.odds_of(LEVELS[quantity] * nearest[n] / minutes[n])
@@ -204,25 +206,25 @@ def station_needs(sample: Sample, lead: timedelta | None, **fields: Any) -> Need
 
 
 def judged_leads(leads: np.ndarray) -> np.ndarray:
-    """The positions of the leads on which calibration and cuts are fitted: the main one and the next."""
+    """The positions of the leads that calibration and thresholds are fitted on: the main one and the next."""
     return np.arange(main_lead(leads), min(main_lead(leads) + 2, len(leads)))
 
 
-def fit_cuts(chances: np.ndarray, sample: Sample, quantity: str) -> list[float]:
-    """Per level, the cut with the best CSI for `chances` at the judged leads.
+def fit_probability_thresholds(chances: np.ndarray, sample: Sample, quantity: str) -> list[float]:
+    """Per level, the probability threshold with the best CSI for `chances` at the judged leads.
 
-    A level that too few storms reached takes the cut of the one below.
+    A level that too few storms reached takes the threshold of the one below.
     """
     leads = judged_leads(sample.leads)
     events, storms = sample.events(quantity)[:, leads], sample.storms(quantity)[leads[0]]
-    cuts = [0.35]
+    thresholds = [_USUAL_THRESHOLD]
     for level, count in enumerate(storms):
         if count < LEAST_STORMS:
-            cuts.append(cuts[-1])
+            thresholds.append(thresholds[-1])
         else:
-            cut = fit_cut(chances[..., level], events[..., level], sample.weights[:, None])
-            cuts.append(float(np.clip(cut, *_CUT_RANGE)))
-    return cuts[1:]
+            best = fit_cut(chances[..., level], events[..., level], sample.weights[:, None])
+            thresholds.append(float(np.clip(best, *_THRESHOLD_RANGE)))
+    return thresholds[1:]
 
 
 def _never_falling(odds: np.ndarray, main: int) -> np.ndarray:

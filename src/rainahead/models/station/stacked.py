@@ -154,9 +154,9 @@ class Stacked(ProbabilisticModel):
             }
         )
 
-    def cuts(self, prepared: dict[str, _Member], quantity: str) -> np.ndarray:
+    def probability_thresholds(self, prepared: dict[str, _Member], quantity: str) -> np.ndarray:
         """Those of boosted, which rest on every season and know whether the gauge is working."""
-        return self.boosted.cuts(prepared[Boosted.name].seen, quantity)
+        return self.boosted.probability_thresholds(prepared[Boosted.name].seen, quantity)
 
     def notes(self, prepared: dict[str, _Member]) -> Iterator[str]:
         yield from self.boosted.notes(prepared[Boosted.name].seen)

@@ -16,8 +16,8 @@ from rainahead.data.request import Request
 from rainahead.data.windows import GAUGE, GRID_PREFIX, Windows
 from rainahead.models.interface import Model
 from rainahead.models.station.calendar import Clock
+from rainahead.models.station.exceedance import read_trees, write_trees
 from rainahead.models.station.forest import Forest, fit_forest
-from rainahead.models.station.ladder import read_trees, write_trees
 from rainahead.models.station.lstm import LSTM, LSTMSettings, paper_predictors
 from rainahead.models.station.probabilistic import labelled
 from rainahead.runtime.errors import RainaheadError

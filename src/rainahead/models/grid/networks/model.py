@@ -23,10 +23,10 @@ from rainahead.data.scaling import Scale
 from rainahead.data.windows import Windows
 from rainahead.models.grid.networks.inputs import choose_inputs
 from rainahead.models.grid.networks.intensity import Correction
-from rainahead.models.grid.networks.network import Network, Shape, encode
+from rainahead.models.grid.networks.network import GridNetwork, Shape, encode
 from rainahead.models.grid.networks.settings import NetworkSettings, RegressionSettings
 from rainahead.models.grid.networks.tiles import run_network
-from rainahead.models.grid.sampling import Sample, Sampler
+from rainahead.models.grid.sampling import Examples, Sampler
 from rainahead.models.interface import Model
 from rainahead.models.manifest import Provenance
 from rainahead.models.neural import fingerprint_of, load_weights, save_weights
@@ -57,7 +57,7 @@ class NetworkModel(Model):
 
     @staticmethod
     @abstractmethod
-    def build(shape: Shape) -> Network: ...
+    def build(shape: Shape) -> GridNetwork: ...
 
     @classmethod
     def fit(cls, train: Sequence[Observations], validation: Sequence[Observations], settings: Any) -> Self:
@@ -163,12 +163,12 @@ class NetworkModel(Model):
         if not sampler.blocks:
             raise RainaheadError("No training case has its whole lead after it. Give a longer record.")
         held_out = self._held_out(validation, settings)
-        looked_at = [self._encoded(sample) for sample in held_out[:: _stride(held_out, _VALIDATION_CELLS)]]
+        validated_on = [self._encoded(sample) for sample in held_out[:: _stride(held_out, _VALIDATION_CELLS)]]
         weights = self.loss_weights(settings)
         task = Task(
             batches=lambda number: self._encoded(sampler.batch(number)),
             losses=lambda trainee, batch: self.losses(trainee, batch, settings),
-            validate=(lambda trainee: self._score(trainee, looked_at, settings)) if looked_at else None,
+            validate=(lambda trainee: self._score(trainee, validated_on, settings)) if validated_on else None,
             weights=weights,
             steps_per_epoch=sampler.batches_per_epoch,
             fingerprint=self.name + fingerprint_of([*train, *validation], settings),
@@ -188,7 +188,7 @@ class NetworkModel(Model):
             records, self.needs, steps=self.network.shape.steps, batch=settings.batch, crop=crop, **options
         )
 
-    def _held_out(self, validation: Sequence[Observations], settings: Any) -> list[Sample]:
+    def _held_out(self, validation: Sequence[Observations], settings: Any) -> list[Examples]:
         if not validation:
             return []
         samples = list(self._sampler(validation, settings).spread(NetworkModel.calibration_cells))
@@ -197,7 +197,7 @@ class NetworkModel(Model):
             return []
         return [sample for sample in samples if np.isfinite(sample[1]).any()]
 
-    def _encoded(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    def _encoded(self, sample: Examples) -> tuple[np.ndarray, np.ndarray]:
         return encode(sample[0], self.scaling), self.scaling["rain"].apply(sample[1])
 
     def _score(self, trainee: nn.Module, batches: list[Any], settings: Any) -> float:
@@ -207,7 +207,7 @@ class NetworkModel(Model):
             scores += [loss * weights.get(name, 1.0) for name, loss in losses.items()]
         return float(torch.stack(scores).sum()) / len(batches)
 
-    def _calibrate(self, samples: list[Sample]) -> None:
+    def _calibrate(self, samples: list[Examples]) -> None:
         def by_step(fields: list[np.ndarray]) -> np.ndarray:
             return np.concatenate(
                 [field.swapaxes(0, 1).reshape(field.shape[1], -1) for field in fields], axis=1
@@ -217,5 +217,5 @@ class NetworkModel(Model):
         self.corrections = list(map(Correction.fit, predicted, by_step([targets for _, targets in samples])))
 
 
-def _stride(samples: list[Sample], cells: int) -> int:
+def _stride(samples: list[Examples], cells: int) -> int:
     return max(1, round(sum(targets[:, 0].size for _, targets in samples) / cells))

@@ -61,7 +61,7 @@ def channels_last(images: Tensor) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
-class Network(nn.Module, ABC):
+class GridNetwork(nn.Module, ABC):
     """From encoded frames to scaled rain, on a grid of any size."""
 
     def __init__(self, shape: Shape, *, head_kernel: int = 1, head_gain: float = 1) -> None:

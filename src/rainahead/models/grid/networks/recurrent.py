@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rainahead.models.grid.networks.network import Network, Shape, channels_last, convolution, favour_rain
+from rainahead.models.grid.networks.network import GridNetwork, Shape, channels_last, convolution, favour_rain
 
 State = tuple[Tensor, ...]
 """The hidden state comes first."""
 
 
-class Layer(nn.Module, ABC):
+class RecurrentLayer(nn.Module, ABC):
     gates: int
 
     def __init__(self, inputs: int, channels: int, kernel: int) -> None:
@@ -21,29 +21,29 @@ class Layer(nn.Module, ABC):
         self.from_state = convolution(channels, self.gates * channels, kernel, bias=not inputs)
 
     @abstractmethod
-    def begin(self, drive: Tensor) -> State:
+    def begin(self, from_input: Tensor) -> State:
         """The step from a state of zeros, where the state's convolution has nothing to add."""
 
     @abstractmethod
-    def advance(self, drive: Tensor | None, state: State) -> State:
-        """One step. `drive` is the convolved input."""
+    def advance(self, from_input: Tensor | None, state: State) -> State:
+        """One step. `from_input` is the convolved input."""
 
     def forward(self, inputs: Tensor | None, state: State, steps: int) -> tuple[list[Tensor], State]:
         """`inputs` holds all steps, (step * case, ...), so that they are convolved at once."""
-        drives: Sequence[Tensor | None] = [None] * steps
+        each_input: Sequence[Tensor | None] = [None] * steps
         if self.from_input is not None:
-            drives = self.from_input(inputs).chunk(steps)
+            each_input = self.from_input(inputs).chunk(steps)
         hidden = []
-        for drive in drives:
-            state = self.advance(drive, state) if state or drive is None else self.begin(drive)
+        for from_input in each_input:
+            state = self.advance(from_input, state) if state or from_input is None else self.begin(from_input)
             hidden.append(state[0])
         return hidden, state
 
 
-class EncoderDecoder(Network):
+class EncoderDecoder(GridNetwork):
     """Each layer of the decoder starts from the state in which that layer of the encoder ended."""
 
-    def __init__(self, shape: Shape, layer: type[Layer], *, noise_channels: int = 0) -> None:
+    def __init__(self, shape: Shape, layer: type[RecurrentLayer], *, noise_channels: int = 0) -> None:
         super().__init__(shape)
         self.encoder, self.decoder = (
             nn.ModuleList(

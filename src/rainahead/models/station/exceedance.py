@@ -1,7 +1,7 @@
 """Boosted trees for the chance of reaching the next level of rain, given that the last one was reached.
 
 The level and the lead are features, so rare heavy rain borrows from the light rain below it. The product
-of these steps is the chance of reaching a level, and can only fall as the level rises.
+of these conditional chances is the chance of reaching a level, and can only fall as the level rises.
 """
 
 import gzip
@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from rainahead.models.station.distribution import LEVELS, chance_of, log_odds
-from rainahead.models.station.probabilistic import LEAST_STORMS, fit_cuts, judged_leads
+from rainahead.models.station.probabilistic import LEAST_STORMS, fit_probability_thresholds, judged_leads
 from rainahead.models.station.sample import Sample, main_lead, time_folds
 from rainahead.runtime.options import Options
 from rainahead.scores.calibration import Calibration
@@ -21,10 +22,10 @@ from rainahead.scores.calibration import Calibration
 if TYPE_CHECKING:
     from lightgbm import Booster
 
-# Once the chance is this small, the trees are no longer asked: the usual step serves.
+# Once the chance is this small, the trees are no longer asked: the usual conditional chance serves.
 _NEGLIGIBLE = 1e-3
-# The step to a level that no case tried, and how many cases that guess is worth.
-_PRIOR_STEP, _PRIOR_CASES = 0.1, 3.0
+# The conditional chance of a level that no case tried, and how many cases that guess is worth.
+_PRIOR_CHANCE, _PRIOR_CASES = 0.1, 3.0
 # The share of the cases that also serve the leads after and before the main one.
 _LATER_SHARE, _EARLIER_SHARE = 0.5, 0.2
 # Each tree sees a random few of the features. Copies put the lead and the level within reach of most.
@@ -37,7 +38,7 @@ _FIXED = {"objective": "binary", "verbose": -1, "force_col_wise": True, "determi
 
 @dataclass(frozen=True)
 class Boosting:
-    """How to grow the trees of one ladder."""
+    """How to grow the trees of one quantity."""
 
     parameters: dict[str, Any]
     rounds: int
@@ -46,23 +47,23 @@ class Boosting:
     seed: int
 
 
-class Steps(Options):
-    """A ladder without its trees."""
+class TreeLayout(Options):
+    """All but the trees themselves."""
 
     quantity: str
     features: tuple[str, ...]
     leads: tuple[float, ...]
     usual: list[list[float]]
-    """(lead, level): the log-odds of each step, which the trees correct."""
+    """(lead, level): the log-odds of each conditional chance, which the trees correct."""
     calibrations: tuple[Calibration, ...] = ()
-    cuts: tuple[float, ...] = ()
+    probability_thresholds: tuple[float, ...] = Field(default=(), alias="cuts")
 
 
-class Ladder:
+class ExceedanceTrees:
     """One set of trees for each fold of time. Each is judged on its own fold, and they forecast together."""
 
-    def __init__(self, steps: Steps, boosters: list["Booster"]) -> None:
-        self.steps, self.boosters = steps, boosters
+    def __init__(self, layout: TreeLayout, boosters: list["Booster"]) -> None:
+        self.layout, self.boosters = layout, boosters
 
     @classmethod
     def fit(
@@ -70,50 +71,53 @@ class Ladder:
     ) -> tuple[Self, list[float]]:
         """`table` has a row for each case of the sample. Also gives the held-out loss of each round."""
         events, folds = sample.events(quantity), time_folds(sample.times, boosting.folds)
-        steps = Steps(
+        layout = TreeLayout(
             quantity=quantity,
             features=tuple(features),
             leads=sample.leads.tolist(),
             usual=_usual(events, sample.weights),
         )
-        boosters, losses = _grow(table, steps, events, sample.weights, folds, boosting)
+        boosters, losses = _grow(table, layout, events, sample.weights, folds, boosting)
         leads = judged_leads(sample.leads)
         held_out = np.empty((len(table), len(leads), events.shape[2]))
         for fold, booster in enumerate(boosters):
-            held_out[folds == fold] = cls(steps, [booster]).chances(table[folds == fold], leads)
+            held_out[folds == fold] = cls(layout, [booster]).chances(table[folds == fold], leads)
         calibrations = tuple(
             Calibration.fit(held_out[..., k], events[:, leads, k], sample.weights[:, None], caution=_CAUTION)
             if storms >= LEAST_STORMS
             else Calibration()
             for k, storms in enumerate(sample.storms(quantity)[leads[0]])
         )
-        cuts = tuple(fit_cuts(_calibrated(held_out, calibrations), sample, quantity))
-        return cls(steps.model_copy(update={"calibrations": calibrations, "cuts": cuts}), boosters), losses
+        thresholds = tuple(fit_probability_thresholds(_calibrated(held_out, calibrations), sample, quantity))
+        return cls(
+            layout.model_copy(update={"calibrations": calibrations, "probability_thresholds": thresholds}),
+            boosters,
+        ), losses
 
     def chances(self, table: np.ndarray, leads: np.ndarray) -> np.ndarray:
-        """(case, lead, level), at these positions among the ladder's leads."""
-        usual = np.array(self.steps.usual)
+        """(case, lead, level), at these positions among the learned leads."""
+        usual = np.array(self.layout.usual)
         case, lead = np.repeat(np.arange(len(table)), len(leads)), np.tile(leads, len(table))
         reached, chances = np.ones(len(case)), []
         for level in range(usual.shape[1]):
             odds, alive = usual[lead, level], np.flatnonzero(reached > _NEGLIGIBLE)
             if alive.size:
-                rows = _rows(table, self.steps, case[alive], lead[alive], level)
+                rows = _rows(table, self.layout, case[alive], lead[alive], level)
                 odds[alive] += np.mean([trees.predict(rows, raw_score=True) for trees in self.boosters], 0)
             reached = reached * chance_of(odds)
             chances.append(reached)
         stacked = np.stack(chances, axis=-1).reshape(len(table), len(leads), len(chances))
-        return _calibrated(stacked, self.steps.calibrations) if self.steps.calibrations else stacked
+        return _calibrated(stacked, self.layout.calibrations) if self.layout.calibrations else stacked
 
     def write(self, folder: Path, name: str) -> dict[str, Any]:
         for fold, booster in enumerate(self.boosters):
             write_trees(booster, folder / f"{name}-{fold}.txt.gz")
-        return {"folds": len(self.boosters), "steps": self.steps.model_dump()}
+        return {"folds": len(self.boosters), "steps": self.layout.model_dump(by_alias=True)}
 
     @classmethod
     def read(cls, folder: Path, name: str, state: dict[str, Any]) -> Self:
         boosters = [read_trees(folder / f"{name}-{fold}.txt.gz") for fold in range(state["folds"])]
-        return cls(Steps(**state["steps"]), boosters)
+        return cls(TreeLayout(**state["steps"]), boosters)
 
 
 def write_trees(booster: "Booster", path: Path) -> None:
@@ -139,26 +143,26 @@ def _tried(events: np.ndarray) -> np.ndarray:
 
 def _usual(events: np.ndarray, weights: np.ndarray) -> list[list[float]]:
     made, tried = (np.tensordot(weights, marks, 1) for marks in (events == 1, _tried(events)))
-    return log_odds((made + _PRIOR_STEP * _PRIOR_CASES) / (tried + _PRIOR_CASES)).tolist()
+    return log_odds((made + _PRIOR_CHANCE * _PRIOR_CASES) / (tried + _PRIOR_CASES)).tolist()
 
 
 def _rows(
-    table: np.ndarray, steps: Steps, case: np.ndarray, lead: np.ndarray, level: np.ndarray | int
+    table: np.ndarray, layout: TreeLayout, case: np.ndarray, lead: np.ndarray, level: np.ndarray | int
 ) -> np.ndarray:
     """The features, then the lead, the level, and the share of the level that recent rain would bring."""
-    minutes, width = np.array(steps.leads)[lead], table.shape[1]
-    rates = [steps.features.index(name) for name in _RECENT_RAIN + _COMING_RAIN if name in steps.features]
+    minutes, width = np.array(layout.leads)[lead], table.shape[1]
+    rates = [layout.features.index(name) for name in _RECENT_RAIN + _COMING_RAIN if name in layout.features]
     rows = np.empty((len(case), width + _LEAD_COPIES + _LEVEL_COPIES + len(rates)), np.float32)
     features, leads, levels, shares = np.split(rows, np.cumsum([width, _LEAD_COPIES, _LEVEL_COPIES]), axis=1)
     features[:], leads[:], levels[:] = table[case], minutes[:, None], np.reshape(level, (-1, 1))
-    hours = minutes / 60 if steps.quantity == "total" else np.ones_like(minutes)
-    shares[:] = features[:, rates] * (hours / LEVELS[steps.quantity][level])[:, None]
+    hours = minutes / 60 if layout.quantity == "total" else np.ones_like(minutes)
+    shares[:] = features[:, rates] * (hours / LEVELS[layout.quantity][level])[:, None]
     return rows
 
 
 def _grow(
     table: np.ndarray,
-    steps: Steps,
+    layout: TreeLayout,
     events: np.ndarray,
     weights: np.ndarray,
     folds: np.ndarray,
@@ -166,7 +170,7 @@ def _grow(
 ) -> tuple[list["Booster"], list[float]]:
     import lightgbm as lgb
 
-    start, leads = time.monotonic(), np.array(steps.leads)
+    start, leads = time.monotonic(), np.array(layout.leads)
     side = np.sign(np.arange(len(leads)) - main_lead(leads))
     shares = np.array([_EARLIER_SHARE, 1, _LATER_SHARE])[side + 1]
     shares /= np.maximum([(side == own).sum() / 2 for own in side], 1) ** 0.5
@@ -174,10 +178,10 @@ def _grow(
     case, lead, level = np.nonzero(_tried(events) & chosen[..., None])
     parameters = boosting.parameters | _FIXED | {"seed": boosting.seed}
     dataset = lgb.Dataset(
-        _rows(table, steps, case, lead, level),
+        _rows(table, layout, case, lead, level),
         events[case, lead, level],
         weight=weights[case],
-        init_score=np.array(steps.usual)[lead, level],
+        init_score=np.array(layout.usual)[lead, level],
         params=parameters,
     )
 
