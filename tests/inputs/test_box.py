@@ -76,3 +76,10 @@ def test_a_box_is_refused_at_stations_and_off_the_grid(radar, verb):
         verb(stormy_stations(2), "persistence", bbox=BOX)
     with pytest.raises(rainahead.RainaheadError, match="no cell lies in"):
         verb(radar, "persistence", bbox=(0, 0, 1, 1))
+
+
+def test_files_that_share_only_the_box_are_cut_to_it_with_a_note(radar):
+    older, newer = radar.isel(time=slice(3), x=slice(8, None)), radar.isel(time=slice(3, 6))
+    made = rainahead.forecast([older, newer], "persistence", bbox=BOX)
+    np.testing.assert_array_equal(made["rain"][0], rainahead.read(newer, bbox=BOX)["rain"][-1])
+    assert "only the box was read" in made.attrs["notes"]

@@ -1,3 +1,4 @@
+import json
 import logging
 import shutil
 
@@ -261,3 +262,15 @@ def test_verify_skips_the_cases_that_the_grid_model_was_fitted_on(radar, gauge):
     later = gauge.isel(time=slice(260, None))
     cases = rainahead.verify(later, model, grid=radar, grid_model=nowcaster).attrs["cases"]
     assert (cases["fitted"], cases["scored"]) == (2 * 10, 2 * 17)
+
+
+def test_format_1_kept_the_grid_and_the_delays_among_the_settings(radar, gauge, tmp_path):
+    model = rainahead.train(gauge, grid=radar, grid_model="extrapolation", delay="grid=30min", **QUICK)
+    model.save(tmp_path)
+    manifest = json.loads((tmp_path / "model.json").read_bytes())
+    inputs, _ = manifest.pop("inputs"), manifest.pop("data_notes")
+    inputs["grid"]["nowcaster"] = inputs["grid"].pop("model")
+    manifest["settings"] |= {"grid": inputs["grid"], "delay": {"grid": "30min"}}
+    (tmp_path / "model.json").write_text(json.dumps(manifest | {"format_version": 1}))
+    steps = rainahead.load(tmp_path).provenance.inputs
+    assert (steps.grid, steps.delays) == (model.provenance.inputs.grid, {"grid": "30min"})

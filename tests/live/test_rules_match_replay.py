@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from generated import drifting_rain, stormy_stations
 from live_scenes import Site
+from under_radar import gauge_under, showers
 
 import rainahead
 
@@ -43,6 +44,19 @@ total_mm = 4
 window = "2h"
 probability = 0.3
 """
+JOINED = """
+[[source]]
+files = "gauge.csv"
+model = "joined"
+[[source]]
+files = "radar.nc"
+model = "persistence"
+[[alert]]
+name = "Gauge"
+station = "G0"
+total_mm = 1
+probability = 0.45
+"""
 FORECAST = '[forecast]\nmodel = "persistence"\nlead = "3h"\n'
 
 
@@ -62,6 +76,17 @@ def drop_stations(site):
     receivers.drop(columns="rain_mmh").to_csv(site.folder / "receivers.csv", index=False)
 
 
+def drop_gauge_and_radar(site):
+    radar = showers(350, 24, "30min")
+    earlier, later = radar.isel(time=slice(290)), radar.isel(time=slice(300, None))
+    quick = {"steps": 20, "targets": "total", "lead": "1h"}
+    rainahead.train(gauge_under(earlier), grid=earlier, grid_model="extrapolation", **quick).save(
+        site.folder / "joined"
+    )
+    rainahead.prepare(later, site.folder / "radar.nc")
+    rainahead.prepare(gauge_under(later), site.folder / "gauge.csv")
+
+
 def replayed(site):
     alerts = site.alerts(rainahead.watch(site.config, replay=True))
     return sorted(
@@ -75,8 +100,12 @@ def messages_of(table, model):
 
 @pytest.mark.parametrize(
     ("text", "drop", "model"),
-    [(RADAR + FORECAST, drop_radar, "extrapolation"), (STATIONS, drop_stations, "boosted")],
-    ids=["radar", "stations"],
+    [
+        (RADAR + FORECAST, drop_radar, "extrapolation"),
+        (STATIONS, drop_stations, "boosted"),
+        (JOINED, drop_gauge_and_radar, "joined"),
+    ],
+    ids=["radar", "stations", "both"],
 )
 def test_the_same_messages(tmp_path, text, drop, model):
     site = Site(tmp_path)

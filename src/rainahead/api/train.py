@@ -36,6 +36,7 @@ from rainahead.verification.verification import describe_cases
 log = logging.getLogger(__name__)
 # Removed when a run ends, so its name must not be that of a folder which users keep.
 CHECKPOINTS = "rainahead-checkpoints"
+_NOT_SETTINGS = ("observations", "model", "output", "config", "options")
 _BUDGETS = {"minutes", "steps", "epochs"}
 _FEWEST_GRADIENT_STEPS = 50
 _OPTIMISTIC = (
@@ -98,27 +99,13 @@ def train(
         >>> rainahead.forecast("sample-station.csv", "mine").attrs["model"]
         'pwv-threshold'
     """
+    keywords = locals() | options
+    given = {
+        name: value for name, value in keywords.items() if name not in _NOT_SETTINGS and value is not None
+    }
     folder = None if output is None else Path(output).expanduser()
     if folder:
         check_folder(folder, MODEL, REPORT)
-    options |= {
-        "minutes": minutes,
-        "steps": steps,
-        "start_from": start_from,
-        "lead": lead,
-        "history": history,
-        "predictors": predictors,
-        "split": split,
-        "validation_from": validation_from,
-        "test_from": test_from,
-        "seed": seed,
-        "device": device,
-        "no_gauge": no_gauge,
-        "grid": grid,
-        "grid_model": grid_model,
-        "delay": delay,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
     options = (read_config(config, given) if config else {}) | given
     name = options.pop("model", None)
     reading = {key: options.pop(key) for key in list(options) if key in InputOptions.model_fields}
