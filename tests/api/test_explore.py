@@ -58,7 +58,7 @@ def test_lags_follow_the_clock_when_only_some_frames_are_read(monkeypatch):
 
 def test_the_page_of_a_station(run, tmp_path):
     table = stormy_stations(days=10)[["rain", "pwv"]].to_dataframe().reset_index()
-    table = table.rename(columns={"rain": "rain (mm/h)"}).assign(
+    table = table.rename(columns={"rain": "rain (mm/h)", "pwv": "pwv (mm)"}).assign(
         station="<b>x</b>", **{"odd ($\\x$<i>)": range(480)}
     )
     table.to_csv(tmp_path / "a.csv", index=False)

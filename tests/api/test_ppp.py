@@ -37,16 +37,17 @@ def test_delays_of_a_real_receiver(run, real_data, morning, tmp_path):
     assert {"ztd", "gradient_north", "jitter_up"} <= set(record)
     assert record["height"].item() == pytest.approx(19, abs=1)  # 59.5 m above the ellipsoid
 
-    shorter = rainahead.ppp(morning / "a.crx.gz", products=real_data / "ppp")
+    shorter = rainahead.ppp(morning / "a.crx.gz", tmp_path / "delays.csv", products=real_data / "ppp")
     np.testing.assert_array_equal(shorter["ztd_mm"], table["ztd_mm"][:120])
 
 
 @needs_rtklib
-def test_a_backward_pass_keeps_the_start_and_warns(real_data, morning):
-    table = rainahead.ppp(morning, products=real_data / "ppp", backward=True)
+def test_a_backward_pass_keeps_the_start_and_warns(real_data, morning, tmp_path):
+    table = rainahead.ppp(morning, tmp_path / "delays.csv", products=real_data / "ppp", backward=True)
     assert len(table) == 360
     assert table["ztd_mm"].between(2410, 2460).all()
-    assert "seen later data" in table.attrs["notes"]
+    for source in (table, tmp_path / "delays.csv"):
+        assert "seen later data" in rainahead.read(source).attrs["notes"]
 
 
 @needs_rtklib

@@ -42,8 +42,8 @@ def test_a_stated_interval_that_occurs_is_the_step():
 
 @pytest.mark.parametrize("stray", [805, 802])
 def test_one_stray_stamp_is_named_and_does_not_set_the_step(stray):
-    with pytest.raises(RainaheadError, match=f"13:{stray - 780} UTC is off the record's step of 10min"):
-        rainahead.read(grid_at(sorted([*TENS, stray]), "mm"))
+    record = rainahead.read(grid_at(sorted([*TENS, stray]), "mm"))
+    assert record.attrs["step"] == "10min" and f"13:{stray - 780} UTC" in record.attrs["notes"]
 
 
 def test_amounts_across_a_change_of_step_are_not_doubled():
@@ -53,7 +53,7 @@ def test_amounts_across_a_change_of_step_are_not_doubled():
     assert rainahead.read(changing, end="2021-06-01T16:00")["rain"].min() == 6
     assert rainahead.read(changing, start="2021-06-01T17:00")["rain"].min() == 12
     assert rainahead.read(changing, interval="5min")["rain"].min() == 12
-    assert rainahead.read(changing, units="mm/h")["rain"].min() == 1
+    assert rainahead.read(changing, units="mm/h", override="units")["rain"].min() == 1
 
 
 def test_a_stamp_twice_is_refused():

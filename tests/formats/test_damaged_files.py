@@ -63,12 +63,12 @@ WRITERS = {
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_truncated_file_is_named_wherever_it_stops(tmp_path, suffix):
     WRITERS[suffix](whole := tmp_path / f"whole_202106011200.{suffix}")
-    assert rainahead.read(whole, units="mm/h")["rain"].max() > 0
+    assert rainahead.read(whole, units="mm/h", override="units")["rain"].max() > 0
     data = whole.read_bytes()
     for length in (0, 300, *(int(len(data) * share) for share in (0.37, 0.61, 0.9)), len(data) - 5):
         (cut := tmp_path / f"cut{length}_202106011200.{suffix}").write_bytes(data[:length])
         with pytest.raises(RainaheadError, match=cut.name):
-            rainahead.read(cut, units="mm/h").load()
+            rainahead.read(cut, units="mm/h", override="units").load()
 
 
 def test_damage_that_shows_only_on_loading_is_named(tmp_path):
@@ -111,7 +111,7 @@ def test_a_grib_1_message_too_long_for_its_length_field(tmp_path):
     rain = np.resize(RAIN, (2400, 2400))
     ends = {"latitudeOfLastGridPointInDegrees": 26.01, "longitudeOfLastGridPointInDegrees": 23.99}
     (tmp_path / "a.grib").write_bytes(grib_message(rain, west=0.0, paramId=228, **ends))
-    record = rainahead.read(tmp_path / "a.grib", units="mm/h")
+    record = rainahead.read(tmp_path / "a.grib", units="mm/h", override="units")
     np.testing.assert_allclose(record["rain"][0, -9:], rain[-9:], atol=1e-3)
 
 
@@ -150,7 +150,7 @@ def test_limits(tmp_path, monkeypatch, limit, suffix):
     WRITERS[suffix](path := tmp_path / f"202106011200.{suffix}")
     monkeypatch.setattr(limits, limit, 0)
     with pytest.raises(RainaheadError, match=f"{path.name}.*(limit|deep|may hold)"):
-        rainahead.read(path, units="mm/h")
+        rainahead.read(path, units="mm/h", override="units")
 
 
 def test_a_small_file_that_declares_a_huge_grid_is_refused_unread(tmp_path):

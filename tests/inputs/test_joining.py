@@ -234,7 +234,7 @@ def test_real_era5_is_told_from_radar(real_data):
 
 @pytest.mark.parametrize("name", ["lstm", "two-step"])
 def test_the_networks_take_the_grid_too(radar, gauge, name):
-    station = gauge.assign(pwv=gauge["rain"] + 20).isel(time=slice(80))
+    station = gauge.assign(pwv=(gauge["rain"] + 20).assign_attrs(units="mm")).isel(time=slice(80))
     options = {"steps": 2, "lead": "1h", "history": 4} | ({"trees": 2} if name == "two-step" else {})
     model = rainahead.train(station, name, grid=radar, grid_model="persistence", **options)
     one, other = (rainahead.forecast(station, model, grid=grid) for grid in (radar, radar + 9))

@@ -10,6 +10,7 @@ import pandas as pd
 from rainahead.formats.listing import list_files
 from rainahead.formats.own_files import first_line
 from rainahead.formats.station.options import StationOptions
+from rainahead.formats.station.readings import NOTES_COLUMN
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import OutputKind, PathLike, check_output, whole_output
 from rainahead.runtime.progress import progress
@@ -29,7 +30,9 @@ _COLUMNS = {
     "height": ("height_m", 1),
 }
 _HEADER = ",".join(["time", "station", *(header for header, _ in _COLUMNS.values())])
-_DELAYS = OutputKind("a table of delays", lambda path: first_line(path) == _HEADER)
+_DELAYS = OutputKind(
+    "a table of delays", lambda path: first_line(path) in (_HEADER, f"{_HEADER},{NOTES_COLUMN}")
+)
 
 
 def ppp(
@@ -71,7 +74,8 @@ def ppp(
     table.attrs["notes"] = "\n".join(notes)
     if output is not None:
         with whole_output(output, _DELAYS) as partial:
-            table.to_csv(partial, index=False, date_format="%Y-%m-%dT%H:%M:%SZ")
+            noted = table.assign(**{NOTES_COLUMN: pd.Series(notes, dtype=str)})  # one in each first row
+            noted.to_csv(partial, index=False, date_format="%Y-%m-%dT%H:%M:%SZ")
     return table
 
 

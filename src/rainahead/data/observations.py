@@ -11,27 +11,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.runtime.errors import RainaheadError
+from rainahead.data.variables import VARIABLES
+from rainahead.runtime.errors import RainaheadError, for_user
 from rainahead.runtime.times import format_duration, format_instant
 
 Observations = xr.Dataset
 Kind = Literal["grid", "station"]
 
 DIMENSIONS: dict[Kind, tuple[str, ...]] = {"grid": ("time", "y", "x"), "station": ("time", "station")}
-UNITS = {
-    "rain": "mm h-1",
-    "rain_peak": "mm h-1",
-    "temperature": "K",
-    "pressure": "Pa",
-    "humidity": "%",
-    "wind_u": "m s-1",
-    "wind_v": "m s-1",
-    "cloud_cover": "1",
-    "ztd": "mm",
-    "zhd": "mm",
-    "zwd": "mm",
-    "pwv": "mm",
-}
+_FIXED_NAMES = (
+    *("rain", "rain_peak", "temperature", "pressure", "humidity", "wind_u", "wind_v", "cloud_cover"),
+    *("ztd", "zhd", "zwd", "pwv"),
+)
+UNITS = {name: VARIABLES[name].units for name in _FIXED_NAMES}
 # Radar stamps wander by seconds; within this share of a step they count as on time.
 _STAMP_TOLERANCE = 0.15
 # So many equal spacings in a row are a step of their own, and no gaps.
@@ -112,7 +104,7 @@ def notes_of(dataset: xr.Dataset) -> list[str]:
 
 def with_notes(dataset: xr.Dataset, notes: Iterable[str]) -> xr.Dataset:
     """The same record or forecast with these notes after its own, each once."""
-    joined = "\n".join(dict.fromkeys([*notes_of(dataset), *notes]))
+    joined = "\n".join(dict.fromkeys([*notes_of(dataset), *map(for_user, notes)]))
     return dataset.assign_attrs(notes=joined) if joined else dataset
 
 

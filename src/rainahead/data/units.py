@@ -1,5 +1,6 @@
 """Units as files and users spell them, and the way from each to ours."""
 
+import math
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Literal
 
 import pandas as pd
 
-from rainahead.data.observations import UNITS
+from rainahead.data.variables import VARIABLES
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR
 
@@ -77,6 +78,13 @@ class RainUnits:
     period: pd.Timedelta | None = None
     """The span that units like mm/5min name."""
 
+    def agrees_with(self, other: "RainUnits") -> bool:
+        """Whether both give a number one meaning. mm/5min agrees with mm, which only leaves out the span."""
+        span = self.period or other.period
+        if span and {self.kind, other.kind} == {"rate", "amount"}:
+            return math.isclose(self.to_mm_per_hour(span), other.to_mm_per_hour(span))
+        return self.kind == other.kind and math.isclose(self.scale, other.scale)
+
     def to_mm_per_hour(self, interval: pd.Timedelta) -> float:
         """The factor for a rate, or for an amount that fell in `interval`."""
         return self.scale * (HOUR / interval if self.kind == "amount" else 1)
@@ -99,9 +107,9 @@ def rain_units(text: str) -> RainUnits | None:
 
 
 def linear_units(text: str, variable: str) -> tuple[float, float] | None:
-    """Scale and offset that turn `text` into our unit of a fixed name other than rain; None if unknown."""
+    """Scale and offset that turn `text` into our unit of a variable other than rain; None if unknown."""
     factor, unit = _factor_and_unit(text)
-    line = _LINEAR[UNITS[variable]].get(unit)
+    line = _LINEAR.get(VARIABLES[variable].units, {}).get(unit)
     return line and (factor * line[0], line[1])
 
 

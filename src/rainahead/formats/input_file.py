@@ -38,7 +38,7 @@ def blaming(label: str) -> Iterator[None]:
     except FileError:
         raise
     except RainaheadError as error:
-        raise FileError(f"{label}: {error}") from error
+        raise FileError(f"{label}: {error.args[0]}") from error
     except MemoryError as error:
         raise FileError(f"{label} does not fit in memory. Cut it with --bbox, --start and --end.") from error
     except Exception as error:  # libraries raise every kind of error on damaged bytes

@@ -15,6 +15,8 @@ _COMPANIONS = (".idx", ".xml", ".ovr", ".tfw", ".prj", ".md5", ".sha256", ".md",
 _PICTURES = (".png", ".jpg", ".svg")
 _NO_DATA_ENDS = (*_UNFINISHED, *_COMPANIONS, *_PICTURES, ".json", "thumbs.db", "desktop.ini")
 _NO_DATA_STARTS = (".", "~$", "__macosx", "readme", "license", "licence")
+# More names than this come from a shell's pattern, and the oldest may be gone by now without harm.
+_MOST_TYPED = 100
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
 
 
@@ -23,9 +25,12 @@ def list_files(given: list[str]) -> list[str]:
     found: list[str] = []
     for entry in given:
         # A shell turns radar/* into many names, so those are sifted like a folder's.
-        if len(given) > 1 and not may_hold_data(last_name(entry)):
+        is_sifted = len(given) > 1 and not may_hold_data(last_name(entry))
+        if is_sifted and (
+            os.path.exists(entry) or last_name(entry).startswith(".") or entry.endswith(_UNFINISHED)
+        ):
             continue
-        if len(given) > 100 and entry.endswith(_DATA_SUFFIXES) and not glob.has_magic(entry):
+        if len(given) > _MOST_TYPED and entry.endswith(_DATA_SUFFIXES) and not glob.has_magic(entry):
             found.append(entry)
         else:
             found += _expand(entry)

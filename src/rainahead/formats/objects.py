@@ -8,12 +8,12 @@ from rainahead.formats.grid.cf import cf_layers
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.stored import container_of
 from rainahead.formats.input_file import blaming
-from rainahead.formats.options import ReadOptions
+from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.prepared import check_version, is_forecast
 from rainahead.runtime.errors import RainaheadError
 
 # These leave a record's values as they are.
-_HARMLESS_OPTIONS = {"start", "end", "time_pattern", "zr", "importer", "importer_options"}
+_HARMLESS_OPTIONS = {"start", "end", "time_pattern"}
 
 
 def as_dataset(item: xr.Dataset | xr.DataArray) -> xr.Dataset:
@@ -34,9 +34,7 @@ def passes_through(dataset: xr.Dataset, options: ReadOptions) -> bool:
     """Whether it is Observations still, as attributes outlive slicing and arithmetic, and is to stay so."""
     if "step" not in dataset.attrs or "time" not in dataset.variables or not dataset.data_vars:
         return False
-    if any(
-        getattr(options, name) not in (None, [], {}) for name in options.model_fields_set - _HARMLESS_OPTIONS
-    ):
+    if options.given - _HARMLESS_OPTIONS or isinstance(options, SharedOptions):
         return False
     dimensions = DIMENSIONS["station" if "station" in dataset.dims else "grid"]
     for name in dataset.data_vars:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import Observations
+from rainahead.data.observations import Observations, with_notes
 from rainahead.formats.gathering import Gatherer
 from rainahead.formats.grid.assembly import assemble, by_grid
 from rainahead.formats.grid.layer import Layer
@@ -18,10 +18,10 @@ from rainahead.formats.grid.timing import interval_of_layer, stamps_of
 from rainahead.formats.input_file import InputFile, NoRainError
 from rainahead.formats.listing import list_files
 from rainahead.formats.objects import as_dataset, object_layers, passes_through
-from rainahead.formats.options import ReadOptions
+from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.period import EmptyPeriodError, Period
 from rainahead.formats.probing import Found
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, for_user
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +50,13 @@ def read_record(
         odd = stations[0].label if isinstance(stations[0], InputFile) else "an object given with it"
         raise RainaheadError(f"{layers[0].label} holds a grid, and {odd} does not. Give one kind at a time.")
     if not layers:
-        return period.cut(_stations(stations, options.model_copy(update={"end": period.end}), as_one=True)[0])
-    _refuse_station_options(options)
+        options.refuse_other_kind("station")
+        return period.cut(
+            _stations(stations, options.model_copy(update={"end": period.end}), notes, as_one=True)[0]
+        )
+    options.refuse_other_kind("grid")
     record = assemble(layers, options, period, notes)
+    _refuse_idle_zr([record], options)
     newest = record.variables["time"].values[-1]
     if (
         frames
@@ -69,8 +73,8 @@ def read_records(source: Source, options: ReadOptions) -> list[Observations]:
     period = Period(options.start, options.end)
     paths, objects = _paths_and_objects(source)
     layers, files, notes = _find(paths, options, period, alone=not objects)
-    if layers and not files:
-        _refuse_station_options(options)
+    if bool(layers) != bool(files):
+        options.refuse_other_kind("grid" if layers else "station")
     records: list[Observations] = []
     failures: list[RainaheadError] = []
     for group in by_grid(layers):
@@ -79,7 +83,7 @@ def read_records(source: Source, options: ReadOptions) -> list[Observations]:
                 records.append(assemble(part, options, period, notes))
         except (NoRainError, EmptyPeriodError) as error:
             failures.append(error)
-    for item in [*(_stations(files, options, as_one=False) if files else ()), *objects]:
+    for item in [*(_stations(files, options, notes, as_one=False) if files else ()), *objects]:
         try:
             is_given = any(item is given for given in objects)
             records.append(read_record(item, options) if is_given else period.cut(item))
@@ -87,6 +91,7 @@ def read_records(source: Source, options: ReadOptions) -> list[Observations]:
             failures.append(error)
     if not records:
         raise failures[0]
+    _refuse_idle_zr(records, options)
     for failure in failures:
         log.warning("Some data is left out. %s", failure)
     return records
@@ -107,7 +112,7 @@ def _paths_and_objects(source: Source) -> tuple[list[str], list[_Object]]:
         elif isinstance(item, xr.Dataset | xr.DataArray):
             objects.append(as_dataset(item))
         elif isinstance(item, pd.DataFrame | pd.Series):
-            objects.append(pd.DataFrame(item))
+            objects.append(item.to_frame() if isinstance(item, pd.Series) else item)
         else:
             raise RainaheadError(
                 f"Cannot read a {type(source).__name__} that is or holds a {type(item).__name__}. "
@@ -122,6 +127,8 @@ def _find(
     paths: list[str], options: ReadOptions, period: Period, *, alone: bool
 ) -> tuple[list[Layer], list[InputFile], list[str]]:
     """The grids, the files that may hold stations, and notes on what was passed over."""
+    if options.importer and not paths and not isinstance(options, SharedOptions):
+        raise RainaheadError("--importer reads files, and none was given. Leave it out.")
     found = Gatherer(options, period).gather(list_files(paths)) if paths else Found()
     others, reasons = found.others, found.passed_over
     if found.layers and others:
@@ -130,9 +137,10 @@ def _find(
     if alone and not (found.layers or others):
         raise RainaheadError(reasons[0] if reasons else f"{paths[0]} holds no data for the period.")
     notes = [f"Passed over {reason}" for reason in reasons[:3]]
-    notes += [f"Passed over {len(reasons) - 3} more files."] * (len(reasons) > 3)
+    if len(reasons) > 3:
+        notes.append(f"Passed over {len(reasons) - 3} more files.")
     for note in notes:
-        log.warning("%s", note)
+        log.warning("%s", for_user(note))
     return found.layers, others, notes
 
 
@@ -153,17 +161,16 @@ def _without_digits(label: str) -> str:
     return "".join(letter for letter in label if not letter.isdigit())
 
 
-def _refuse_station_options(options: ReadOptions) -> None:
-    # SharedOptions carry a station's own options to the grid that lends it rain.
-    for name in ("timezone", "step") if type(options) is ReadOptions else ():
-        if getattr(options, name):
-            raise RainaheadError(f"--{name} is for stations: a grid keeps its step, and its times are UTC.")
+def _refuse_idle_zr(records: list[Observations], options: ReadOptions) -> None:
+    origins = [record.encoding["read_from"] for record in records if "read_from" in record.encoding]
+    if options.zr and origins and not any(origin["is_reflectivity"] for origin in origins):
+        raise RainaheadError("--zr is for reflectivity, and the rain that is read is none. Leave it out.")
 
 
 def _by_interval(layers: list[Layer], options: ReadOptions, period: Period) -> list[list[Layer]]:
     """Rain of each interval, with the other variables of its files and of files without rain."""
     named = name_variables(layers, options, [])
-    intervals = {layer.label: interval_of_layer(layer, options, period) for layer in named.get("rain", ())}
+    intervals = {layer.label: interval_of_layer(layer, period) for layer in named.get("rain", ())}
     if len(set(intervals.values()) - {None}) < 2:
         return [layers]
     parts = defaultdict(list)
@@ -176,8 +183,8 @@ def _by_interval(layers: list[Layer], options: ReadOptions, period: Period) -> l
 
 
 def _stations(
-    sources: Sequence[InputFile | _Object], options: ReadOptions, *, as_one: bool
+    sources: Sequence[InputFile | _Object], options: ReadOptions, notes: list[str], *, as_one: bool
 ) -> list[Observations]:
     from rainahead.formats.station_files import station_records
 
-    return station_records(sources, options, as_one=as_one)
+    return [with_notes(record, notes) for record in station_records(sources, options, as_one=as_one)]

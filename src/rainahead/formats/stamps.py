@@ -16,6 +16,7 @@ _IMERG_SPAN = re.compile(r"\d{8}-S\d\d[03]000-E\d\d[25]959")
 _PATTERN_DIGITS = {"Y": 4, "y": 2, "m": 2, "d": 2, "j": 3, "H": 2, "M": 2, "S": 2}
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _ASK = "Say where it is with --time-pattern, like radar_%Y%m%d%H%M."
+TIME_FROM_NAME = "Took the time in each file's name to be UTC."
 
 Family = list[tuple[str, str]]
 """Sort keys and paths of files that are named alike, oldest first."""

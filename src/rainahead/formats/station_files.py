@@ -1,8 +1,6 @@
 """What holds no grid goes to the station readers, unless `prepare` wrote it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import pandas as pd
@@ -14,7 +12,6 @@ from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.prepared_table import is_prepared_table, read_table
-from rainahead.runtime.errors import RainaheadError
 
 StationSource: TypeAlias = InputFile | pd.DataFrame | xr.Dataset
 
@@ -27,11 +24,10 @@ def station_records(
         return [opened[0]]
     from rainahead.formats.station.reading import read_station_records, read_stations
 
-    with _in_their_own_names(sources):
-        return [read_stations(opened, options)] if as_one else read_station_records(opened, options)
+    return [read_stations(opened, options)] if as_one else read_station_records(opened, options)
 
 
-def _open(file: InputFile) -> Path | xr.Dataset:
+def _open(file: InputFile) -> InputFile | xr.Dataset:
     with blaming(file.label):
         path = file.path
         if path.is_dir():
@@ -42,7 +38,7 @@ def _open(file: InputFile) -> Path | xr.Dataset:
             return _unmarked(read_table(path), file)
         if file.is_prepared:
             return _unmarked(xr.load_dataset(path, engine=xr.backends.NetCDF4BackendEntrypoint), file)
-    return path if file.archive else Path(file.name)
+    return file
 
 
 def _unmarked(dataset: xr.Dataset, file: InputFile) -> xr.Dataset:
@@ -53,18 +49,3 @@ def _unmarked(dataset: xr.Dataset, file: InputFile) -> xr.Dataset:
     }
     dataset.encoding["source"] = file.label
     return dataset
-
-
-@contextmanager
-def _in_their_own_names(sources: Sequence[StationSource]) -> Iterator[None]:
-    """A message must name the archive that the user gave, not the temporary copy of its member."""
-    try:
-        yield
-    except RainaheadError as error:
-        message = str(error)
-        for source in sources:
-            if isinstance(source, InputFile) and source.archive:
-                message = message.replace(str(source.path), source.label)
-        if message == str(error):
-            raise
-        raise RainaheadError(message) from error

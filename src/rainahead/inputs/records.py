@@ -14,7 +14,7 @@ from rainahead.formats.reading import Source, read_record, read_records
 from rainahead.inputs.neighbours import rain_at_stations, with_target, with_weather
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.vapour import with_water_vapour
-from rainahead.runtime.errors import RainaheadError, for_user
+from rainahead.runtime.errors import RainaheadError
 
 # These describe the station itself, so its neighbours' files do not share them.
 _NOT_SHARED = frozenset({"latitude", "longitude", "height", "station", "step", "start", "end", "units"})
@@ -89,8 +89,7 @@ class _Neighbours:
             try:
                 self.target = read_record(options.target, reading)
             except RainaheadError as error:
-                message = str(error).replace(for_user("--units"), for_user("--target-units"))
-                raise RainaheadError(message) from error
+                raise RainaheadError(error.args[0].replace("--units", "--target-units")) from error
         self._check_columns([*records, *self.weather, *([] if self.target is None else [self.target])])
 
     def complete(

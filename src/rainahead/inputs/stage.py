@@ -34,7 +34,7 @@ from rainahead.models.input_steps import GridInput, InputSteps
 from rainahead.models.interface import Model
 from rainahead.models.manifest import Provenance
 from rainahead.models.resolve import ModelLike
-from rainahead.runtime.errors import RainaheadError, for_user
+from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_instant
 
 log = logging.getLogger(__name__)
@@ -232,7 +232,7 @@ class InputStage:
             return []
         except RainaheadError as error:
             flags = ("--units", "--variable", "--interval", "--stamps")
-            if not any(for_user(flag) in str(error) for flag in flags):
+            if not any(flag in error.args[0] for flag in flags):
                 raise
             raise RainaheadError(
                 f"{error} Here that option is the station's: convert the grid first, with rainahead prepare."

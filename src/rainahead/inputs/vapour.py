@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from rainahead.data.observations import DIMENSIONS, UNITS, Observations, site_values, with_notes
+from rainahead.data.observations import DIMENSIONS, Observations, site_values, with_notes
+from rainahead.data.variables import VARIABLES
 from rainahead.formats.station.derived import fill
 from rainahead.formats.station.plausible import without_impossible
 from rainahead.physics import water_vapour
 from rainahead.runtime.errors import RainaheadError
-
-_UNITS = UNITS | {"mean_temperature": "K"}
 
 
 def with_water_vapour(record: Observations) -> Observations:
@@ -20,7 +19,7 @@ def with_water_vapour(record: Observations) -> Observations:
     with np.errstate(all="ignore"):
         _derive(values, site_values(record, "latitude"), site_values(record, "height"), notes)
     derived = {
-        name: (DIMENSIONS["station"], series.astype(np.float32), {"units": _UNITS[name]})
+        name: (DIMENSIONS["station"], series.astype(np.float32), {"units": VARIABLES[name].units})
         for name, series in values.items()
         if series is not given.get(name)
     }

@@ -7,9 +7,12 @@ from importlib import import_module
 from types import ModuleType
 
 _WHOLE_COMMAND = r"rainahead [a-z]+ [^.`]*"
-_FLAG = r"""(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?: (?P<pair>\w+=(?:"[^"]*"|[^\s,]*[^\s,.])))?"""
+_FLAG = (
+    r"""(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?: (?:(?P<key>\w+)=)?(?P<value>"[^"]*"|(?<==)[^\s,]*[^\s,.]))?"""
+)
 _COMMAND_OR_FLAG = re.compile(f"{_WHOLE_COMMAND}|{_FLAG}")
 _KEYWORDS = {"from": "start_from", "no-gauge": "no_gauge"}
+_SWITCHES = ("dayfirst", "running-totals", "station-per-file")
 _is_command = False
 
 
@@ -32,6 +35,10 @@ def for_user(text: str) -> str:
     return text if _is_command else _COMMAND_OR_FLAG.sub(_as_keyword, text)
 
 
+def flag_of(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
 @contextmanager
 def naming_flags() -> Iterator[None]:
     """While the command runs, in any of its threads, messages keep their flags."""
@@ -50,7 +57,10 @@ def _as_keyword(match: re.Match[str]) -> str:
     keyword = _KEYWORDS.get(name, name).replace("-", "_")
     if name.startswith("no-") and name not in _KEYWORDS:
         return f"`{keyword.removeprefix('no_')}=False`"
-    return f"`{keyword}='{match['pair']}'`" if match["pair"] else f"`{keyword}`"
+    if match["value"] is None:
+        return f"`{keyword}=True`" if name in _SWITCHES else f"`{keyword}`"
+    value = '"' + match["value"].strip('"') + '"'
+    return f'`{keyword}={{"{match["key"]}": {value}}}`' if match["key"] else f"`{keyword}={value}`"
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -1,7 +1,8 @@
 """Instants and durations as users type them and as messages print them."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ SEASONS = ("DJF", "MAM", "JJA", "SON")
 _MISREAD_DURATION = re.compile(r",|\d\s+\d|^\s*p[^t]*m", re.IGNORECASE)
 # pandas would read UTC+2 as two hours behind UTC.
 _ZONE_BEFORE_OFFSET = re.compile(r"(utc|gmt)\s*(?=[+-])", re.IGNORECASE)
+_WHOLE_PERIODS = {"Y": r"\d{4}", "M": r"\d{4}[-/. ]\w{1,3}", "D": r"\d{4}([-/. ]\w{1,3}){2}|\d{8}"}
 
 
 def parse_instant(value: Instant, *, name: str = "time") -> pd.Timestamp:
@@ -32,6 +34,27 @@ def parse_instant(value: Instant, *, name: str = "time") -> pd.Timestamp:
     if instant is pd.NaT:
         raise problem
     return instant if instant.tz is None else instant.tz_convert("UTC").tz_localize(None)
+
+
+def parse_start(value: Instant | date | int, *, name: str = "start") -> pd.Timestamp:
+    """The start of a period. TOML gives a year as a number, and a day as a date."""
+    return parse_instant(_as_text(value), name=name)
+
+
+def parse_end(value: Instant | date | int, *, name: str = "end") -> pd.Timestamp:
+    """The end of a period, which is included: a year, month or day is taken to its last second."""
+    text = _as_text(value)
+    instant = parse_instant(text, name=name)
+    for unit, pattern in _WHOLE_PERIODS.items():
+        if isinstance(text, str) and re.fullmatch(pattern, text.strip()):
+            return instant.to_period(unit).end_time.floor("s").as_unit("ns")
+    return instant
+
+
+def _as_text(value: Any) -> Any:
+    is_day = isinstance(value, date) and not isinstance(value, datetime)
+    is_coarse = isinstance(value, np.datetime64) and np.datetime_data(value)[0] in _WHOLE_PERIODS
+    return str(value) if is_day or is_coarse or type(value) is int else value
 
 
 def parse_duration(value: Duration, *, name: str = "duration") -> pd.Timedelta:

@@ -2,32 +2,23 @@
 
 import math
 import re
-from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from rainahead.data.variables import VARIABLES
 from rainahead.runtime.options import Options
-from rainahead.runtime.times import parse_duration, parse_instant
+from rainahead.runtime.times import parse_duration, parse_end, parse_start
 
-# Our name: the archive's names, each with its name in the files.
-ERA5_VARIABLES = {
-    "rain": {"total_precipitation": "tp"},
-    "temperature": {"2m_temperature": "t2m"},
-    "pressure": {"surface_pressure": "sp"},
-    "humidity": {"2m_dewpoint_temperature": "d2m", "2m_temperature": "t2m"},
-    "wind_u": {"10m_u_component_of_wind": "u10"},
-    "wind_v": {"10m_v_component_of_wind": "v10"},
-    "cloud_cover": {"total_cloud_cover": "tcc"},
-    "pwv": {"total_column_water_vapour": "tcwv"},
-}
-ERA5_SHORT_NAMES = {long: short for names in ERA5_VARIABLES.values() for long, short in names.items()}
+ERA5_SHORT_NAMES = dict(variable.era5 for variable in VARIABLES.values() if variable.era5)
+# Our name, with the archive's variables that give it.
+ERA5_VARIABLES = {name: [variable.era5[0]] for name, variable in VARIABLES.items() if variable.era5}
+ERA5_VARIABLES["humidity"] = ERA5_VARIABLES["dew_point"] + ERA5_VARIABLES["temperature"]
 ERA5_CELL_DEG = 0.25
 MRMS_STEP = pd.Timedelta(minutes=2)
 MOST_FRAMES = 720
-_YEAR_MONTH_OR_DAY = re.compile(r"\d{4}([-/.]\d\d?){0,2}|\d{8}")
 
 
 def now() -> pd.Timestamp:
@@ -48,27 +39,8 @@ def _four(value: Any) -> Any:
     return corners
 
 
-def _as_text(value: Any) -> Any:
-    is_day = isinstance(value, date) and not isinstance(value, datetime)
-    return str(value) if is_day or type(value) is int else value
-
-
-def _first_instant(value: Any) -> pd.Timestamp:
-    return parse_instant(_as_text(value), name="start")
-
-
-def _last_instant(value: Any) -> pd.Timestamp:
-    """A year, month or day is taken to its end."""
-    text = _as_text(value)
-    instant = parse_instant(text, name="end")
-    if isinstance(text, str) and _YEAR_MONTH_OR_DAY.fullmatch(text.strip()):
-        unit = "Y" if len(text.strip()) == 4 else "M" if len(text.strip()) < 8 else "D"
-        return instant.to_period(unit).end_time.floor("s")
-    return instant
-
-
-Start = Annotated[Any, BeforeValidator(_first_instant)]
-End = Annotated[Any, BeforeValidator(_last_instant)]
+Start = Annotated[Any, BeforeValidator(parse_start)]
+End = Annotated[Any, BeforeValidator(parse_end)]
 Corners = Annotated[tuple[float, float, float, float], BeforeValidator(_four)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_items), Field(min_length=1)]
 
@@ -100,7 +72,7 @@ class Era5Options(FetchOptions):
     @classmethod
     def _in_the_archives_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         known = {name: [long] for long, short in ERA5_SHORT_NAMES.items() for name in (long, short)}
-        known |= {ours: list(theirs) for ours, theirs in ERA5_VARIABLES.items()}
+        known |= ERA5_VARIABLES
         spelled = [name.lower().replace("-", "_") for name in names]
         if unknown := [name for name in spelled if name not in known]:
             raise ValueError(f"there is no {unknown[0]!r}. Choose from: {', '.join(ERA5_VARIABLES)}")

@@ -158,7 +158,8 @@ def _two_candidates():
 
 def test_options_say_what_the_file_does_not():
     np.testing.assert_allclose(rainahead.read(_two_candidates(), variable="RAIN_B")["rain"], RAIN * 2)
-    np.testing.assert_allclose(rainahead.read(cf_dataset(RAIN), units="0.1mm")["rain"], RAIN * 1.2, rtol=1e-6)
+    bare = cf_dataset(RAIN, units=None)
+    np.testing.assert_allclose(rainahead.read(bare, units="0.1mm")["rain"], RAIN * 1.2, rtol=1e-6)
     single = cf_dataset(RAIN[:1], units="mm")
     np.testing.assert_allclose(rainahead.read(single, interval="10min")["rain"], RAIN[:1] * 6)
 

@@ -24,7 +24,7 @@ def test_the_grid_tells_where_the_values_cannot(spacing, expected):
 
 def test_where_nothing_tells_the_user_is_asked():
     rising = era5(np.ones((3, 2, 2)), spacing=0.5, running=True)
-    with pytest.raises(RainaheadError, match="`running_totals`"):
+    with pytest.raises(RainaheadError, match="`running_totals="):
         rainahead.read(rising)
     np.testing.assert_allclose(rainahead.read(rising, running_totals=True)["rain"], 1, rtol=1e-5)
     assert not rainahead.read(rising * 0, units="m")["rain"].any()

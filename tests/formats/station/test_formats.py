@@ -58,6 +58,11 @@ DAVIS = """                  Temp   Out                Rain
 13/01/24 11:30p   68.0    92  29.92  0.00   0.0
 14/01/24 12:00a   59.0   ---  29.92  0.10   1.0
 """
+DAVIS_OPTIONS = {
+    "timezone": "UTC",
+    "units": "in",
+    "column": {"temperature": "Temp Out:degF", "sea_level_pressure": "Bar:inHg"},
+}
 
 
 def states(epochs, delay=lambda n: 2.4, error=lambda n: 0.004):
@@ -147,7 +152,7 @@ def test_weatherlink_in_us_units(read_text, tabs):
         for line in DAVIS.splitlines()[3:]
     ]
     tabbed = "\n".join(["\t\tTemp\tOut\t\t\tRain", "Date\tTime\tOut\tHum\tBar  \tRain\tRate", *rows])
-    record = read_text(tabbed if tabs else DAVIS, "download.txt", timezone="UTC", units="in", height=0)
+    record = read_text(tabbed if tabs else DAVIS, "download.txt", height=0, **DAVIS_OPTIONS)
     assert record.indexes["time"][1] == pd.Timestamp("2024-01-14")
     last = [first(record, name)[1] for name in ("rain", "rain_peak", "temperature", "pressure")]
     np.testing.assert_allclose(last, [5.08, 25.4, 288.15, 101_321], rtol=1e-5)
@@ -210,11 +215,20 @@ def damaged(text, random):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damage_gives_possible_values_or_our_error(read_text, name):
+    options = {"download.txt": DAVIS_OPTIONS, "TESThr_2024.plt": {"units": "mm"}}.get(
+        name, {"timezone": "UTC"}
+    )
     random, survived = np.random.default_rng(0), 0
     for _ in range(25):
         with suppress(RainaheadError):
-            record = read_text(damaged(SAMPLES[name], random), name, timezone="UTC", units="mm")
+            record = read_text(damaged(SAMPLES[name], random), name, **options)
             assert not np.isinf(record.to_array()).any()
             assert "rain" not in record or not (record["rain"] < 0).any()
             survived += 1
     assert survived
+
+
+@pytest.mark.parametrize("name", ["a.tro", "cost.dat", "TESThr_2024.plt"])
+def test_a_providers_delays_have_seen_later_data(read_text, name):
+    record = read_text(SAMPLES[name], name, units="mm" if name.endswith("plt") else None)
+    assert "seen later data" in record.attrs["notes"]

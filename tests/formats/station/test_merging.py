@@ -70,7 +70,9 @@ def test_the_papers_two_files(logged):
     weather = logged("5s", TMA=20.0, PRA=1005.0, RHU=70.0, **{"RNI (mm/h)": rate})
     wobble = np.tile([0, 1e-8], 30)
     delays = logged("30s", ZPD=2.45, lat=43.8 + wobble, lon=11.2, height=60.0)
-    record = rainahead.read([weather, delays]).isel(station=0)
+    record = rainahead.read(
+        [weather, delays], column=["temperature=TMA:degC", "pressure=PRA:hPa", "ztd=ZPD:m"]
+    ).isel(station=0)
     assert (record.attrs["step"], record["rain_peak"].attrs["averaging_interval"]) == ("10min", "5s")
     np.testing.assert_allclose(record["rain"], [0, 3, 0], rtol=1e-6)
     np.testing.assert_allclose(record["rain_peak"], [0, 60, 0], rtol=1e-6)
@@ -178,10 +180,32 @@ def test_a_counter_is_not_taken_for_amounts_nor_the_reverse():
         rainahead.read(table.rename(columns={"rain_mm": "accumulated_rain_mm"}))
 
 
-def test_two_gauges_are_not_taken_for_one(tmp_path):
-    for name, seed in (("gauge1", 1), ("gauge2", 2)):
-        showers("10min", seed).to_csv(tmp_path / f"{name}.csv", index=False)
-    assert list(rainahead.read(tmp_path, timezone="UTC")["station"].values) == ["gauge1", "gauge2"]
+@pytest.mark.parametrize(
+    "names", [("gauge1.csv", "gauge2.csv"), ("id_2011.csv", "id_2012.csv"), ("a/2024.csv", "b/2024.csv")]
+)
+@pytest.mark.parametrize("seeds", [(1, 2), (1, 1)])
+def test_whether_two_gauges_are_one_is_asked_whatever_their_values(tmp_path, names, seeds):
+    tables = [showers("10min", seed) for seed in seeds]
+    for name, table in zip(names, tables, strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        table.to_csv(tmp_path / name, index=False)
+    with pytest.raises(RainaheadError, match=r"station_per_file.*`station="):
+        rainahead.read(tmp_path, timezone="UTC")
+    record = rainahead.read(tmp_path, timezone="UTC", station_per_file=True)
+    np.testing.assert_allclose(record["rain"].T, [table["rain_mm"] * 6 for table in tables], rtol=1e-6)
+    assert rainahead.read(tmp_path, timezone="UTC", station="A").sizes["station"] == 1
+
+
+def test_files_that_differ_in_their_date_or_follow_each_other_are_one_station(tmp_path):
+    table = showers("10min", 1)
+    parts = {
+        "site_20240601T03.csv": table[:20],
+        "site_20240601T05.csv": table[10:30],
+        "latest.csv": table[30:],
+    }
+    for name, part in parts.items():
+        part.to_csv(tmp_path / name, index=False)
+    np.testing.assert_allclose(rainahead.read(tmp_path, timezone="UTC")["rain"][:, 0], table["rain_mm"] * 6)
 
 
 def test_a_prepared_record_reads_back_and_takes_more(tmp_path, logged):

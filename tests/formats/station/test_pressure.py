@@ -19,7 +19,15 @@ def test_sea_level_pressure_is_converted_or_refused(logged):
 
 def test_sea_level_pressure_under_a_plain_name_is_noticed(logged):
     table = logged("10min", 3, temp_c=8.5, pressure_hpa=1013.25)
-    with pytest.raises(RainaheadError, match="`column='sea_level_pressure"):
+    with pytest.raises(RainaheadError, match="reduced to sea level"):
         rainahead.read(table, **PLACE)
     record = rainahead.read(table, column="sea_level_pressure=pressure_hpa", **PLACE)
     np.testing.assert_allclose(record["pressure"], 89_875, atol=10)
+
+
+def test_giving_its_units_does_not_vouch_for_a_pressure(logged):
+    table = logged("10min", 3, temp_c=8.5, pressure=1013.25)
+    with pytest.raises(RainaheadError, match="reduced to sea level"):
+        rainahead.read(table, column="pressure=pressure:hPa", **PLACE)
+    record = rainahead.read(table, column="pressure=pressure:hPa:station", **PLACE)
+    np.testing.assert_allclose(record["pressure"], 101_325)

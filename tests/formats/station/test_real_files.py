@@ -8,6 +8,18 @@ import xarray as xr
 import rainahead
 from rainahead import RainaheadError
 
+LAS_CRUCES = {
+    "timezone": "UTC-6",
+    "units": "mm",
+    "column": ["temperature=Air Temp:C", "pressure=Barometric pressure:hPa"],
+}
+FINE_T = {"timezone": "UTC", "units": "mm", "column": ["temperature=t2m:K", "pressure=sp:hPa", "pwv=pwv:mm"]}
+DAVIS = {
+    "timezone": "UTC-3",
+    "units": "mm",
+    "column": ["temperature=Temp Out:C", "sea_level_pressure=Bar:hPa"],
+}
+
 
 def total_mm(record):
     return float(record["rain"].sum(dtype=float)) * (pd.Timedelta(record.attrs["step"]) / pd.Timedelta("1h"))
@@ -16,11 +28,11 @@ def total_mm(record):
 @pytest.mark.parametrize(
     ("name", "needed", "rows", "rain_mm"),
     [
-        ("stations/jena.csv", {"timezone": "UTC+1"}, 3000, 39.1),
-        ("stations/las-cruces-2024.csv", {"timezone": "UTC-6", "units": "mm"}, 3000, 98.82),
-        ("stations/FineT_B04.csv", {"timezone": "UTC", "units": "mm"}, 9125, 660.0),
+        ("stations/jena.csv", {"timezone": "UTC+1", "encoding": "cp1252"}, 3000, 39.1),
+        ("stations/las-cruces-2024.csv", LAS_CRUCES, 3000, 98.82),
+        ("stations/FineT_B04.csv", FINE_T, 9125, 660.0),
         ("stations/weewx.sdb", {}, 5839, 77.72),
-        ("stations/davis-weatherlink.txt", {"timezone": "UTC-3", "units": "mm"}, 352, 4.0),
+        ("stations/davis-weatherlink.txt", DAVIS, 352, 4.0),
         ("stations/TOA5_CR3000.data_2015_06_17_0010.dat", {"timezone": "UTC"}, 144, None),
         ("gnss/SA46hr_2016.plt", {"units": "mm"}, 16893, 257.1),
     ],
@@ -31,9 +43,10 @@ def test_rows_and_rain(real_data, name, needed, rows, rain_mm):
     assert record.sizes["time"] == rows
     assert total_mm(record) == pytest.approx(rain_mm, abs=0.01) if rain_mm else "rain" not in record
     assert 260 < record["temperature"].mean() < 305
-    for option in needed:
-        with pytest.raises(RainaheadError, match=f"{path.name}.*`{option}"):
-            rainahead.read(path, **{key: value for key, value in needed.items() if key != option})
+    if needed:
+        with pytest.raises(RainaheadError, match=path.name) as asked:
+            rainahead.read(path)
+        assert all(f"`{option}=" in str(asked.value) for option in needed)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +70,9 @@ def test_rows_and_rain(real_data, name, needed, rows, rain_mm):
     ],
 )
 def test_gnss_products(real_data, name, stations, first_stamp, variable, first_value):
-    record = rainahead.read(real_data / "formats" / "gnss" / name, units="mm")
+    record = rainahead.read(
+        real_data / "formats" / "gnss" / name, units="mm" if name.endswith("plt") else None
+    )
     assert list(record["station"].values) == stations.split()
     assert record.indexes["time"][0] == pd.Timestamp(first_stamp)
     assert record[variable].values[0, 0] == pytest.approx(first_value, abs=0.006)
@@ -84,7 +99,7 @@ def test_weewx_gives_the_stations_pressure_not_the_barometers(real_data):
 
 
 def test_local_export_matches_the_tidy_clock(real_data):
-    record = rainahead.read(real_data / "formats/stations/las-cruces-2024.csv", timezone="UTC-6", units="mm")
+    record = rainahead.read(real_data / "formats/stations/las-cruces-2024.csv", **LAS_CRUCES)
     assert record.indexes["time"][0] == pd.Timestamp("2024-01-01 06:00")
 
 
@@ -92,7 +107,10 @@ def test_tidy_files_are_separate_records(real_data):
     from rainahead.formats.options import ReadOptions
     from rainahead.formats.reading import read_records
 
-    records = {r["station"].item(): r for r in read_records(real_data / "stations", ReadOptions())}
+    records = {
+        r["station"].item(): r
+        for r in read_records(real_data / "stations", ReadOptions(station_per_file=True))
+    }
     steps = {name: record.attrs["step"] for name, record in records.items()}
     assert steps == {"tucson": "30min", "wuhan": "1h", "lyngby": "10min", "las-cruces": "15min"}
     assert "pwv: 224 impossible" in records["wuhan"].attrs["notes"]
@@ -101,7 +119,7 @@ def test_tidy_files_are_separate_records(real_data):
 
 def test_gauges_under_the_radar(real_data, logged):
     gauges, radar = (real_data / "sites" / f"openmrg_{name}_8d.nc" for name in ("municp_gauge", "rad"))
-    with pytest.raises(RainaheadError, match="`units`"):
+    with pytest.raises(RainaheadError, match="`units="):
         rainahead.read(gauges)
     record = rainahead.read(gauges, units="mm")
     assert (record.sizes["station"], record["rain_peak"].attrs["averaging_interval"]) == (10, "1min")

@@ -77,9 +77,30 @@ def test_every_spelling_reads_like_the_clean_table(read_text, spelling):
     assert_is_the_clean_table(read_text(SPELLINGS[spelling], timezone="utc"))
 
 
-def test_a_degree_sign_in_latin_1(read_text):
-    text = CLEAN.replace("temperature_c", "T (°C)")
-    assert_is_the_clean_table(read_text(text, encoding="latin-1", timezone="UTC"))
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_text_that_is_not_utf_8_is_asked_about_and_never_mangled(tmp_path, encoding):
+    rows = [f"Zürich,{row}" for row in ROWS]
+    text = "\n".join([f"station,{HEADER}".replace("temperature_c", "T (°C)"), *rows])
+    (path := tmp_path / "a.csv").write_text(text, encoding=encoding)
+    with pytest.raises(RainaheadError, match=f'(?s)`timezone=.*`encoding="{encoding}"`'):
+        rainahead.read(path)
+    record = rainahead.read(path, timezone="UTC", encoding=encoding)
+    assert_is_the_clean_table(record)
+    assert record["station"].item() == "Zürich"
+
+
+@pytest.mark.parametrize(
+    "layout", ["%y/%m/%d %H:%M", "%Hh%M le %d/%m/%Y", "%y%m%d%H%M", "%Y-%j %H%M", "%d.%m.%y,%H.%M"]
+)
+def test_times_in_any_other_layout(read_text, layout):
+    text = dated(layout).replace("time", "date,time" if "," in layout else "time")
+    assert_is_the_clean_table(read_text(text, timezone="UTC", time_format=layout.replace(",", " ")))
+
+
+def test_offsets_may_change_within_a_file(read_text):
+    rows = ["2024-01-14T00:50+01:00", "2024-01-13T24:00Z", "2024-01-13 18:40 UTC-0530"]
+    text = "\n".join([HEADER, *(stamp + row[16:] for stamp, row in zip(rows, ROWS, strict=True))])
+    assert_is_the_clean_table(read_text(text))
 
 
 def test_spreadsheet_parquet_and_objects(tmp_path):
@@ -91,7 +112,7 @@ def test_spreadsheet_parquet_and_objects(tmp_path):
     table.to_parquet(tmp_path / "site.parquet")
     for name in ("site.xlsx", "site.parquet"):
         assert_is_the_clean_table(rainahead.read(tmp_path / name, timezone="UTC"))
-        with pytest.raises(RainaheadError, match="`timezone`"):
+        with pytest.raises(RainaheadError, match="`timezone="):
             rainahead.read(tmp_path / name)
     indexed = table.set_index("time")
     for source in (
@@ -106,15 +127,15 @@ def test_spreadsheet_parquet_and_objects(tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (CLEAN, {"timezone": None}, "`timezone`"),
+        (CLEAN, {"timezone": None}, "`timezone="),
         (CLEAN, {"timezone": "Mars/Olympus"}, "Unknown `timezone`"),
-        (CLEAN.replace("rain_mm", "rain"), {}, "`units`"),
-        (CLEAN.replace("2024-01-13", "01/02/2024").replace("2024-01-14", "02/02/2024"), {}, "`dayfirst`"),
+        (CLEAN.replace("rain_mm", "rain"), {}, "`units="),
+        (CLEAN.replace("2024-01-13", "01/02/2024").replace("2024-01-14", "02/02/2024"), {}, "`dayfirst="),
         (dated("%d/%m/%Y %H:%M"), {"dayfirst": False}, "does not fit `dayfirst=False`"),
         (dated("%y/%m/%d %H:%M"), {}, "four digits"),
-        (CLEAN.replace("temperature_c", "Precipitation (mm)"), {}, "`column='rain="),
-        (CLEAN.replace("temperature_c", "temp").replace("_mm", "_in"), {}, "`column='temperature="),
-        (CLEAN.replace("_hpa", "").replace(",100", ",76"), {}, "`column='pressure="),
+        (CLEAN.replace("temperature_c", "Precipitation (mm)"), {}, '`column={"rain": '),
+        (CLEAN.replace("temperature_c", "temp").replace("_mm", "_in"), {}, '`column={"temperature": '),
+        (CLEAN.replace("_hpa", "").replace(",100", ",76"), {}, '`column={"pressure": '),
         (CLEAN, {"column": "rain=Rainfall:mm"}, "No table .* 'Rainfall:mm'"),
         (CLEAN, {"column": "rain=rain_mm:furlong"}, "no known units"),
         (CLEAN, {"column": "snow=rain_mm"}, "knows no 'snow'"),
@@ -123,7 +144,7 @@ def test_spreadsheet_parquet_and_objects(tmp_path):
         (HEADER, {}, "no rows"),
         ("", {}, "empty"),
         (f"{HEADER}\n{ROWS[0]}", {}, "`interval`"),
-        (CLEAN + "\n".join(row + "1" for row in ROWS), {}, "`column='station="),
+        (CLEAN + "\n".join(row + "1" for row in ROWS), {}, '`column={"station": '),
     ],
 )
 def test_what_is_unclear_names_its_remedy(read_text, text, options, message):

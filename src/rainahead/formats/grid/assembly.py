@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import UNITS, Observations, regular_stamps, stray_stamps
+from rainahead.data.observations import UNITS, Observations, regular_stamps, stray_stamps, with_notes
+from rainahead.data.variables import VARIABLES
 from rainahead.formats.grid.axes import Grid, cut_to_box
 from rainahead.formats.grid.conversion import Humidity, other_converter, rain_converter
 from rainahead.formats.grid.layer import Layer
-from rainahead.formats.grid.naming import name_variables
+from rainahead.formats.grid.naming import ON_GRIDS, name_variables
 from rainahead.formats.grid.running_totals import ALSO_RUNNING, Increments, are_running
 from rainahead.formats.grid.series import Series, Take, lazy_variable
 from rainahead.formats.grid.timing import common_interval, refuse_change_of_step, stamps_of, to_ends, within
 from rainahead.formats.input_file import blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
+from rainahead.physics.reflectivity import MARSHALL_PALMER
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_duration, format_instant
 
@@ -33,8 +35,8 @@ def assemble(
     notes = list(notes)
     named = name_variables(_near(layers, period), options, notes)
     if "rain" in named:
-        interval = common_interval(named["rain"], options, period)
-        named = to_ends(named, options, interval)
+        interval = common_interval(named["rain"], period)
+        named = to_ends(named, interval, notes)
     else:
         interval = None
     may_run = options.running_totals or any(one.running_totals is not False for one in named.get("rain", ()))
@@ -43,7 +45,10 @@ def assemble(
     leading = named.get("rain") or [layer for group in named.values() for layer in group]
     grid, named = _on_one_grid(named, leading[0], options, notes)
     times = stamps_of(leading)
-    if (is_stray := stray_stamps(times)).any():
+    is_stray = stray_stamps(times)
+    if is_stray.any() and (stated := leading[0].stated_interval):  # what is on the stated step is no stray
+        is_stray &= ((times - times[~is_stray][0]) % stated.to_timedelta64()).astype(bool)
+    if is_stray.any():
         first = format_instant(times[is_stray][0])
         notes.append(
             f"Left out {is_stray.sum()} of the frames for a stamp off the step, the first at {first}."
@@ -52,8 +57,11 @@ def assemble(
     running = bool(may_run) and "rain" in named and _are_running(named["rain"], options)
     stamps, step = _on_step(times, leading[0], None if running else interval, running=running)
     if step and not running:
-        refuse_change_of_step(named.get("rain", ()), options, stamps[period.holds(stamps)], step)
+        refuse_change_of_step(named.get("rain", ()), stamps[period.holds(stamps)], step)
     interval = step if running else interval or step
+    notes += _assumptions(named.get("rain", ()), options, interval)
+    if moved := np.count_nonzero(stamps != times):
+        notes.append(f"Put {moved} stamps that are a little off the step on it.")
     takes = _takes(named, times, interval, options, notes, running=running)
 
     shape = (len(times), *grid.shape)
@@ -61,9 +69,9 @@ def assemble(
     attrs = dict(leading[0].attrs)
     if step and interval:
         attrs.update(step=format_duration(step), interval=format_duration(interval))
-    if told := [*(line for one in leading for line in str(one.attrs.get("notes", "")).splitlines()), *notes]:
-        attrs["notes"] = "\n".join(dict.fromkeys(told))
+    told = dict.fromkeys(line for one in leading for line in str(one.attrs.get("notes", "")).splitlines())
     record = xr.Dataset(variables, {"time": pd.DatetimeIndex(stamps), **grid.coords()}, attrs)
+    record = with_notes(record, [*told, *notes])
     record.encoding["read_from"] = _origins(named, leading)
     record = period.cut(record)
     return record.load() if all(layer.in_memory for layer in layers) else record
@@ -112,6 +120,10 @@ def _on_one_grid(named: Named, first: Layer, options: ReadOptions, notes: list[s
 
 
 def _are_running(rain: list[Layer], options: ReadOptions) -> bool:
+    if options.running_totals and rain[0].rain_form in ("rate", "reflectivity"):
+        raise RainaheadError(
+            f"--running-totals is for amounts, and {rain[0].label} holds a {rain[0].rain_form}. Leave it out."
+        )
     if options.running_totals is not None:
         return options.running_totals
     said = {layer.running_totals for layer in rain}
@@ -136,6 +148,19 @@ def _on_step(
         if not times.size:
             raise RainaheadError("it holds no frame. Download or make the file again.")
         return regular_stamps(times, known)
+
+
+def _assumptions(rain: Sequence[Layer], options: ReadOptions, interval: pd.Timedelta | None) -> list[str]:
+    notes = []
+    if not options.zr and any(layer.rain_form == "reflectivity" and not layer.zr for layer in rain):
+        notes.append(
+            "Turned reflectivity into rain by Z = {:g} R^{:g}; --zr sets another.".format(*MARSHALL_PALMER)
+        )
+    if interval and any(layer.rain_form == "amount" and not layer.stated_interval for layer in rain):
+        notes.append(f"Took each amount to cover one step, of {format_duration(interval)}.")
+    if any(layer.preliminary for layer in rain):
+        notes.append("Some of the rain is ERA5's preliminary release, which may be revised.")
+    return notes
 
 
 def _takes(
@@ -178,14 +203,15 @@ def _takes(
 def _attrs(name: str, named: Named, grid: Grid) -> dict[str, Any]:
     if name in named and (prepared := named[name][0].prepared_attrs) is not None:
         return dict(prepared)
-    units = "K" if name == "dew_point" else UNITS.get(name) or named[name][0].units
+    units = VARIABLES[name].units if name in UNITS or name in ON_GRIDS else named[name][0].units
     return ({"units": units} if units else {}) | ({"grid_mapping": "crs"} if grid.crs else {})
 
 
 def _origins(named: Named, leading: list[Layer]) -> dict[str, Any]:
-    """For `inspect`."""
+    """What the record was read from."""
     return {
         "files": list(dict.fromkeys(layer.label for layers in named.values() for layer in layers)),
+        "is_reflectivity": any(layer.rain_form == "reflectivity" for layer in named.get("rain", ())),
         "formats": list(dict.fromkeys(layer.format for layer in leading)),
         "variables": {name: (layers[0].name, layers[0].units) for name, layers in named.items()},
     }

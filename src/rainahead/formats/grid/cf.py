@@ -17,7 +17,7 @@ from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.grid.stored import Container, Stored
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
-from rainahead.formats.stamps import time_in_name
+from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, parse_duration
 
@@ -45,12 +45,14 @@ def cf_layers(container: Container, options: ReadOptions) -> list[Layer]:
         if dims not in grids:
             grids[dims] = find_grid(container, variable, dims)
         grid, note = grids[dims]
-        layer = _describe(container, name, grid, note)
+        layer = _describe(container, name, grid, note, options)
         if not others and most > 2:
             layers.append(replace(layer, refusal="does not change with time"))
             continue
         if others not in timings:
             timings[others] = find_timing(container, others) or _timing_from_name(container, options)
+        if timings[others].is_from_name:
+            layer.attrs["notes"] = "\n".join(filter(None, (note, TIME_FROM_NAME)))
         refuse_monthly_means(variable, container, timings[others])
         layers += _along_time(container, layer, dims, timings[others])
     return layers
@@ -59,10 +61,12 @@ def cf_layers(container: Container, options: ReadOptions) -> list[Layer]:
 def _timing_from_name(container: Container, options: ReadOptions) -> Timing:
     if container.format == "xarray":
         raise RainaheadError("it has no time coordinate. Give it one that holds dates.")
-    return Timing((), one_time(time_in_name(container.label, options.time_pattern)).reshape(()))
+    return Timing(
+        (), one_time(time_in_name(container.label, options.time_pattern)).reshape(()), is_from_name=True
+    )
 
 
-def _describe(container: Container, name: str, grid: Any, note: str | None) -> Layer:
+def _describe(container: Container, name: str, grid: Any, note: str | None, options: ReadOptions) -> Layer:
     variable, is_prepared = container.variables[name], VERSION_KEY in container.attrs
     attrs = {key: container.attrs[key] for key in _CREDITS if isinstance(container.attrs.get(key), str)}
     if is_prepared:
@@ -71,7 +75,7 @@ def _describe(container: Container, name: str, grid: Any, note: str | None) -> L
         attrs["notes"] = note
     own = {key: value for key, value in plain_attrs(variable.attrs).items() if key != "coordinates"}
     units = variable.text("units") or variable.text("Units") or variable.text("unit") or None
-    if container.format == "xarray" and name == "rain" and not units:
+    if container.format == "xarray" and name == "rain" and not (units or options.units):
         units = "mm h-1"  # in Python, that is what this name means
     # Only in ERA5 does a total say nothing of its span: an hour, or in ERA5-Land the day so far.
     is_era5 = name.lower() in ("tp", "total_precipitation") and not is_prepared

@@ -65,7 +65,8 @@ def find_grid(container: Container, variable: Stored, dims: tuple[str, str]) -> 
     crs = projection.attrs if projection else None
     if not crs and _mesh(container, "y") and (placed := _from_mesh(container, dims))[1] is None:
         return placed
-    return make_grid(rows * np.float64(metres), columns * np.float64(metres), in_degrees=False, crs=crs), None
+    note = None if units or projection else "Took the axes, which name no units, to be in metres."
+    return make_grid(rows * np.float64(metres), columns * np.float64(metres), in_degrees=False, crs=crs), note
 
 
 def is_position(name: str) -> bool:

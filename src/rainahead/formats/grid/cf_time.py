@@ -1,11 +1,12 @@
 """The stamps of a CF dataset, and the span that each covers."""
 
 import re
+import warnings
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from rainahead.formats import limits
 from rainahead.formats.grid.stored import Container, Stored
@@ -23,6 +24,7 @@ class Timing:
     times: np.ndarray
     interval: pd.Timedelta | None = None
     stamps: str | None = None
+    is_from_name: bool = False
 
 
 def find_timing(container: Container, dims: tuple[str, ...]) -> Timing | None:
@@ -105,49 +107,30 @@ def _one_span(spans: np.ndarray) -> pd.Timedelta | None:
 
 
 def _decode(variable: Stored, like: Stored | None = None) -> np.ndarray:
-    values = variable.values()
+    """Dates as xarray decodes them. Bounds take their units from the stamps, which are `like`."""
     described = variable if variable.text("units") or like is None else like
-    calendar = described.text("calendar").lower()
+    values, units, calendar = variable.values(), described.text("units"), described.text("calendar").lower()
     if values.dtype.kind == "O":
         calendar = getattr(values.flat[0], "calendar", "")
     if calendar not in _REAL_CALENDARS:
         raise RainaheadError(f"its calendar {calendar!r} has no real dates. Give observations.")
-    try:
-        if values.dtype.kind == "O":
-            stamps = pd.to_datetime([stamp.isoformat() for stamp in values.flat], format="ISO8601", utc=True)
-            times = stamps.tz_localize(None).as_unit("ns").values.reshape(values.shape)
-        elif values.dtype.kind == "M":
-            times = pd.DatetimeIndex(values.ravel()).as_unit("ns").values.reshape(values.shape)
-        else:
-            times = _count_from_origin(values, described.text("units"), calendar)
-        if np.isnat(times).any():
-            raise ValueError("a stamp is missing")
-    except (ValueError, OverflowError) as error:
-        raise RainaheadError(f"its times are no dates ({error}). Download or make the file again.") from error
-    return times
-
-
-def _count_from_origin(counts: np.ndarray, units: str, calendar: str) -> np.ndarray:
     if units.lower().startswith("month"):
         raise RainaheadError(MONTHLY)
-    if units.lower().startswith("nano"):
-        counts, units = counts // 1000, f"micro{units[4:]}"
-    # From an origin before the Gregorian calendar, only the library can count the days.
-    anchor = 0 if re.search(r"since\s+(19|20)\d\d", units) else int(counts.flat[0])
-    origin, unit = _origin_and_unit(anchor, units, calendar == "proleptic_gregorian")
-    seconds = np.round(origin + (counts.astype(np.float64) - anchor) * unit)
-    if not (np.abs(seconds) < 7e9).all():
-        raise ValueError("they lie outside 1750 to 2190")
-    return seconds.astype(np.int64).astype("datetime64[s]").astype("datetime64[ns]")
-
-
-@lru_cache(maxsize=64)
-def _origin_and_unit(anchor: int, units: str, is_proleptic: bool) -> tuple[float, float]:
-    """In seconds, the first since 1970."""
-    import cftime
-
-    first, second = cftime.num2date(
-        [anchor, anchor + 1], units, "proleptic_gregorian" if is_proleptic else "standard"
-    )
-    since_1970 = np.datetime64(first.isoformat(), "us").astype(np.int64) / 1e6
-    return float(since_1970), (second - first).total_seconds()
+    try:
+        times = values.ravel()
+        if times.dtype.kind in "fiu":
+            attrs = {
+                "units": units,
+                "calendar": calendar if calendar == "proleptic_gregorian" else "standard",
+            }
+            with warnings.catch_warnings(action="ignore"):  # that it falls back on cftime
+                times = xr.coders.CFDatetimeCoder().decode(xr.Variable("time", times, attrs)).values
+        if times.dtype.kind == "O":
+            times = pd.to_datetime([stamp.isoformat() for stamp in times], format="ISO8601", utc=True)
+        stamps = pd.DatetimeIndex(times).as_unit("ns").round("s").values
+        if np.isnat(stamps).any():
+            raise ValueError("a stamp is missing")
+    except (ValueError, OverflowError) as error:
+        cause = str(error).partition(". ")[0]
+        raise RainaheadError(f"its times are no dates ({cause}). Download or make the file again.") from error
+    return stamps.reshape(values.shape)

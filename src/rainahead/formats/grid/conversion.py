@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rainahead.data.units import RainUnits, linear_units, rain_units, require_rain_units
+from rainahead.data.units import RainUnits, linear_units, rain_units
+from rainahead.data.variables import Variable
 from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.naming import ON_GRIDS
 from rainahead.formats.grid.series import Convert, Take
 from rainahead.formats.options import ReadOptions
 from rainahead.physics.reflectivity import MARSHALL_PALMER, rain_rate_mmh
@@ -19,16 +21,7 @@ _HIGHEST_RATE_MMH = 9000
 _NINES = (999, 999.9, 9999)
 _NINES_FROM_MMH = 500
 _POSSIBLE_DBZ = (-900, 96)
-_POSSIBLE = {
-    "temperature": (150, 360),
-    "dew_point": (150, 360),
-    "pressure": (20_000, 120_000),
-    "humidity": (-5, 150),
-    "wind_u": (-200, 200),
-    "wind_v": (-200, 200),
-    "cloud_cover": (-0.05, 1.05),
-    "pwv": (-20, 200),
-}
+_LARGEST = 1e30
 
 
 @dataclass(frozen=True)
@@ -66,12 +59,13 @@ class _FromReflectivity:
 class _Linear:
     scale: float = 1
     offset: float = 0
-    possible: tuple[float, float] = (-1e30, 1e30)
+    known: Variable | None = None
 
     def __call__(self, values: np.ndarray) -> None:
         if (self.scale, self.offset) != (1, 0):
             values[...] = values * np.float64(self.scale) + self.offset
-        np.putmask(values, (values < self.possible[0]) | (values > self.possible[1]), np.nan)
+        is_code = self.known.is_impossible(values) if self.known else np.abs(values) > _LARGEST
+        np.putmask(values, is_code, np.nan)
 
 
 @dataclass(frozen=True)
@@ -84,9 +78,7 @@ class Humidity:
         return np.minimum(humidity, 100, dtype=np.float32)
 
 
-def units_of_rain(layer: Layer, options: ReadOptions) -> RainUnits:
-    if options.units:
-        return require_rain_units(options.units)
+def _units_of_rain(layer: Layer) -> RainUnits:
     if units := rain_units(layer.units or ""):
         return units
     fault = f"has the unknown units {layer.units!r}" if layer.units else "has no units"
@@ -97,7 +89,7 @@ def units_of_rain(layer: Layer, options: ReadOptions) -> RainUnits:
 
 
 def rain_converter(layer: Layer, options: ReadOptions, interval: pd.Timedelta | None) -> Convert:
-    units = units_of_rain(layer, options)
+    units = _units_of_rain(layer)
     if units.kind == "reflectivity":
         return _FromReflectivity(units.scale, options.zr or layer.zr or MARSHALL_PALMER)
     if units.kind == "amount" and interval is None:
@@ -115,7 +107,7 @@ def rain_converter(layer: Layer, options: ReadOptions, interval: pd.Timedelta | 
 def other_converter(layer: Layer, name: str) -> Convert | None:
     """For the variable that we call `name`; None where its units are needed and not known."""
     is_ours = layer.format == "xarray" and layer.name == name and not layer.units
-    if name not in _POSSIBLE or is_ours or layer.prepared_attrs is not None:
+    if name not in ON_GRIDS or is_ours or layer.prepared_attrs is not None:
         return _Linear()
-    line = linear_units(layer.units or "", "temperature" if name == "dew_point" else name)
-    return _Linear(*line, _POSSIBLE[name]) if line else None
+    line = linear_units(layer.units or "", name)
+    return _Linear(*line, ON_GRIDS[name]) if line else None

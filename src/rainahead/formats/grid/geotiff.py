@@ -14,7 +14,7 @@ from rainahead.formats.grid.projections import parse_projection
 from rainahead.formats.input_file import InputFile
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import is_forecast
-from rainahead.formats.stamps import time_in_name
+from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
 from rainahead.runtime.errors import RainaheadError, import_extra
 
 _MOST_BANDS = 16
@@ -31,13 +31,17 @@ def geotiff_layers(file: InputFile, options: ReadOptions) -> list[Layer] | None:
                 f"it has {image.count} bands. Give a file for each time, named by that time."
             )
         grid, times = _grid(image), one_time(time_in_name(file.name, options.time_pattern))
-        layers = []
+        layers, attrs = [], {"notes": TIME_FROM_NAME}
         for band, described in enumerate(image.descriptions):
             own = tags | {key.lower(): value for key, value in image.tags(band + 1).items()}
             units = image.units[band] or own.get("units") or own.get("unit")
             name = described if described and image.descriptions.count(described) == 1 else f"band{band + 1}"
             read = partial(_read, file, band + 1)
-            layers.append(Layer(file.label, "GeoTIFF", name, times, grid, read, _packing(image, band), units))
+            layers.append(
+                Layer(
+                    file.label, "GeoTIFF", name, times, grid, read, _packing(image, band), units, attrs=attrs
+                )
+            )
         return layers
 
 

@@ -16,7 +16,7 @@ from rainahead.formats.grid.layer import Layer, one_time
 from rainahead.formats.grid.projections import parse_projection
 from rainahead.formats.input_file import InputFile, blaming
 from rainahead.formats.options import ReadOptions
-from rainahead.formats.stamps import time_in_name
+from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
 from rainahead.runtime.errors import RainaheadError, import_extra
 
 
@@ -51,6 +51,7 @@ class Importer:
             units=units,
             interval=pd.Timedelta(minutes=float(minutes)) if units == "mm" and minutes else None,
             zr=zr if all(zr) else None,
+            attrs={"notes": TIME_FROM_NAME},
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rainahead.data.units import rain_units
 from rainahead.formats.grid.axes import Grid
 
 Read = Callable[[slice, slice, slice], np.ndarray]
@@ -73,6 +74,18 @@ class Layer:
     """The variable's own, where `prepare` wrote it: its name and values are ours already."""
     refusal: str | None = None
     """Why the variable cannot be used, if so."""
+
+    @property
+    def stated_interval(self) -> pd.Timedelta | None:
+        """The file's own, or that of units like mm/5min."""
+        units = rain_units(self.units or "")
+        return self.interval or (units.period if units else None)
+
+    @property
+    def rain_form(self) -> str | None:
+        """Rate, amount or reflectivity; None where the units are not those of rain."""
+        units = rain_units(self.units or "")
+        return units.kind if units else None
 
 
 def blocks(stored: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -8,30 +8,23 @@ from functools import lru_cache
 import numpy as np
 
 from rainahead.data.units import rain_units
+from rainahead.data.variables import VARIABLES
 from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.statements import with_options
 from rainahead.formats.input_file import NoRainError
 from rainahead.formats.options import ReadOptions
 from rainahead.runtime.errors import RainaheadError
 
-_PLAIN_RAIN = ("rain", "tp", "total_precipitation", "precipitationcal", "precipitation")
+_PLAIN_RAIN = VARIABLES["rain"].grid_names
 # Best first: a rate; reflectivity, which is as fresh; then totals, which often span an hour.
 _RAIN_NAMES = (*_PLAIN_RAIN, "rate", "preciprate", "dbzh", "acrr", "dbz", "dbzv", "th")
-_RAIN_STANDARD_NAMES = re.compile(r"(lwe_)?(thickness_of_)?(precipitation|rainfall)_(rate|flux|amount)")
 _SOUNDS_LIKE_RAIN = re.compile(r"rain|prec|prcp|qpe|tprate|mtpr|^prate$|^pr$|^rr$")
 _NOT_RAIN = re.compile(r"convective|large_scale|error|quality|flag|type|prob|count|index|terrain|grain|drain")
-# Names in files, then the CF standard name.
-_OURS = {
-    "temperature": ("temperature", "t2m", "2t", "2m_temperature", "tas", "t2", "air_temperature"),
-    "dew_point": ("dew_point", "d2m", "2d", "2m_dewpoint_temperature", "dew_point_temperature"),
-    "pressure": ("pressure", "sp", "surface_pressure", "ps", "psfc", "surface_air_pressure"),
-    "humidity": ("humidity", "r2", "rh2m", "rh", "hurs", "relative_humidity"),
-    "wind_u": ("wind_u", "u10", "10u", "10m_u_component_of_wind", "uas", "eastward_wind"),
-    "wind_v": ("wind_v", "v10", "10v", "10m_v_component_of_wind", "vas", "northward_wind"),
-    "cloud_cover": ("cloud_cover", "tcc", "total_cloud_cover", "clt", "cloud_area_fraction"),
-    "pwv": ("pwv", "tcwv", "total_column_water_vapour", "atmosphere_mass_content_of_water_vapor"),
+ON_GRIDS = {name: known for name, known in VARIABLES.items() if known.grid_names and name != "rain"}
+_BY_STANDARD_NAME = {name: ours for ours, known in ON_GRIDS.items() for name in known.standard_names}
+_BY_NAME = _BY_STANDARD_NAME | {
+    name: ours for ours, known in ON_GRIDS.items() for name in (ours, *known.grid_names, *(known.era5 or ()))
 }
-_BY_NAME = {name: ours for ours, names in _OURS.items() for name in names}
-_BY_STANDARD_NAME = {names[-1]: ours for ours, names in _OURS.items()}
 _RESERVED = ("rain", "time", "y", "x", "crs")
 
 
@@ -44,17 +37,21 @@ def name_variables(layers: Sequence[Layer], options: ReadOptions, notes: list[st
         )
     if rivals:
         notes.append(f"Read {rain[0].name}, and left out {_names(rivals)}. Choose with --variable.")
+    if rain and not options.variable and _rank(rain[0]) is None:
+        notes.append(f"Took {rain[0].name}, the only variable, for the rain.")
     if any(0 in layer.packing.missing and not layer.packing.offset for layer in rain):
         notes.append(f"{rain[0].name} declares 0 as missing, so its dry cells count as not seen.")
     taken = {id(layer) for layer in (*rain, *rivals)}
     rest = [layer for layer in layers if id(layer) not in taken]
     notes += dict.fromkeys(f"Left out {one.name}, which {one.refusal}." for one in rest if one.refusal)
     rest = [layer for layer in rest if not layer.refusal]
-    named: dict[str, list[Layer]] = defaultdict(list, {"rain": rain} if rain else {})
+    named: dict[str, list[Layer]] = defaultdict(list)
+    if rain:
+        named["rain"] = [with_options(layer, options, notes) for layer in rain]
     claimed = {_BY_NAME.get(layer.name.lower()) for layer in rest}
     for layer in rest:
         named[_our_name(layer, rest, claimed)].append(layer)
-    if not rain and not set(named) & set(_OURS):
+    if not rain and not set(named) & set(ON_GRIDS):
         raise NoRainError(
             f"{layers[0].label}: none of its variables ({_names(layers)}) is known to be rain. "
             "Name it with --variable."
@@ -162,7 +159,7 @@ def _rank_of(name: str, standard_name: str, units: str) -> int | None:
     sounds_so = bool(_SOUNDS_LIKE_RAIN.search(name))
     kind = meaning and meaning.kind
     evidence = (
-        _RAIN_STANDARD_NAMES.fullmatch(standard_name),
+        standard_name in VARIABLES["rain"].standard_names,
         (sounds_so and meaning) or (kind == "rate" and units.lower().startswith("mm")),
         kind == "reflectivity",
         sounds_so,

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import commonest_spacing, slower_run
-from rainahead.data.units import rain_units
 from rainahead.formats.grid.layer import Layer
-from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration, format_instant
@@ -23,9 +21,9 @@ def stamps_of(layers: Sequence[Layer]) -> np.ndarray:
     return np.unique(times[~np.isnat(times)])
 
 
-def interval_of_layer(layer: Layer, options: ReadOptions, period: Period) -> pd.Timedelta | None:
-    """What the user, the file or its units say; else the file's own step, if it has enough stamps."""
-    if stated := _stated_interval(layer, options):
+def interval_of_layer(layer: Layer, period: Period) -> pd.Timedelta | None:
+    """The one that is stated; else the file's own step, if it has enough stamps."""
+    if stated := layer.stated_interval:
         return stated
     if len(layer.times) < 3:
         return None
@@ -34,24 +32,21 @@ def interval_of_layer(layer: Layer, options: ReadOptions, period: Period) -> pd.
     return commonest_spacing(wanted if len(wanted) >= 3 else times)
 
 
-def common_interval(rain: Sequence[Layer], options: ReadOptions, period: Period) -> pd.Timedelta | None:
+def common_interval(rain: Sequence[Layer], period: Period) -> pd.Timedelta | None:
     inside = [layer for layer in rain if period.holds(layer.times).any()] or rain
-    examples = {span: layer.label for layer in inside if (span := interval_of_layer(layer, options, period))}
+    examples = {span: layer.label for layer in inside if (span := interval_of_layer(layer, period))}
     if len(examples) > 1:
         spans = " and ".join(f"{format_duration(span)} in {label}" for span, label in examples.items())
         raise RainaheadError(f"The rain covers different intervals: {spans}. Give files of one interval.")
     return next(iter(examples), None)
 
 
-def refuse_change_of_step(
-    rain: Sequence[Layer], options: ReadOptions, stamps: np.ndarray, step: pd.Timedelta
-) -> None:
+def refuse_change_of_step(rain: Sequence[Layer], stamps: np.ndarray, step: pd.Timedelta) -> None:
     """Amounts that take their interval from the step would be too high where the stamps are further apart."""
     if not (slower := slower_run(stamps, step)):
         return
     for layer in rain:
-        units = rain_units(options.units or layer.units or "")
-        if units and units.kind == "amount" and not _stated_interval(layer, options):
+        if layer.rain_form == "amount" and not layer.stated_interval:
             raise RainaheadError(
                 f"{layer.label} does not say what span its amounts cover, and the stamps are "
                 f"{format_duration(step)} apart, but {format_duration(slower[1])} from "
@@ -59,31 +54,27 @@ def refuse_change_of_step(
             )
 
 
-def _stated_interval(layer: Layer, options: ReadOptions) -> pd.Timedelta | None:
-    units = rain_units(options.units or layer.units or "")
-    return options.interval or layer.interval or (units.period if units else None)
-
-
 def to_ends(
-    named: dict[str, list[Layer]], options: ReadOptions, interval: pd.Timedelta | None
+    named: dict[str, list[Layer]], interval: pd.Timedelta | None, notes: list[str]
 ) -> dict[str, list[Layer]]:
     """Move stamps that mark the start or the middle. Other variables move with the rain."""
     rain = named["rain"]
-    if not any((layer.stamps or options.stamps) in _SHARE_TO_THE_END for layer in rain):
+    if not any(layer.stamps in _SHARE_TO_THE_END for layer in rain):
         return named
     if not (span := interval or commonest_spacing(stamps_of(rain))):
         raise RainaheadError(
             f"{rain[0].label}: one stamp does not tell where its interval ends. Give --interval, like 5min."
         )
 
-    def moved(layer: Layer, stamps: str | None) -> Layer:
-        share = _SHARE_TO_THE_END.get(stamps or options.stamps or "end", 0)
+    notes.append(f"Moved the stamps to the end of their interval of {format_duration(span)}.")
+    in_file = {layer.label: layer.stamps for layer in rain}
+
+    def moved(layer: Layer) -> Layer:
+        stamps = in_file.get(layer.label, layer.stamps or rain[0].stamps)
+        share = _SHARE_TO_THE_END.get(stamps or "end", 0)
         return replace(layer, times=layer.times + (span * share).to_timedelta64())
 
-    return {
-        name: [moved(layer, layer.stamps or rain[0].stamps) for layer in layers]
-        for name, layers in named.items()
-    }
+    return {name: [moved(layer) for layer in layers] for name, layers in named.items()}
 
 
 def within(named: dict[str, list[Layer]], period: Period, wide: Period) -> dict[str, list[Layer]]:

@@ -82,7 +82,7 @@ def _parse(cell: object, decimal: str, compass: bool) -> tuple[float | None, str
     if _THOUSANDS[thousands].fullmatch(digits.partition(decimal)[0]):
         digits = digits.replace(thousands, "")
     try:
-        return float(digits.replace(",", ".")), match[2] and match[2].replace("\ufffd", "")
+        return float(digits.replace(",", ".")), match[2]
     except ValueError:
         return None, None
 

@@ -8,12 +8,15 @@ from datetime import UTC, timedelta, timezone, tzinfo
 import numpy as np
 import pandas as pd
 
+from rainahead.formats.options import ReadOptions
 from rainahead.formats.station import dates
 from rainahead.formats.station.cells import numbers_in
 from rainahead.formats.station.headers import TIME_PARTS, squashed
+from rainahead.formats.station.readings import Findings
 from rainahead.runtime.errors import RainaheadError
 
 _OFFSET = re.compile(r"(?:utc|gmt|z)?\s*(?:([+-])\s*(\d\d?)(?::?(\d\d))?)?")
+_NUMBER = re.compile(r"\s*\d+([.,]\d+)?([eE]\+?\d+)?\s*")
 _ZONE_IN_HEADER = re.compile(r"(?:utc|gmt)(?:\s*[+-]\s*\d\d?(?::?\d\d)?)?")
 
 
@@ -33,44 +36,60 @@ def parse_zone(text: str) -> tzinfo:
 def utc_times(
     columns: Mapping[str, pd.Series],
     stations: np.ndarray,
+    options: ReadOptions,
+    findings: Findings,
     *,
-    zone: str | None,
-    dayfirst: bool | None,
     decimal: str,
 ) -> np.ndarray:
     """From the columns for time, date, or year to second. NaT where a row has none."""
-    seconds, offsets = _on_own_clock(columns, dayfirst, decimal)
+    seconds, offsets = _on_own_clock(columns, options, findings, decimal)
     if said := _ZONE_IN_HEADER.search(" ".join(str(column.name) for column in columns.values()).lower()):
-        zone = said[0]
+        offsets = np.where(np.isnan(offsets), _offset_s(parse_zone(said[0]), 0), offsets)
+    zone = parse_zone(options.timezone) if options.timezone else None
+    stated = np.flatnonzero(~np.isnat(dates.instants(seconds - offsets)))[:1]
+    if zone and stated.size:
+        own = offsets[stated[0]]
+        if own == _offset_s(zone, seconds[stated[0]] - own):
+            findings.used.add("timezone")
+        elif findings.overrides(options, "timezone", f"its times are in {timezone(timedelta(seconds=own))}"):
+            offsets = np.full(len(seconds), np.nan)
     times = dates.instants(seconds - np.nan_to_num(offsets))
     local = np.isnan(offsets) & ~np.isnat(times)
-    if not local.any():
-        return times
-    if zone is None:
-        raise RainaheadError(
-            "its times name no time zone. Give --timezone: UTC, an offset like UTC-6, "
+    if zone and local.any():
+        findings.used.add("timezone")
+        times[local] = _from_local(times[local], stations[local], zone)
+    elif local.any():
+        findings.questions["timezone"] = (
+            'its times name no time zone. Give --timezone "UTC" if they are in UTC, or an offset like UTC-6, '
             "or, for a clock that follows daylight saving, a name like Europe/Rome."
         )
-    times[local] = _from_local(times[local], stations[local], parse_zone(zone))
     return times
 
 
+def _offset_s(zone: tzinfo, seconds: float) -> float:
+    return pd.Timestamp(seconds, unit="s", tz=UTC).tz_convert(zone).utcoffset().total_seconds()
+
+
 def _on_own_clock(
-    columns: Mapping[str, pd.Series], dayfirst: bool | None, decimal: str
+    columns: Mapping[str, pd.Series], options: ReadOptions, findings: Findings, decimal: str
 ) -> tuple[np.ndarray, np.ndarray]:
+    if "time" in columns and "date" in columns and options.time_format:
+        both = _texts(columns["date"]) + " " + _texts(columns["time"])
+        seconds, offsets = _from_column(both, options, findings, decimal)
+        if "time_format" in findings.used:
+            return seconds, offsets
     if "time" in columns and "date" in columns and _is_time_of_day(columns["time"]):
-        days, _ = _from_column(columns["date"], dayfirst, decimal)
+        days, _ = _from_column(columns["date"], options, findings, decimal)
         codes, cells = pd.factorize(columns["time"], use_na_sentinel=False)
-        clocks = [_with_colon(text) for text in _texts(pd.Series(cells)).fillna("")]
-        seconds, offsets = dates.from_texts([f"1970-01-01 {clock}" for clock in clocks], dayfirst=None)
-        return days // 86400 * 86400 + seconds[codes], offsets[codes]
+        seconds, offsets = dates.times_of_day(_texts(pd.Series(cells)).fillna("").map(_with_colon))
+        return days // dates.DAY_S * dates.DAY_S + seconds[codes], offsets[codes]
     parts = {name: numbers_in(columns[name]).values for name in TIME_PARTS if name in columns}
     column = columns.get("time", columns.get("date"))
     if column is None:
         seconds = dates.from_parts(**parts)
         return seconds, np.full(len(seconds), np.nan)
-    seconds, offsets = _from_column(column, dayfirst, decimal)
-    if "hour" in parts and not np.nansum(seconds % 86400):
+    seconds, offsets = _from_column(column, options, findings, decimal)
+    if "hour" in parts and not np.nansum(seconds % dates.DAY_S):
         seconds = seconds + parts["hour"] * 3600 + parts.get("minute", 0) * 60 + parts.get("second", 0)
     return seconds, offsets
 
@@ -87,14 +106,16 @@ def _is_time_of_day(column: pd.Series) -> bool:
 
 def _with_colon(clock: str) -> str:
     """Loggers write 0:10 as 10, and 13:30 as 1330."""
-    return f"{clock[:-2] or 0}:{clock[-2:]:0>2}" if clock.isdigit() else clock if ":" in clock else "99:99"
+    return f"{clock[:-2] or 0}:{clock[-2:]:0>2}" if clock.isdigit() else clock
 
 
 def _texts(column: pd.Series) -> pd.Series:
     return column.astype(str).str.strip().str.removesuffix(".0")
 
 
-def _from_column(column: pd.Series, dayfirst: bool | None, decimal: str) -> tuple[np.ndarray, np.ndarray]:
+def _from_column(
+    column: pd.Series, options: ReadOptions, findings: Findings, decimal: str
+) -> tuple[np.ndarray, np.ndarray]:
     if column.dtype.kind == "M":
         index = pd.DatetimeIndex(column)
         naive = index if index.tz is None else index.tz_convert(UTC).tz_localize(None)
@@ -102,17 +123,15 @@ def _from_column(column: pd.Series, dayfirst: bool | None, decimal: str) -> tupl
         return seconds, np.full(len(index), np.nan if index.tz is None else 0.0)
     codes, cells = pd.factorize(column)
     texts = list(map(str, cells.tolist()))
-    sample = texts[:50]
-    if 2 * sum(bool(re.fullmatch(r"\s*\d+([.,]\d+)?([eE]\+?\d+)?\s*", text)) for text in sample) > len(
-        sample
-    ):
+    is_number = [bool(_NUMBER.fullmatch(text)) for text in texts[:50]]
+    if 2 * sum(is_number) > len(is_number) and not dates.fits(texts[:50], options.time_format):
         numbers = numbers_in(pd.Series(cells), decimal=decimal).values
         seconds, is_utc = dates.from_numbers(
             numbers, modified_julian=bool(re.search("mjd|julian", squashed(str(column.name))))
         )
         offsets = np.full(len(seconds), 0.0 if is_utc else np.nan)
     else:
-        seconds, offsets = dates.from_texts(texts, dayfirst)
+        seconds, offsets = dates.from_texts(texts, options, findings)
     return np.append(seconds, np.nan)[codes], np.append(offsets, np.nan)[codes]
 
 
@@ -127,11 +146,11 @@ def _from_local(times: np.ndarray, stations: np.ndarray, zone: tzinfo) -> np.nda
     if np.isnat(summer).any():
         raise RainaheadError(
             f"{index[np.isnat(summer)][0]} does not exist in {zone}, where clocks skip that hour. "
-            "If the logger keeps one time all year, give its offset, like --timezone UTC+1."
+            'If the logger keeps one time all year, give its offset, like --timezone "UTC+1".'
         )
     # The hour in which clocks go back comes twice. A stamp logged only once could be from either.
     twice = np.flatnonzero(summer != winter)
-    if (np.diff(times) < np.timedelta64(0, "s")).mean() > 0.5 if len(times) > 1 else False:
+    if 2 * (np.diff(times) < np.timedelta64(0, "s")).sum() >= len(times):  # the newest row comes first
         twice = twice[::-1]
     stamps = pd.DataFrame({"station": stations[twice], "time": times[twice]})
     second, alone = twice[stamps.duplicated()], twice[~stamps.duplicated(keep=False)]

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from rainahead.data.units import rain_units
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.headers import (
     NAMES,
@@ -12,9 +13,11 @@ from rainahead.formats.station.headers import (
     units_in,
     without_units,
 )
+from rainahead.formats.station.readings import Findings
 from rainahead.runtime.errors import RainaheadError
 
 _CHOICES = [name for name in NAMES if name != "rain_counter"]
+_NO_COLUMN = "none"
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,8 @@ class Column:
     header: str
     units: str | None
     rank: int = 0
-    chosen: bool = False
-    """Named by the user, who is then not second-guessed."""
     form: str | None = None
-    """`counter` or `amount`, where the user has said which."""
+    """Rain's `counter` or `amount`, or pressure's `station`, where the user has said which."""
 
 
 def requests(options: ReadOptions) -> dict[str, str]:
@@ -35,12 +36,23 @@ def requests(options: ReadOptions) -> dict[str, str]:
     return ({"rain": options.variable} if options.variable else {}) | options.column
 
 
-def assign_columns(headers: list[str], options: ReadOptions) -> dict[str, Column]:
+def example_of(variable: str, column: Column, *details: str) -> str:
+    """The option that picks this column, with its units or form."""
+    header = without_units(column.header) if column.units is None else column.header
+    return f'--column {variable.removesuffix("_counter")}="{":".join([header or column.header, *details])}"'
+
+
+def assign_columns(headers: list[str], options: ReadOptions, findings: Findings) -> dict[str, Column]:
+    asked = requests(options)
     chosen = {
         variable: column
-        for variable, request in requests(options).items()
+        for variable, request in asked.items()
         if (column := requested(variable, request, headers))
     }
+    for variable, column in chosen.items():
+        if column.units and (own := _own_units(variable, column.header)) and own != column.units:
+            findings.notes.append(f"Took {column.header!r} to be in {column.units}, as was given.")
+    left_out = {variable for variable, request in asked.items() if request.lower() == _NO_COLUMN}
     taken = {column.position for column in chosen.values()}
     candidates: dict[str, list[Column]] = {}
     for position, header in enumerate(headers):
@@ -49,13 +61,17 @@ def assign_columns(headers: list[str], options: ReadOptions) -> dict[str, Column
             candidates.setdefault(meaning.variable, []).append(column)
     if "rain" in chosen or "rain" in candidates:
         candidates.pop("rain_counter", None)
-    return {variable: _best(variable, columns) for variable, columns in candidates.items()} | chosen
+    findings.named_columns |= left_out | set(chosen)
+    found = {
+        name: _best(name, columns, findings) for name, columns in candidates.items() if name not in left_out
+    }
+    return found | chosen
 
 
 def requested(variable: str, request: str, headers: list[str]) -> Column | None:
-    """The column that HEADER[:UNITS][:counter|amount] means; None if this table has no such header."""
+    """The column that HEADER[:UNITS][:FORM] means; None if this table has no such header."""
     name, form = request, None
-    if match := re.fullmatch(r"(.*):\s*(counter|amount)\s*", request, re.IGNORECASE):
+    if match := re.fullmatch(r"(.*):\s*(counter|amount|station)\s*", request, re.IGNORECASE):
         name, form = match[1], match[2].lower()
     readings = [(name, ""), name.rpartition(":")[::2]]
     for name, units in readings:
@@ -67,8 +83,22 @@ def requested(variable: str, request: str, headers: list[str]) -> Column | None:
             raise RainaheadError(
                 f"{units!r} in --column {variable}={request!r} are no known units of {variable}."
             )
-        return Column(position, header, units or _own_units(variable, header), chosen=True, form=form)
+        if variable == "rain" and form is None and _is_rate_as_amount(header, units):
+            raise RainaheadError(
+                f'column {header!r} is named like a rate. Give --column rain="{name}:{units}/h" if it is '
+                f'one, or --column rain="{name}:{units}:amount" if it is the amount in each row.'
+            )
+        # Naming a column as the pressure, with no units to add, can only mean that it is the station's.
+        form = "station" if variable == "pressure" and not units else form
+        own = meaning_of(header)
+        rank = own.rank if own and own.variable == variable == "pressure" else 0
+        return Column(position, header, units or _own_units(variable, header), rank, form)
     return None
+
+
+def _is_rate_as_amount(header: str, units: str) -> bool:
+    meaning, given = meaning_of(header), rain_units(units)
+    return bool(meaning and meaning.variable == "rain_rate" and given and given.kind == "amount")
 
 
 def _exactly(name: str, headers: list[str]) -> int | None:
@@ -90,15 +120,14 @@ def _own_units(variable: str, header: str) -> str | None:
     return next((units for units in spellings if units and are_units_of(variable, units)), None)
 
 
-def _best(variable: str, columns: list[Column]) -> Column:
+def _best(variable: str, columns: list[Column], findings: Findings) -> Column:
     """Of a value logged in two units, like Rain (mm) and Rain (in), the first."""
     columns = sorted(columns, key=lambda column: (column.rank, column.units is None))
     best = columns[0]
     for other in columns[1:]:
         if (other.rank, other.units) == (best.rank, best.units) and variable != "station":
-            name = variable.removesuffix("_counter")
-            raise RainaheadError(
-                f"columns {best.header!r} and {other.header!r} could both be the {name}. "
-                f'Pick one, like --column {name}="{best.header}".'
+            findings.questions[f"column of {variable}"] = (
+                f"columns {best.header!r} and {other.header!r} could both be the {variable}. "
+                f"Give {example_of(variable, best)} or {example_of(variable, other)}."
             )
     return best

@@ -3,10 +3,11 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from rainahead.formats.station.cells import fixed_width
-from rainahead.formats.station.dates import from_texts, instants
-from rainahead.formats.station.readings import Readings, readings_of
+from rainahead.formats.station.dates import instants, parsed
+from rainahead.formats.station.readings import IN_A_BATCH, Findings, Readings, readings_of
 from rainahead.runtime.errors import RainaheadError
 
 _SAMPLE = re.compile(r" [ \d]\d [ \d]\d [ \d]\d [0-9A-Fa-f]{8}")
@@ -40,11 +41,11 @@ def read_cost716(text: str) -> Readings:
     if not samples:
         raise RainaheadError("it holds no samples. Download it again.")
     hour, minute, second = fixed_width(samples, (0, 3, 6, 9))
-    start, _ = from_texts(starts, dayfirst=True)
+    start = parsed(pd.Series(starts), "%d-%b-%Y %H:%M:%S")
     # A sample gives its time of day alone, and may lie past midnight.
     seconds = start + (hour * 3600 + minute * 60 + second - start) % 86400
     values = {}
     for name, column in zip(_FIELDS, fixed_width(samples, range(18, 82, 7)), strict=True):
         if name and not (missing := np.isin(column, (-9.9, 999.99)) | np.isnan(column)).all():
             values[name] = np.where(missing, np.nan, column) * (100 if name == "pressure" else 1)
-    return readings_of(instants(seconds), sites, values, places)
+    return readings_of(instants(seconds), sites, values, places, findings=Findings([IN_A_BATCH]))

@@ -13,7 +13,7 @@ from rainahead.formats.station.cells import decimal_mark
 from rainahead.formats.station.columns import assign_columns, requested, requests
 from rainahead.formats.station.dates import looks_like_date
 from rainahead.formats.station.headers import meaning_of
-from rainahead.formats.station.readings import Readings
+from rainahead.formats.station.readings import Findings, Readings
 from rainahead.formats.station.table import read_table
 from rainahead.runtime.errors import RainaheadError, import_extra
 
@@ -46,13 +46,13 @@ def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
     decimal = decimal_mark((cell for row in body for cell in row), "," if separator == ";" else ".")
     text = text.split("\n", layout.first_row)[-1] if layout.first_row < len(lines) else ""
     text, notes = _without_cut_line(text, separator, body)
-    station = assign_columns(layout.headers, options).get("station")
+    columns = assign_columns(layout.headers, options, Findings())
     width = max(map(len, body), default=0)
-    table = _parse(
-        text, layout.headers, separator, decimal, width=width, labels=[station.position] if station else []
-    )
+    as_text = ("station", "date", "time") if options.time_format else ("station",)
+    labels = [columns[name].position for name in as_text if name in columns]
+    table = _parse(text, layout.headers, separator, decimal, width=width, labels=labels)
     readings = read_table(table, options, decimal=decimal)
-    readings.notes += notes
+    readings.notes.extend(notes)
     return [readings]
 
 
@@ -77,6 +77,8 @@ def read_spreadsheet(path: Path, options: ReadOptions) -> list[Readings]:
         if known > 2 or known == max(entry[1] for entry in tables):
             parts.append(read_table(table, options, decimal=decimal))
             parts[-1].source = f"{name}" if len(tables) > 1 else ""
+    if skipped := [str(name) for name in sheets if len(tables) > 1 and name not in {p.source for p in parts}]:
+        parts[0].notes.append(f"Left out the sheets {', '.join(skipped)}, which hold no known table.")
     return parts
 
 

@@ -35,8 +35,8 @@ def refuse_reduced_pressure(merged: Merged, places: pd.DataFrame, sources: dict[
             raise RainaheadError(
                 f"{source}: its pressure of {typical[number] / 100:.0f} hPa looks reduced to sea level, as "
                 f"{standard[number] / 100:.0f} hPa is usual at {heights_of(places)[number]:.0f} m. "
-                "Say which it is, "
-                "with --column sea_level_pressure=HEADER or --column pressure=HEADER."
+                "Say which it is, with --column sea_level_pressure=HEADER:UNITS or "
+                "--column pressure=HEADER:UNITS:station."
             )
 
 

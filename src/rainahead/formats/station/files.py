@@ -1,6 +1,6 @@
 """Tell a station file's format by its content, and read it."""
 
-import gzip
+import codecs
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.formats.input_file import blaming
+from rainahead.formats.input_file import InputFile, blaming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station import loggers, objects, solutions, suominet
 from rainahead.formats.station.cost716 import read_cost716
@@ -20,43 +20,63 @@ from rainahead.formats.station.rinex_met import read_rinex_met
 from rainahead.formats.station.sinex import read_sinex
 from rainahead.runtime.errors import RainaheadError, import_extra
 
-StationSource: TypeAlias = Path | pd.DataFrame | xr.Dataset
+StationSource: TypeAlias = InputFile | pd.DataFrame | xr.Dataset
 
 
 def read_source(source: StationSource, options: ReadOptions) -> list[Readings]:
     """Readings whose rows all have a time. Errors name the source."""
-    if isinstance(source, pd.DataFrame):
-        label = "The DataFrame"
-    elif isinstance(source, xr.Dataset):
-        label = Path(source.encoding.get("source", "The Dataset")).name
+    if isinstance(source, InputFile):
+        label, path = source.path.name, source.label
+    elif isinstance(source, xr.Dataset) and "source" in source.encoding:
+        label, path = Path(source.encoding["source"]).name, source.encoding["source"]
     else:
-        label = source.name
-    with blaming(label), np.errstate(all="ignore"):
+        label = path = f"The {type(source).__name__}"
+    with blaming(path), np.errstate(all="ignore"):
         parts = [_timed(part) for part in _read(source, options)]
-    return [replace(part, source=f"{part.source} in {label}" if part.source else label) for part in parts]
+    path = path if isinstance(source, InputFile) else f"{path} {id(source)}"
+    return [
+        replace(
+            part, source=f"{part.source} in {label}" if part.source else label, path=f"{path} {part.source}"
+        )
+        for part in parts
+    ]
 
 
 def _read(source: StationSource, options: ReadOptions) -> list[Readings]:
     if isinstance(source, pd.DataFrame):
-        return [objects.read_frame(source, objects.with_utc(source, options))]
+        return [objects.read_frame(source, options, naive_is_utc=True)]
     if isinstance(source, xr.Dataset):
         return [objects.read_dataset(source, options)]
-    with source.open("rb") as stream:
-        magic = stream.read(16)
+    path, magic = source.path, source.head()
     if magic.startswith(b"SQLite format 3"):
-        return loggers.read_weewx(source, options)
+        return loggers.read_weewx(path, options)
     if magic.startswith(b"PAR1"):
         import_extra("pyarrow", extra="tables", purpose="Reading Parquet")
-        return [objects.read_frame(pd.read_parquet(source), options)]
+        return [objects.read_frame(pd.read_parquet(path), options, naive_is_utc=False)]
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_spreadsheet(source, options)
+        return read_spreadsheet(path, options)
     if magic.startswith((b"\x89HDF", b"CDF\x01", b"CDF\x02", b"CDF\x05")):
         return [
-            objects.read_dataset(xr.load_dataset(source, engine="netcdf4", decode_timedelta=False), options)
+            objects.read_dataset(xr.load_dataset(path, engine="netcdf4", decode_timedelta=False), options)
         ]
-    opener = gzip.open if magic.startswith(b"\x1f\x8b") else open
-    with opener(source, "rt", encoding="utf-8-sig", errors="replace") as text:
-        return _read_text(text.read(), source.name, options)
+    try:
+        text = path.read_text(encoding=options.encoding)
+    except UnicodeError as error:
+        return _with_question_of_encoding(path, error, options)
+    return _read_text(text.removeprefix("\ufeff"), path.name, options)
+
+
+def _with_question_of_encoding(path: Path, error: UnicodeError, options: ReadOptions) -> list[Readings]:
+    """No value comes of this. The file is read as the question suggests, to find its other questions."""
+    content = path.read_bytes()
+    likely = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "cp1252"
+    line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+    parts = _read_text(path.read_text(encoding=likely, errors="replace"), path.name, options)
+    parts[0].findings.questions["encoding"] = (
+        f"line {line} is not {options.encoding} text. Save the file as UTF-8, or give its encoding, like "
+        f'--encoding "{likely}" for what Windows writes in Western Europe and America.'
+    )
+    return parts
 
 
 def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
@@ -65,7 +85,8 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
         raise RainaheadError("it is empty. Export or download it again, or remove it.")
     if head.count("\x00") > len(head) // 10:
         raise RainaheadError(
-            "it is in no known format, and it is not UTF-8 text. Save a table as CSV in UTF-8."
+            f"it is in no known format, and it is not {options.encoding} text. "
+            "Save a table as CSV in UTF-8, or give its --encoding."
         )
     if head.startswith("%=TRO"):
         return [read_sinex(text)]
@@ -82,7 +103,7 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
     if re.match(r" *epoch\| *Observation time\| *ZTD", head):
         return [solutions.read_mg_app(text, settle=options.settle)]
     if suominet.is_suominet(head):
-        return [suominet.read_suominet(text, name, units=options.units)]
+        return [suominet.read_suominet(text, name, options)]
     if loggers.is_weatherlink(head):
         return loggers.read_weatherlink(text, options)
     return read_delimited(text.replace("\x00", ""), options)  # what a power cut leaves on a logger's card
@@ -91,8 +112,8 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
 def _timed(readings: Readings) -> Readings:
     timed = readings.rows["time"].notna()
     if not (timed.any() and readings.variables):
-        raise RainaheadError("it holds no values with a readable time. Export or download it again.")
+        raise RainaheadError(" ".join(["it holds no usable values with a readable time.", *readings.notes]))
     if timed.all():
         return readings
-    note = f"Dropped {(~timed).sum()} rows whose time is unreadable."
-    return replace(readings, rows=readings.rows[timed], notes=[*readings.notes, note])
+    readings.notes.append(f"Dropped {(~timed).sum()} rows whose time is unreadable.")
+    return replace(readings, rows=readings.rows[timed])

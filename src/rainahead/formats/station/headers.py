@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from rainahead.data.units import linear_units, rain_units
-from rainahead.formats.station.readings import JITTER
+from rainahead.data.variables import RAIN_WORD, VARIABLES
 
-_RAIN = "(?:rain|rainfall|precip|precipitation|prcp|prec)"
 # A counter that is reset less often loses less rain.
 _COUNTED = (
     "cumul|cumulative|cumulated|cum|accum|accumulated|acc|counter",
@@ -16,9 +15,6 @@ _COUNTED = (
     "daily|day|today",
     "event",
 )
-_PRESSURE = "(?:pressure|press|pres)"
-_TEMPERATURE = "(?:temperature|temp)"
-_OUTSIDE = "(?:air|out|outside|outdoor|ambient|drybulb|2m)"
 _STAMP = "(?:time|timestamp|datetime|dateandtime|date)"
 
 # Per variable, its names without punctuation; of two columns, the earlier pattern wins.
@@ -46,57 +42,14 @@ NAMES: dict[str, tuple[str, ...]] = {
     "longitude": ("lon|lng|long|longitude",),
     "height": ("(?:station)?(?:height|altitude|alt|elevation|elev)",),
     "ellipsoidal_height": ("ellipsoidalheight",),
-    "rain": (
-        f"(?:total|interval)?{_RAIN}(?:amount|depth|gauge)?|tp|rr|niederschlag|regen|pluie|lluvia|pioggia",
-        "p",
-    ),
-    "rain_counter": (*(f"(?:{words}){_RAIN}|{_RAIN}(?:{words})" for words in _COUNTED), "rnc"),
-    "rain_rate": (f"{_RAIN}(?:rate|intensity)|rni",),
-    "rain_peak": (
-        f"{_RAIN}(?:peak(?:rate)?|(?:rate|intensity)(?:max|peak))|(?:max|peak){_RAIN}(?:rate|intensity)",
-    ),
-    "temperature": (
-        f"{_OUTSIDE}{_TEMPERATURE}|{_TEMPERATURE}{_OUTSIDE}|t2m|airt|tair|tma",
-        f"{_TEMPERATURE}|temperatur|temperatura|tmp|ta|t",
-    ),
-    "dew_point": (f"dew(?:point|pt)?(?:{_TEMPERATURE})?(?:2m)?|tdew|d2m|dwp|td",),
-    "humidity": (f"(?:{_OUTSIDE}|rel|relative)(?:humidity|hum)(?:2m)?|rhu|relh", "humidity|hum|rh(?:2m)?"),
-    "pressure": (
-        f"(?:station|stn|surface|absolute|abs){_PRESSURE}|{_PRESSURE}(?:station|abs|absolute)"
-        "|baromabs|qfe|sp",
-        f"(?:air|atm|atmospheric|barometric|baro)?{_PRESSURE}|luftdruck|baro|bp|pra|p",
-    ),
-    "sea_level_pressure": (
-        f"(?:sealevel|msl|relative|rel){_PRESSURE}|{_PRESSURE}(?:sealevel|msl|rel|relative)"
-        "|m?slp|msl|qff|baromrel",
-        "barometer|bar|barom",
-        "altimeter|qnh",
-    ),
-    "wind_speed": ("windspeed(?:10m)?|windspd|wspd", "wind|ws|wv|ff"),
-    "wind_direction": ("winddir(?:ection)?(?:10m)?|wdir", "wind|wd"),
-    "wind_u": ("windu|uwind|u10",),
-    "wind_v": ("windv|vwind|v10",),
-    "cloud_cover": ("(?:total)?cloudcover|tcc",),
-    "ztd": ("ztd|zpd|trotot|zenith(?:total|path)delay",),
-    "zhd": ("zhd|zenithhydrostaticdelay",),
-    "zwd": ("zwd|zenithwetdelay",),
-    "pwv": ("pwv|iwv|pw|ipw|tcwv|precipitablewater(?:vapou?r)?",),
-    "mean_temperature": ("weightedmeantemperature|tm",),
-    "gradient_north": ("gradientnorth",),
-    "gradient_east": ("gradienteast",),
-    **{name: (name.replace("_", ""),) for name in JITTER},
+    **{name: known.headers for name, known in VARIABLES.items()},
+    "rain_counter": (*(f"(?:{words}){RAIN_WORD}|{RAIN_WORD}(?:{words})" for words in _COUNTED), "rnc"),
+    "rain_rate": (f"{RAIN_WORD}(?:rate|intensity)|rni",),
 }
 TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
 LABELS = ("time", "date", "station", *TIME_PARTS)
 RAIN_NAMES = ("rain", "rain_counter", "rain_rate", "rain_peak")
-# The fixed name whose units a variable shares.
-LIKE = {
-    **dict.fromkeys(("temperature", "dew_point", "mean_temperature"), "temperature"),
-    **dict.fromkeys(("pressure", "sea_level_pressure"), "pressure"),
-    **dict.fromkeys(("wind_speed", "wind_u", "wind_v"), "wind_u"),
-    **dict.fromkeys(("ztd", "zhd", "zwd", "pwv", "gradient_north", "gradient_east", *JITTER), "ztd"),
-    **{name: name for name in ("humidity", "cloud_cover")},
-}
+ANGLES = ("latitude", "longitude", "wind_direction")
 HEIGHT_UNITS = {"m": 1.0, "masl": 1.0, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}
 _STATISTIC = "(?:avg|mean|average|smp|tot|total|sum)?"
 _PATTERNS = [
@@ -136,12 +89,11 @@ def are_units_of(variable: str, units: str) -> bool:
     if variable in RAIN_NAMES:
         known = rain_units(units)
         return known is not None and known.kind != "reflectivity"
-    if variable in LIKE:
-        return linear_units(units, LIKE[variable]) is not None
+    if variable in ANGLES:
+        return units == "°" or bool(re.fullmatch("deg(rees?)?(n|e|north|east)?", squashed(units)))
     if "height" in variable:
         return squashed(units) in HEIGHT_UNITS
-    is_angle = variable in ("latitude", "longitude", "wind_direction")
-    return is_angle and (units == "°" or bool(re.fullmatch("deg(rees?)?(n|e|north|east)?", squashed(units))))
+    return variable in VARIABLES and linear_units(units, variable) is not None
 
 
 @lru_cache(maxsize=4096)

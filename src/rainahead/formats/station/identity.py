@@ -1,14 +1,18 @@
 """Which station each file is about, and where each station is."""
 
 import re
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.pace import typical_spacing
-from rainahead.formats.station.readings import RAIN_FORMS, Readings
+from rainahead.formats.station.plausible import drop
+from rainahead.formats.station.readings import Readings
 from rainahead.runtime.errors import RainaheadError
 
 _ENDINGS = re.compile(r"(\.[A-Za-z]\w{0,6})+$")
@@ -20,46 +24,58 @@ _PLACE_LIMITS = {
 }
 
 
-def name_stations(parts: list[Readings], station: str | None) -> list[Readings]:
-    """Files that name no station join the one that others name, or else each other, if they can."""
+@dataclass(frozen=True)
+class _Extent:
+    """What one series of files covers."""
+
+    source: str
+    quantities: frozenset[str]
+    first: pd.Timestamp
+    last: pd.Timestamp
+    pace: int
+
+    @classmethod
+    def of(cls, parts: list[Readings]) -> Self:
+        times, one = pd.concat([part.rows["time"] for part in parts]), parts[0]
+        quantities = frozenset(["rain"] if one.has_rain else one.variables)
+        return cls(one.source, quantities, times.min(), times.max(), _pace(one))
+
+
+def name_stations(parts: list[Readings], options: ReadOptions) -> list[Readings]:
+    """Files that name no station join the one that others name, or else each other, unless they compete."""
     parts = [_without_unnamed_rows(part) for part in parts]
-    unnamed = [part for part in parts if part.stations == [""]]
     names = list(dict.fromkeys(name for part in parts for name in part.stations if name))
-    if station is not None:
-        return _one_station(parts, names, station)
-    if not unnamed:
+    if options.station is not None:
+        return _one_station(parts, names, options.station)
+    series: dict[str, list[Readings]] = defaultdict(list)
+    for part in parts:
+        if part.stations == [""]:
+            series[_without_date(part)].append(part)
+    if not series:
         return parts
-    if len(names) > 1:
-        raise RainaheadError(
-            f"{unnamed[0].source} names no station, and the other files hold several ({_listed(names)}). "
-            "Pick one with --station, or lend its weather to all of them with --weather."
-        )
-    groups = _sort_into_stations(unnamed)
-    if names and len(groups) > 1:
-        raise RainaheadError(
-            f"{groups[0][0].source} and {groups[1][0].source} hold different data, so they cannot both be "
-            f"{names[0]}. Give the station's own file, and neighbours with --weather or --target."
-        )
-    labels: list[str] = []
-    for group in groups:
-        label = names[0] if names else _label(group[0].source)
-        labels.append(label if label not in labels else f"{label}-{len(labels) + 1}")
+    groups = list(series.values())
+    if options.station_per_file:
+        labels: list[str] = []
+        for group in groups:
+            label = _label(group[0].source)
+            labels.append(f"{label}-{len(labels) + 1}" if label in labels or label in names else label)
+    else:
+        labels = [names[0] if names else _label(groups[0][0].source)] * len(groups)
+        if question := _open_question(groups, names, labels[0]):
+            groups[0][0].findings.questions["station"] = question
+        elif len(parts) > 1:
+            parts[0].notes.append(f"Took {len(parts)} files as one station, {labels[0]}.")
     label_of = {id(part): label for group, label in zip(groups, labels, strict=True) for part in group}
-    parts = [_renamed(part, label_of[id(part)]) if id(part) in label_of else part for part in parts]
-    if len(groups) > 1:
-        parts[0].notes.append(
-            f"Took the files as separate stations ({_listed(labels)}); --station NAME makes them one."
-        )
-    elif len(parts) > 1:
-        parts[0].notes.append(f"Took {len(parts)} files as one station, {labels[0]}.")
-    return parts
+    return [_renamed(part, label_of[id(part)]) if id(part) in label_of else part for part in parts]
 
 
-def places_of(parts: list[Readings], options: ReadOptions) -> pd.DataFrame:
+def places_of(parts: list[Readings], options: ReadOptions, notes: list[str]) -> pd.DataFrame:
     """A row for each station, in the order of the files. The options overrule the files."""
     places = pd.concat([part.places for part in parts]).astype(float)
     for name, (low, high) in _PLACE_LIMITS.items():
-        places[name] = places[name].where(places[name].between(low, high))
+        places[name] = drop(
+            name, places[name].to_numpy(), (places[name] < low) | (places[name] > high), notes
+        )
     places = places.groupby(level=0, sort=False).first()
     given = {
         name: value
@@ -72,6 +88,9 @@ def places_of(parts: list[Readings], options: ReadOptions) -> pd.DataFrame:
             f"and the data holds {len(places)} ({_listed(list(places.index))}). "
             "Pick one with --station, or put latitude, longitude and height in columns."
         )
+    for name, value in given.items():
+        if abs((own := places[name].iloc[0]) - value) > 0.01:
+            notes.append(f"Took the {name} to be {value:g}, as was given, although the file says {own:g}.")
     places = places.assign(**given)
     places["longitude"] = places["longitude"].where(places["longitude"] <= 180, places["longitude"] - 360)
     return places
@@ -127,48 +146,21 @@ def _renamed(part: Readings, name: str) -> Readings:
     return replace(part, rows=rows, places=part.places.set_axis([name]))
 
 
-def _sort_into_stations(parts: list[Readings]) -> list[list[Readings]]:
-    if len(parts) == 1:
-        return [parts]
-    paces = {id(part): _pace(part) for part in parts}
-    spans = {id(part): (part.rows["time"].min(), part.rows["time"].max()) for part in parts}
-
-    def clash(one: Readings, other: Readings) -> bool:
-        if not ((one.has_rain and other.has_rain) or set(one.variables) == set(other.variables)):
-            return False
-        if paces[id(one)] != paces[id(other)] and _letters(one.source) != _letters(other.source):
-            return True
-        (first, last), (other_first, other_last) = spans[id(one)], spans[id(other)]
-        return first < other_last and other_first < last and _disagree(one, other)
-
-    if not any(clash(one, other) for n, one in enumerate(parts) for other in parts[max(n - 50, 0) : n]):
-        return [parts]
-    groups: list[list[Readings]] = []
-    for part in parts:
-        alike = (group for group in groups if _family(group[0].source) == _family(part.source))
-        if group := next((group for group in alike if not any(clash(part, other) for other in group)), None):
-            group.append(part)
-        else:
-            groups.append([part])
-    return groups
-
-
-def _disagree(one: Readings, other: Readings) -> bool:
-    """Over the same period. Two exports of one station give the same numbers at the same stamps."""
-    names = [name for name in one.variables if name in other.variables]
-    both = (
-        one.rows[["time", *names]]
-        .drop_duplicates("time")
-        .merge(other.rows[["time", *names]], on="time", suffixes=("", "'"))
-    )
-    if both.empty or not names:
-        return bool(names) and _letters(one.source) != _letters(other.source)
-    for name in names:
-        ours, theirs = both[[name, f"{name}'"]].dropna().to_numpy().T
-        telling = (ours != 0) | (theirs != 0) if name in RAIN_FORMS else np.ones(len(ours), bool)
-        if 2 * (~np.isclose(ours, theirs, rtol=1e-5))[telling].sum() > telling.sum():
-            return True
-    return False
+def _open_question(groups: list[list[Readings]], names: list[str], label: str) -> str | None:
+    """Two files of one quantity may be two stations if they overlap, or log at different paces."""
+    if len(names) > 1:
+        return (
+            f"it names no station, and the other files hold several ({_listed(names)}). Pick one with "
+            "--station, lend its weather to all with --weather, or give --station-per-file."
+        )
+    for one, other in combinations(map(_Extent.of, groups), 2):
+        overlap = one.first < other.last and other.first < one.last
+        if one.quantities == other.quantities and (overlap or one.pace != other.pace):
+            return (
+                f"{one.source} and {other.source} hold the same quantity, and name no station. Give "
+                f'--station-per-file if each is a station of its own, or --station "{label}" if all are one.'
+            )
+    return None
 
 
 def _pace(part: Readings) -> int:
@@ -180,13 +172,11 @@ def _label(source: str) -> str:
     return "station" if source.startswith("The Data") else _ENDINGS.sub("", source) or source
 
 
-def _letters(source: str) -> str:
-    return re.sub(r"[\W\d_]", "", _label(source)).lower()
-
-
-def _family(source: str) -> str:
-    """A file's name without its date."""
-    return re.sub(r"(19|20)\d\d([-_.]?\d\d){0,4}", "", _label(source)).lower()
+def _without_date(part: Readings) -> str:
+    """Files whose paths differ only in the date of their data are one series."""
+    times = part.rows["time"]
+    years = "|".join(map(str, range(times.min().year - 1, times.max().year + 2)))
+    return re.sub(rf"(?<!\d)({years})([-_./T]?\d\d?){{0,5}}", "", part.path).lower()
 
 
 def _listed(names: list[str]) -> str:

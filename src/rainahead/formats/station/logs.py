@@ -85,7 +85,8 @@ def _log_of(parts: list[Readings], names: pd.Index, options: ReadOptions, notes:
     ):
         log.rain_pace = pace.copy()
         log.rain_pace[seen] = paces(stations[seen], times[seen], otherwise=pace[seen])
-    if (stamps := attrs.get("stamps", options.stamps)) in ("start", "middle"):
+    if (stamps := attrs.get("stamps")) in ("start", "middle"):
+        notes.append(f"Moved the stamps from the {stamps} of each interval to its end.")
         _move_to_end(log, halves=2 if stamps == "start" else 1)
     _complete(log, notes)
     return log

@@ -32,7 +32,7 @@ class Merged:
 
 def merge(logs: list[Log], stations: int, options: ReadOptions, notes: list[str]) -> Merged:
     step = _step(logs, options)
-    intervals = [_interval(log, step, options) for log in logs]
+    intervals = [_interval(log, step) for log in logs]
     phase = _phase(logs, step)
     stepped = [
         _by_step(log, step, phase, interval, notes) for log, interval in zip(logs, intervals, strict=True)
@@ -96,9 +96,9 @@ def _step(logs: list[Log], options: ReadOptions) -> int:
     return next(filter(holds_whole_rows, sorted({least, *_ROUND_STEPS})), -(-least // common) * common)
 
 
-def _interval(log: Log, step: int, options: ReadOptions) -> int | None:
+def _interval(log: Log, step: int) -> int | None:
     """The span of each rain value, where it is not the time between rows."""
-    said = log.attrs.get("interval", options.interval)
+    said = log.attrs.get("interval")
     if (
         said is None
         or not log.rain_paces

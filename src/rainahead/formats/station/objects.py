@@ -4,31 +4,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import UNITS
+from rainahead.data.observations import UNITS, notes_of
+from rainahead.data.variables import VARIABLES
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions
+from rainahead.formats.station.columns import requests
 from rainahead.formats.station.headers import meaning_of
-from rainahead.formats.station.readings import PLACE, Readings, readings_of
+from rainahead.formats.station.rain_columns import units_of_rain
+from rainahead.formats.station.readings import PLACE, Findings, Readings, readings_of
 from rainahead.formats.station.table import read_table
 from rainahead.runtime.errors import RainaheadError
 
-_STANDARD_NAMES = {
-    "surface_air_pressure": "station pressure",
-    "air_pressure_at_mean_sea_level": "sea level pressure",
-    "air_pressure_at_sea_level": "sea level pressure",
-    "wind_from_direction": "wind direction",
-    "eastward_wind": "wind_u",
-    "northward_wind": "wind_v",
-    "thickness_of_rainfall_amount": "rain",
-    "lwe_thickness_of_precipitation_amount": "rain",
-    "lwe_precipitation_rate": "rain",
-    "precipitation_flux": "rain",
-}
+_BY_STANDARD_NAME = {standard: name for name, known in VARIABLES.items() for standard in known.standard_names}
 
 
-def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Readings:
-    """The index may hold time and station."""
+def read_frame(frame: pd.DataFrame, options: ReadOptions, *, naive_is_utc: bool) -> Readings:
+    """The index may hold time and station. In Python, a datetime without a zone is UTC."""
+    notes = str(frame.attrs.get("notes", "")).splitlines()
     if frame.columns.nlevels > 1:
         frame = frame.set_axis([" ".join(map(str, names)) for names in frame.columns], axis=1)
     if isinstance(frame.index, pd.PeriodIndex):
@@ -37,22 +30,17 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Readings:
         is_unnamed_time = frame.index.dtype.kind == "M" and not frame.index.name
         frame = frame.rename_axis("time") if is_unnamed_time else frame
         frame = frame.reset_index(drop=all(name in frame.columns for name in frame.index.names))
-    return read_table(frame, options)
-
-
-def with_utc(frame: pd.DataFrame, options: ReadOptions) -> ReadOptions:
-    """A Python time without a zone is UTC, as everywhere in this package. Text must name its zone."""
-    index = frame.index.to_frame().dtypes if frame.index.nlevels > 1 else [frame.index.dtype]
-    has_times = any(
-        dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype) for dtype in (*frame.dtypes, *index)
-    )
-    return options.model_copy(update={"timezone": options.timezone or "UTC"}) if has_times else options
+    readings = read_table(frame, options)
+    readings.notes.extend(notes)
+    if naive_is_utc and any(dtype.kind == "M" for dtype in frame.dtypes):
+        readings.findings.questions.pop("timezone", None)
+    return readings
 
 
 def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Readings:
     """Series along time, or along time and one dimension of stations, as in CF's timeSeries."""
     if "station" in dataset.dims and passes_through(dataset, ReadOptions.parse()):
-        return record_as_readings(dataset)
+        return _record_as_readings(dataset, options)
     time = next((name for name in dataset.dims if dataset[name].dtype.kind == "M"), None)
     series = {name: values for name, values in dataset.data_vars.items() if time in values.dims}
     series = {
@@ -70,32 +58,37 @@ def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Readings:
     fixed = [name for name in dataset.variables if set(dataset[name].dims) <= {station} and _is_place(name)]
     sizes = {station: dataset.sizes[station], time: dataset.sizes[time]}
     columns = {
-        "time": np.tile(dataset[time].values, sizes[station]),
-        "station": np.repeat(_station_names(dataset, station), sizes[time]),
+        "time": pd.DatetimeIndex(np.tile(dataset[time].values, sizes[station]), tz="UTC"),
+        "station": np.repeat(_station_names(dataset, station, options), sizes[time]),
     }
     for name in (*series, *fixed):
-        header = _header(str(name), dataset[name].attrs, options)
+        header = _header(str(name), dataset, options)
         columns[header] = dataset[name].variable.set_dims(sizes).values.ravel()
-    readings = read_table(pd.DataFrame(columns), options.model_copy(update={"timezone": "UTC"}))
+    readings = read_table(pd.DataFrame(columns), options)
+    readings.notes.extend(notes_of(dataset) if "step" in dataset.attrs else ())
     readings.attrs[BORROWED_RAIN] = dataset.attrs.get(BORROWED_RAIN)
     return readings
 
 
-def record_as_readings(record: xr.Dataset) -> Readings:
+def _record_as_readings(record: xr.Dataset, options: ReadOptions) -> Readings:
     """A record that is to be merged or completed."""
     names = [str(name) for name in record["station"].values]
     values = {
-        "rain_rate" if name == "rain" else str(name): variable.transpose("station", "time").values.ravel()
+        str(name): variable.transpose("station", "time").values.ravel()
         for name, variable in record.data_vars.items()
     }
+    findings = Findings()
+    if (rain := values.pop("rain", None)) is not None:
+        units = units_of_rain("its rain", "mm/h", rain, options, findings, example="mm/h")
+        values = {f"rain_{units.kind}": rain * units.scale} | values
     stations = pd.Categorical.from_codes(np.repeat(np.arange(len(names)), record.sizes["time"]), names)
-    readings = readings_of(np.tile(record["time"].values, len(names)), stations, values)
+    readings = readings_of(np.tile(record["time"].values, len(names)), stations, values, findings=findings)
     for name in set(PLACE) & set(record.coords):
         is_ellipsoidal = record[name].attrs.get("above") == "ellipsoid"
         readings.places["ellipsoidal_height" if is_ellipsoidal else name] = record[name].values.astype(
             np.float64
         )
-    readings.notes = str(record.attrs.get("notes", "")).splitlines()
+    readings.notes.extend(notes_of(record))
     readings.units = {
         str(k): v.attrs["units"] for k, v in record.items() if k not in UNITS and "units" in v.attrs
     }
@@ -112,7 +105,7 @@ def _is_place(name: object) -> bool:
     return meaning is not None and meaning.variable in PLACE
 
 
-def _station_names(dataset: xr.Dataset, station: object) -> np.ndarray:
+def _station_names(dataset: xr.Dataset, station: object, options: ReadOptions) -> np.ndarray:
     labels = [
         name for name, values in dataset.variables.items() if values.attrs.get("cf_role") == "timeseries_id"
     ]
@@ -121,17 +114,19 @@ def _station_names(dataset: xr.Dataset, station: object) -> np.ndarray:
         return np.array([""], dtype=object)
     cells = np.atleast_1d(dataset[label].values).tolist()
     return np.array(
-        [cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in cells], object
+        [cell.decode(options.encoding) if isinstance(cell, bytes) else str(cell) for cell in cells], object
     )
 
 
-def _header(name: str, attrs: dict, options: ReadOptions) -> str:
+def _header(name: str, dataset: xr.Dataset, options: ReadOptions) -> str:
+    """A standard name says what a variable is, unless several share it, like a mean and a maximum."""
+    attrs = dataset[name].attrs
     standard = str(attrs.get("standard_name", ""))
-    is_asked_for = any(
-        request.startswith(name) for request in (*options.column.values(), options.variable or "")
-    )
-    if not is_asked_for:
-        name = _STANDARD_NAMES.get(standard) or (
-            standard if meaning_of(standard) and not meaning_of(name) else name
-        )
+    is_alone = sum(other.attrs.get("standard_name") == standard for other in dataset.variables.values()) == 1
+    is_asked_for = any(request.startswith(name) for request in requests(options).values())
+    if is_alone and not is_asked_for:
+        if meaning_of(standard) and (standard in _BY_STANDARD_NAME or not meaning_of(name)):
+            name = standard
+        else:
+            name = _BY_STANDARD_NAME.get(standard, name)
     return f"{name} [{attrs['units']}]" if attrs.get("units") else name

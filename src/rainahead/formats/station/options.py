@@ -15,6 +15,9 @@ class StationOptions(Options):
     station: str | None = Field(
         None, description="The one station to read, or the name under which all files are one station."
     )
+    station_per_file: bool = Field(
+        False, description="Take each file that names no station for a station of its own."
+    )
     column: dict[str, str] = Field(
         default_factory=dict, description='What a column holds, and its units, like rain="Rainfall:mm".'
     )
@@ -22,6 +25,8 @@ class StationOptions(Options):
         None, description="Of a table's times where it does not say: UTC, UTC-6, Europe/Rome ..."
     )
     dayfirst: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
+    time_format: str | None = Field(None, description="How a table writes its times, like %d.%m.%Y %Hh%M.")
+    encoding: str = Field("utf-8", description="Of text files that are not UTF-8, like cp1252.")
     step: Any = Field(None, description="The step to merge station data on, like 15min.")
     settle: Any = Field(None, description="How much of the start of a PPP solution to drop; 1h by default.")
 
@@ -34,6 +39,29 @@ class StationOptions(Options):
                 raise ValueError('write it as NAME=HEADER or NAME=HEADER:UNITS, like rain="Rainfall:mm"')
             given = {name: header.strip("\"'") for name, _, header in pairs}
         return {str(k).strip().lower(): v for k, v in given.items()} if isinstance(given, dict) else given
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("it is no known encoding. Give one like cp1252, latin-1 or utf-16") from None
+        return name
+
+    @field_validator("time_format")
+    @classmethod
+    def _has_a_date(cls, layout: str) -> str:
+        codes = re.findall(r"%(.?)", layout)
+        if (
+            not {"Y", "y"} & set(codes)
+            or len(set(codes)) < len(codes)
+            or set(codes) - set("YymbBdjHIpMSfzaA")
+        ):
+            raise ValueError(
+                "it needs the year, and takes each of %Y %y %m %b %B %d %j %H %I %p %M %S %f %z once"
+            )
+        return layout
 
     @field_validator("station", mode="before")
     @classmethod

@@ -7,16 +7,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import Observations, make_observations
+from rainahead.data.observations import Observations, make_observations, with_notes
+from rainahead.data.variables import VARIABLES
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.station import derived
-from rainahead.formats.station.columns import requests
 from rainahead.formats.station.files import StationSource, read_source
 from rainahead.formats.station.identity import name_stations, places_of, separate_records
 from rainahead.formats.station.logs import logs_of
 from rainahead.formats.station.merging import Merged, merge
-from rainahead.formats.station.readings import EXTRA_UNITS, RAIN_FORMS, Readings
+from rainahead.formats.station.questions import (
+    apply_stamps_and_interval,
+    ask_open_questions,
+    refuse_idle_options,
+)
+from rainahead.formats.station.readings import RAIN_FORMS, Readings
 from rainahead.runtime.errors import RainaheadError
 
 _PLACE_UNITS = {"latitude": "degrees_north", "longitude": "degrees_east", "height": "m"}
@@ -30,30 +35,33 @@ def read_stations(sources: Sequence[StationSource], options: ReadOptions) -> Obs
 def read_station_records(sources: Sequence[StationSource], options: ReadOptions) -> list[Observations]:
     """One record for each set of stations that log at the same pace."""
     parts = _named_parts(sources, options)
-    places_of(parts, options)  # refuses one position for several stations
+    places_of(parts, options, [])  # refuses one position for several stations
     return [_record(group, options) for group in separate_records(parts)]
 
 
 def _named_parts(sources: Sequence[StationSource], options: ReadOptions) -> list[Readings]:
-    wanted = requests(options)
     skips_rain = isinstance(options, SharedOptions) and options.skips_rain
-    reading = options.model_copy(update={"units": "mm"}) if skips_rain else options
+    reading = (
+        options.model_copy(
+            update={"units": "mm", "override": [name for name in options.override if name != "units"]}
+        )
+        if skips_rain
+        else options
+    )
     parts = [part for source in sources for part in read_source(source, reading)]
+    apply_stamps_and_interval(parts, options)
+    refuse_idle_options(parts, options)
     if skips_rain:
         rain = [*RAIN_FORMS, "rain_peak"]
         parts = [replace(part, rows=part.rows.drop(columns=rain, errors="ignore")) for part in parts]
-    unmet = [name for name in wanted if not any(name in part.found for part in parts)]
-    if unmet and not isinstance(options, SharedOptions):
-        raise RainaheadError(
-            f"No table of the station has the column {wanted[unmet[0]]!r}, given for {unmet[0]}. "
-            f"Spell it as in the header of {parts[0].source}."
-        )
-    return name_stations(parts, options.station)
+    named = name_stations(parts, options)
+    ask_open_questions(named)
+    return named
 
 
 def _record(parts: list[Readings], options: ReadOptions) -> Observations:
-    places = places_of(parts, options)
     notes = [note for part in parts for note in part.notes]
+    places = places_of(parts, options, notes)
     with np.errstate(all="ignore"):
         merged = merge(logs_of(parts, places.index, options, notes), len(places), options, notes)
         doubtful = {
@@ -69,7 +77,8 @@ def _record(parts: list[Readings], options: ReadOptions) -> Observations:
 def _as_observations(
     merged: Merged, places: pd.DataFrame, parts: list[Readings], notes: list[str]
 ) -> Observations:
-    units = {name: said for part in parts for name, said in part.units.items()} | EXTRA_UNITS
+    units = {name: said for part in parts for name, said in part.units.items()}
+    units |= {name: known.units for name, known in VARIABLES.items()}
     variables = {
         name: (("time", "station"), values, {"units": units[name]} if name in units else {})
         for name, values in merged.values.items()
@@ -84,9 +93,8 @@ def _as_observations(
         record["rain_peak"].attrs["averaging_interval"] = " or ".join(sorted(merged.peak_intervals))
     if any(part.attrs.get(BORROWED_RAIN) for part in parts):
         record.attrs[BORROWED_RAIN] = 1
-    if notes:
-        record.attrs["notes"] = "\n".join(dict.fromkeys(notes))
-    record.encoding["named_columns"] = {name for part in parts for name in part.found}
+    record = with_notes(record, notes)
+    record.encoding["named_columns"] = {name for part in parts for name in part.findings.named_columns}
     return record
 
 

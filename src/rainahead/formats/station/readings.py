@@ -7,18 +7,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rainahead.formats.options import ReadOptions
+
 PLACE = ("latitude", "longitude", "height", "ellipsoidal_height")
 RAIN_FORMS = ("rain_amount", "rain_counter", "rain_rate")
 JITTER = ("jitter_north", "jitter_east", "jitter_up")
-EXTRA_UNITS = {
-    "wind_speed": "m s-1",
-    "dew_point": "K",
-    "mean_temperature": "K",
-    "gradient_north": "mm",
-    "gradient_east": "mm",
-    **dict.fromkeys(JITTER, "mm"),
-}
 _EARTH_RADIUS_M = 6_371_000.0
+_LATER_DATA = "so each delay has seen later data. That flatters a forecast's scores."
+IN_A_BATCH = f"The provider solves hours or days at once, {_LATER_DATA}"
+RAN_BACKWARD = f"The solution ran backward too, {_LATER_DATA}"
+NOTES_COLUMN = "rainahead_notes"
+
+
+@dataclass
+class Findings:
+    """What reading one source showed, besides its values."""
+
+    notes: list[str] = field(default_factory=list)
+    questions: dict[str, str] = field(default_factory=dict)
+    """What the source leaves open, by topic. Reading goes on, so that one message can ask them all."""
+    used: set[str] = field(default_factory=set)
+    """The options that were needed here, or that agree with the source."""
+    stated: dict[str, str] = field(default_factory=dict)
+    """By option, what the source says against it."""
+    named_columns: set[str] = field(default_factory=set)
+    """The entries of the option `column` that met a header here."""
+
+    def overrides(self, options: ReadOptions, name: str, statement: str) -> bool:
+        """Record that the source says something against this option, and tell whether the option wins."""
+        if name in options.override:
+            self.used.add(name)
+            self.notes.append(f"Followed --{name}, although {statement}.")
+        else:
+            self.stated[name] = statement
+        return name in options.override
 
 
 @dataclass
@@ -28,15 +50,20 @@ class Readings:
     places: pd.DataFrame
     """`PLACE` by station, NaN where unknown."""
     source: str = ""
-    notes: list[str] = field(default_factory=list)
+    """The file's last name, for messages."""
+    path: str = ""
+    """What tells this source from every other."""
+    findings: Findings = field(default_factory=Findings)
     units: dict[str, str] = field(default_factory=dict)
     """Of the variables that pass through."""
-    found: set[str] = field(default_factory=set)
-    """The entries of --column that met a header here."""
     pressure_may_be_reduced: bool = False
     """Its header does not rule out that `pressure` is reduced to sea level."""
     attrs: dict[str, Any] = field(default_factory=dict)
     """Of data that was a record before: step, interval, borrowed_rain, averaging_interval."""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.findings.notes
 
     @property
     def variables(self) -> list[str]:

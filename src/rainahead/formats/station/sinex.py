@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.formats.station.dates import from_day_of_year, full_year, instants
-from rainahead.formats.station.readings import Readings, place_of, readings_of
+from rainahead.formats.station.readings import IN_A_BATCH, Findings, Readings, place_of, readings_of
 from rainahead.runtime.errors import RainaheadError
 
 # The line of units is wrong in some files, while all use mm, K and hPa.
@@ -46,14 +46,14 @@ def read_sinex(text: str) -> Readings:
             values[variable] = columns[names.index(field)] * (100 if variable == "pressure" else 1)
     if not values:
         raise RainaheadError(f"its solution has no delay among {' '.join(names)}.")
-    notes = []
+    notes = [IN_A_BATCH]
     if text[:80].split()[2:3] == ["NGL"] and {"gradient_north", "gradient_east"} <= set(values):
         values["gradient_north"], values["gradient_east"] = values["gradient_east"], values["gradient_north"]
         notes.append("Swapped the north and east gradients, whose columns NGL labels the wrong way round.")
     short = short_names(table[0].unique())
     places = {short[site]: place for site, place in _places(text, set(short)).items()}
     times = instants(from_day_of_year(full_year(year), day) + second)
-    return readings_of(times, table[0].map(short), values, places, notes=notes)
+    return readings_of(times, table[0].map(short), values, places, findings=Findings(notes))
 
 
 def short_names(sites: np.ndarray | list[str]) -> dict[str, str]:

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from rainahead.formats.station.dates import from_parts, instants
-from rainahead.formats.station.readings import Readings, geodetic, positions_mm, readings_of
+from rainahead.formats.station.readings import (
+    RAN_BACKWARD,
+    Findings,
+    Readings,
+    geodetic,
+    positions_mm,
+    readings_of,
+)
 from rainahead.physics.water_vapour import hydrostatic_delay_mm, standard_pressure_pa
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_duration
@@ -28,7 +35,12 @@ def read_mg_app(text: str, *, settle: pd.Timedelta | None) -> Readings:
     solved = delay_m != 0
     seconds = from_parts(*parts)[solved]
     kept, notes = _settled(seconds, settle)
-    return readings_of(instants(seconds[kept]), "", {"ztd": 1000 * delay_m[solved][kept]}, notes=notes)
+    return readings_of(
+        instants(seconds[kept]),
+        "",
+        {"ztd": 1000 * delay_m[solved][kept]},
+        findings=Findings(notes, used={"settle"}),
+    )
 
 
 def read_rtklib(text: str, *, settle: pd.Timedelta | None) -> Readings:
@@ -39,7 +51,7 @@ def read_rtklib(text: str, *, settle: pd.Timedelta | None) -> Readings:
         position = table[["latitude", "longitude", "ellipsoidal_height"]]
         values |= positions_mm(*position.to_numpy().T)
         places[""] = position.median().to_dict()
-    return readings_of(table["time"], "", values, places, notes=notes)
+    return readings_of(table["time"], "", values, places, findings=Findings(notes, used={"settle"}))
 
 
 def rtklib_solution(text: str, *, settle: pd.Timedelta | None) -> tuple[pd.DataFrame, list[str]]:
@@ -53,7 +65,7 @@ def rtklib_solution(text: str, *, settle: pd.Timedelta | None) -> tuple[pd.DataF
         seconds, weights = states.pop("seconds"), states["error"].clip(lower=1e-4) ** -2
         sums = states.mul(weights, axis=0).groupby(seconds).sum(min_count=1)
         states = sums.div(states.notna().mul(weights, axis=0).groupby(seconds).sum()).reset_index()
-        notes = ["This solution ran backward too, so each delay has seen later data. It flatters a forecast."]
+        notes = [RAN_BACKWARD]
     else:
         kept, notes = _settled(states["seconds"].to_numpy(), settle)
         states = states[kept].reset_index(drop=True)

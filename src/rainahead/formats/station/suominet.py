@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from rainahead.formats.station.conversion import require_units
+from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.dates import from_day_of_year, instants
-from rainahead.formats.station.readings import Readings, readings_of
+from rainahead.formats.station.rain_columns import units_of_rain
+from rainahead.formats.station.readings import IN_A_BATCH, Findings, Readings, readings_of
 from rainahead.runtime.errors import RainaheadError
 
 _FIELDS = (
@@ -30,7 +31,7 @@ def is_suominet(head: str) -> bool:
     return bool(re.match(r"\s*\d{1,3}\.\d{5}( +-?\d+\.\d){6,}", head))
 
 
-def read_suominet(text: str, name: str, *, units: str | None) -> Readings:
+def read_suominet(text: str, name: str, options: ReadOptions) -> Readings:
     if not (match := re.search(r"(?:^([A-Za-z0-9]{4})[a-zA-Z]*)?[_.-]?((?:19|20)\d\d)(?!\d)", name)):
         raise RainaheadError("a SuomiNet file has its year in its name alone. Name it like SA46hr_2016.plt.")
     table = pd.read_csv(io.StringIO(text), sep=r"\s+", header=None, names=range(16), dtype=float)
@@ -44,6 +45,9 @@ def read_suominet(text: str, name: str, *, units: str | None) -> Readings:
     values["pressure"] *= 100
     values["temperature"] += 273.15
     rain = values.pop("rain")
-    known = require_units(None, rain, units)
+    findings = Findings([IN_A_BATCH])
+    known = units_of_rain("its rain", None, rain, options, findings, example="mm")
     values[f"rain_{known.kind}"] = rain * known.scale
-    return readings_of(instants(seconds), (match[1] or "").upper(), values, attrs={"stamps": "end"})
+    return readings_of(
+        instants(seconds), (match[1] or "").upper(), values, findings=findings, attrs={"stamps": "end"}
+    )

@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rainahead.data.observations import UNITS
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.cells import numbers_in
 from rainahead.formats.station.clocks import utc_times
 from rainahead.formats.station.columns import Column, assign_columns
-from rainahead.formats.station.conversion import in_our_units
+from rainahead.formats.station.conversion import in_our_units, seems_imperial
 from rainahead.formats.station.dates import looks_like_date
 from rainahead.formats.station.headers import (
     LABELS,
@@ -24,46 +23,56 @@ from rainahead.formats.station.headers import (
     units_in,
     without_units,
 )
-from rainahead.formats.station.readings import PLACE, RAIN_FORMS, Readings, positions_mm, readings_of
+from rainahead.formats.station.rain_columns import rain_in_our_units
+from rainahead.formats.station.readings import (
+    NOTES_COLUMN,
+    PLACE,
+    RAIN_FORMS,
+    Findings,
+    Readings,
+    positions_mm,
+    readings_of,
+)
 from rainahead.runtime.errors import RainaheadError
 
 _BOOKKEEPING = re.compile(r"|record|recno|index|level\d|unnamed\d*|row|no|interval|arcint|usunits|step")
 # As a predictor, such a column would hand the gauge to a model that is meant to do without one.
 _ABOUT_RAIN = re.compile("rain|precip|prcp")
-_TAKEN = {*UNITS, *NAMES, *RAIN_FORMS, "x", "y", "crs", "in_part"}
-_LOST_DEGREE_SIGN = re.compile(r"\ufffd(?= ?[CFcf]\b)")
+_TAKEN = {*NAMES, *RAIN_FORMS, "x", "y", "crs", "in_part"}
 _LOWEST_SEA_LEVEL_PA = 94_000
 
 
 def read_table(table: pd.DataFrame, options: ReadOptions, *, decimal: str = ".") -> Readings:
     """`table` has its headers as column names, and cells of any type."""
-    headers = [_tidied(_LOST_DEGREE_SIGN.sub("°", str(header))) for header in table.columns]
+    headers, findings = [_tidied(str(header)) for header in table.columns], Findings()
     table = table.set_axis(headers, axis=1)
-    columns = assign_columns(headers, options)
+    if NOTES_COLUMN in table:
+        findings.notes += "\n".join(table.pop(NOTES_COLUMN).dropna().astype(str).unique()).splitlines()
+        headers.remove(NOTES_COLUMN)
+    columns = assign_columns(headers, options, findings)
     _require_time(table, columns)
-    notes: list[str] = []
-    stations = _stations(table, columns.get("station"))
-    times = _times(table, columns, stations, options, decimal, notes)
+    stations = _stations(table, columns.get("station"), findings.notes)
+    times = _times(table, columns, stations, options, decimal, findings)
     order = _in_order(times, stations.codes)
     if order is not None:
         table, times, stations = table.iloc[order], times[order], stations[order].remove_unused_categories()
-    measured, values = _numbers(table, columns, decimal, notes)
-    values = in_our_units(measured, values, rain=options.units, notes=notes)
-    position = {name: values.pop(name) for name in PLACE if name in values}
-    if not values and not any(name.startswith("wind") for name in measured):
+    measured, numbers = _numbers(table, columns, decimal, findings.notes)
+    if set(measured) <= set(PLACE):
         raise RainaheadError(
             f"none of its columns ({_listed(headers)}) is known as rain, weather or a delay. "
-            'Name them, like --column rain="Rainfall:mm".'
+            'Name the rain with its units, like --column rain="HEADER:mm".'
         )
-    may_be_reduced = _settle_pressure(values, columns)
-    others, units = _passed_through(table, columns, decimal, notes)
-    readings = readings_of(
-        times, stations, values | others | _moves(position, stations), notes=notes, units=units
-    )
+    imperial = seems_imperial(measured, options.units)
+    values = rain_in_our_units(measured, numbers, options, findings, imperial=imperial)
+    values |= in_our_units(measured, numbers, findings, imperial=imperial)
+    position = {name: values.pop(name) for name in PLACE if name in values}
+    may_be_reduced = _settle_pressure(values, columns, findings.notes)
+    others, units = _passed_through(table, columns, decimal, findings.notes)
+    values |= others | _moves(position, stations)
+    readings = readings_of(times, stations, values, findings=findings, units=units)
     if position:
         medians = pd.DataFrame(position).groupby(stations.codes).median()
         readings.places[list(position)] = medians.to_numpy()
-    readings.found = {name for name, column in columns.items() if column.chosen}
     readings.pressure_may_be_reduced = may_be_reduced
     if "time" in columns and re.search("start|begin", columns["time"].header, re.IGNORECASE):
         readings.attrs["stamps"] = "start"
@@ -97,12 +106,13 @@ def _require_time(table: pd.DataFrame, columns: dict[str, Column]) -> None:
     )
 
 
-def _stations(table: pd.DataFrame, column: Column | None) -> pd.Categorical:
+def _stations(table: pd.DataFrame, column: Column | None, notes: list[str]) -> pd.Categorical:
     unnamed = pd.Categorical.from_codes(np.zeros(len(table), np.int8), [""])
     if column is None:
         return unnamed
     codes, cells = pd.factorize(table.iloc[:, column.position], use_na_sentinel=False)
-    if column.rank == 2 and len(cells) > max(0.6 * len(table), 1):  # an `id` that numbers the rows
+    if column.rank == 2 and len(cells) > max(0.6 * len(table), 1):
+        notes.append(f"Took {column.header!r} to number the rows, and not to name stations.")
         return unnamed
     names = [
         "" if pd.isna(cell) else f"{cell:.15g}" if isinstance(cell, float) else _tidied(str(cell))
@@ -118,23 +128,24 @@ def _times(
     stations: pd.Categorical,
     options: ReadOptions,
     decimal: str,
-    notes: list[str],
+    findings: Findings,
 ) -> np.ndarray:
     cells = {
         name: table.iloc[:, c.position] for name, c in columns.items() if name in LABELS and name != "station"
     }
-    times = utc_times(
-        cells, stations.codes, zone=options.timezone, dayfirst=options.dayfirst, decimal=decimal
-    )
+    times = utc_times(cells, stations.codes, options, findings, decimal=decimal)
     lost = table[np.isnat(times)].replace(r"^\s*$", np.nan, regex=True).dropna(how="all")
     if len(lost):
         example = " ".join(str(lost.iloc[0, columns[name].position]) for name in cells)[:60]
         if len(lost) > max(0.05 * len(table), 12) or np.isnat(times).all():
             raise RainaheadError(
                 f"{len(lost)} of its {len(table)} rows have no readable time, like {example!r}. "
-                "Write times like 2024-01-31 12:00, or name their column with --column time=HEADER."
+                "Give their layout with --time-format, in codes like %Y, %m, %d, %H and %M, "
+                "or their column with --column time=HEADER."
             )
-        notes.append(f"Dropped {len(lost)} rows whose time is unreadable or ambiguous, like {example!r}.")
+        findings.notes.append(
+            f"Dropped {len(lost)} rows whose time is unreadable or ambiguous, like {example!r}."
+        )
     if np.isnat(times).all():
         raise RainaheadError("it has a header but no rows of data. Export it again.")
     return times
@@ -174,14 +185,15 @@ def _numbers(
     return measured, values
 
 
-def _settle_pressure(values: dict[str, np.ndarray], columns: dict[str, Column]) -> bool:
+def _settle_pressure(values: dict[str, np.ndarray], columns: dict[str, Column], notes: list[str]) -> bool:
     """Whether `pressure` might be reduced to sea level. A barometer far below any such value is not."""
     if "pressure" in values:
         values.pop("sea_level_pressure", None)
-        return columns["pressure"].rank > 0 and not columns["pressure"].chosen
+        return columns["pressure"].rank > 0 and columns["pressure"].form != "station"
     reduced = values.get("sea_level_pressure", np.array([]))
     if 2 * ((reduced > 30_000) & (reduced < _LOWEST_SEA_LEVEL_PA)).sum() > np.isfinite(reduced).sum():
         values["pressure"] = values.pop("sea_level_pressure")
+        notes.append("Took the barometer for the station's own pressure, as it is too low for sea level.")
     return False
 
 
@@ -196,7 +208,7 @@ def _passed_through(
         meaning, key = meaning_of(header), squashed(without_units(header))
         if position in taken or meaning or _BOOKKEEPING.fullmatch(key) or cells.dtype.kind in "mM":
             if position not in taken and meaning and meaning.variable not in LABELS:
-                notes.append(f"Left out {header!r}: another column gives the {meaning.variable}.")
+                notes.append(f"Left out {header!r}, which is not the column chosen for {meaning.variable}.")
             continue
         numbers = numbers_in(cells, decimal=decimal)
         if numbers.unreadable >= np.isfinite(numbers.values).sum():
@@ -209,9 +221,9 @@ def _passed_through(
             name = f"other_{name}"
         values[name] = numbers.values
         if said := units_in(header) or numbers.units:
-            units[name] = said.replace("\ufffd", "?")
+            units[name] = said
     if about_rain:
-        notes.append(f'Left out {_listed(about_rain)}. If one is the rain, give --column rain="HEADER:mm".')
+        notes.append(f"Left out {_listed(about_rain)}. If one is the rain, give --column rain=HEADER:UNITS.")
     return values, units
 
 
