@@ -35,6 +35,7 @@ def test_a_station():
     text = rainahead.inspect(record)
     assert "S0: latitude 45, longitude 7, height 100 m" in text
     assert "48.00 mm in all" in text
+    assert repr(text).splitlines() == text.splitlines()
     assert "all missing, which is not dry" in rainahead.inspect(record.assign(rain=record["rain"] * np.nan))
 
 

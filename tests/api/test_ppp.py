@@ -1,3 +1,4 @@
+import doctest
 import gzip
 import shutil
 
@@ -48,6 +49,15 @@ def test_a_backward_pass_keeps_the_start_and_warns(real_data, morning, tmp_path)
     assert table["ztd_mm"].between(2410, 2460).all()
     for source in (table, tmp_path / "delays.csv"):
         assert "seen later data" in rainahead.read(source).attrs["notes"]
+
+
+@needs_rtklib
+def test_the_example_in_its_docstring(real_data, morning, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rinex").symlink_to(morning)
+    (tmp_path / "products").symlink_to(real_data / "ppp")
+    example = doctest.DocTestParser().get_doctest(rainahead.ppp.__doc__, globals(), "ppp", None, None)
+    assert tuple(doctest.DocTestRunner(verbose=False).run(example)) == (0, 2)
 
 
 @needs_rtklib

@@ -157,7 +157,7 @@ def test_damaged_listings_raise_only_our_error(bucket):
         damaged[seeded.randrange(len(listing))] = seeded.randrange(256)
         try:
             mrms._parse_page(bytes(damaged))
-        except web.PassingError:
+        except web.TransientError:
             refused += 1
     assert 0 < refused < 2000
 

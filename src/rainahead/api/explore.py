@@ -1,10 +1,11 @@
 """`rainahead.explore`"""
 
-from typing import Any
+from typing import Unpack
 
 from pydantic import Field
 
 from rainahead.formats.reading import Source
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
 from rainahead.report.explore.exploration import Exploration, explore_record
@@ -18,18 +19,31 @@ class _Sampling(Options):
     seed: int = Field(0, ge=0, lt=2**32)
 
 
+@lists_read_keywords
 def explore(
     observations: Source,
     output: PathLike | None = None,
     *,
     samples: int | None = None,
     seed: int = 0,
-    **reading: Any,
+    **reading: Unpack[ReadKeywords],
 ) -> Exploration:
-    """What a record holds, and which of its variables tell of rain, from `samples` values drawn at random.
+    """Work out what a record holds, and which of its variables tell of rain.
 
-    `observations` is whatever `read` takes, and `reading` are its options. The result holds the tables.
-    With `output`, that folder gets them too, with pictures and a self-contained explore.html.
+    Args:
+        observations: Whatever `read` takes.
+        output: A folder for the tables, the pictures and a self-contained explore.html.
+        samples: How many values to draw at random; 20,000 by default.
+        seed: Of that draw.
+        **reading: Options of `read`.
+
+    Returns:
+        The tables `summary`, `correlation` and `dependence`, the `forest` and the `notes`.
+
+    Examples:
+        >>> found = rainahead.explore("sample-radar.nc", samples=500)
+        >>> found.summary["variable"].tolist()
+        ['rain']
     """
     sampling = _Sampling.parse(samples=samples, seed=seed)
     if output is not None:

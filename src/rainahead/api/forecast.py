@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from rainahead.data.request import QUANTITIES, Request, make_request
 from rainahead.data.windows import Windows, cases_at
 from rainahead.formats.reading import Source
 from rainahead.inputs.cases import predict_usable, windows_for
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage, notes_for_forecast
 from rainahead.models.interface import Model
@@ -31,6 +32,7 @@ _CHANCES = {"realization", *(f"{quantity}_threshold" for quantity in QUANTITIES)
 _MOST_GIGABYTES = 32
 
 
+@lists_read_keywords
 def forecast(
     observations: Source,
     model: ModelLike | None = None,
@@ -46,7 +48,7 @@ def forecast(
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
     output: PathLike | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadKeywords],
 ) -> Forecast:
     """Forecast rain from one issue time. Nothing after that time is used.
 

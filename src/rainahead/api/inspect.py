@@ -1,17 +1,37 @@
 """`rainahead.inspect`"""
 
-from typing import Any
+from typing import Unpack
 
 from rainahead.formats.description import describe
 from rainahead.formats.reading import Source
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_inputs
 
 
-def inspect(observations: Source, **reading: Any) -> str:
-    """Say what was understood: variables, units, step, gaps, wet share and what was dropped.
+class Inspection(str):
+    """Text that a prompt or a notebook shows line by line."""
 
-    `observations` is whatever `read` takes, and `reading` are its options. Files of different grids or
-    steps are described one after another.
+    def __repr__(self) -> str:
+        return str(self)
+
+
+@lists_read_keywords
+def inspect(observations: Source, **reading: Unpack[ReadKeywords]) -> Inspection:
+    """Say what was understood: variables, units, step, gaps, wet share, and what was assumed or dropped.
+
+    Args:
+        observations: Whatever `read` takes.
+        **reading: Options of `read`.
+
+    Returns:
+        The description, a string. Files of different grids or steps are described one after another.
+
+    Examples:
+        >>> rainahead.inspect("sample-radar.nc")  # doctest: +ELLIPSIS
+        File     sample-radar.nc (NetCDF)
+        ...
+        Step     5min
+        ...
     """
-    return "\n\n".join(map(describe, read_inputs(observations, InputOptions.parse(**reading))))
+    return Inspection("\n\n".join(map(describe, read_inputs(observations, InputOptions.parse(**reading)))))

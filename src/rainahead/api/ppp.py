@@ -45,11 +45,25 @@ def ppp(
     elevation_mask: float | None = None,
     settle: Duration | None = None,
 ) -> pd.DataFrame:
-    """Zenith delays from RINEX observations, through RTKLIB, as a table that `read` takes.
+    """Solve zenith delays from GNSS observations, by precise point positioning with RTKLIB.
 
-    `products` are navigation, orbits, clocks and antennas: files, folders or patterns. The solution
-    runs forward only and loses its first `settle` (1h). With `backward` it is smoother, but each delay
-    has then seen later data. `output` is a CSV file. Warnings are logged, and kept in `attrs["notes"]`.
+    Args:
+        observations: RINEX files, packed or not, or their folders or patterns.
+        output: A CSV file for the table.
+        products: Navigation, orbits, clocks and antennas: files, folders or patterns.
+        backward: Also run backward. That is smoother, but each delay has then seen later data.
+        kinematic: Solve a new position at each epoch.
+        elevation_mask: In degrees; 7 by default.
+        settle: How much of the start of a forward solution to drop; 1h by default.
+
+    Returns:
+        A table that `read` takes, with each epoch's delay, gradients and position. Warnings are logged, and
+        kept in `attrs["notes"]` and in the file.
+
+    Examples:
+        >>> delays = rainahead.ppp("rinex/", "delays.csv", products="products/")
+        >>> delays.columns[:3].tolist()
+        ['time', 'station', 'ztd_mm']
     """
     options = PppOptions.parse(
         backward=backward,

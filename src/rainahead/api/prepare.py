@@ -2,30 +2,44 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from rainahead.data.observations import Observations
 from rainahead.formats.own_files import PREPARED
 from rainahead.formats.reading import Source, files_of
 from rainahead.formats.writers.observations import check_suffix, write_observations
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
 from rainahead.runtime.cluster import Cluster
 from rainahead.runtime.outputs import PathLike, check_output
 
 
+@lists_read_keywords
 def prepare(
     observations: Source,
     output: PathLike,
     *,
     scheduler: str | None = None,
     workers: int | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadKeywords],
 ) -> Observations:
-    """Convert once, to .zarr for fast training, to .nc, or to .csv for stations, and give the new record.
+    """Convert data once, so that it reads fast and needs no options again. Memory stays bounded.
 
-    `observations` is whatever `read` takes, and `reading` are its options. Memory stays bounded.
-    The work goes to the Dask cluster at the address `scheduler`, or to so many new local `workers`.
+    Args:
+        observations: Whatever `read` takes.
+        output: A .zarr store, which is the fastest to train on, a .nc file or, for stations, a .csv file.
+        scheduler: The address of a Dask cluster to work on.
+        workers: How many new processes to work in, on this machine.
+        **reading: Options of `read`.
+
+    Returns:
+        The record, read back from `output`.
+
+    Examples:
+        >>> record = rainahead.prepare("sample-station.csv", "july.nc", start="2017-07", end="2017-07")
+        >>> print(record.indexes["time"][-1])
+        2017-07-31 23:30:00
     """
     check_suffix(output)
     cluster = Cluster.parse(scheduler=scheduler, workers=workers)

@@ -1,17 +1,30 @@
 """`rainahead.read`"""
 
-from typing import Any
+from typing import Unpack
 
 from rainahead.data.observations import Observations
 from rainahead.formats.reading import Source
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
 
 
-def read(source: Source, **options: Any) -> Observations:
-    """One record from paths, patterns, folders or archives, or from xarray or pandas objects.
+@lists_read_keywords
+def read(source: Source, **reading: Unpack[ReadKeywords]) -> Observations:
+    """Read radar, reanalysis, stations or GNSS delays as one record. Files are told by their content.
 
-    Files are told by their content. A grid's values load when they are used. `options` are those of
-    the commands, such as variable, units, start, end and bbox.
+    Args:
+        source: Files, folders, patterns or archives, or xarray or pandas objects; one, or a list.
+        **reading: What the data does not say itself. An option that does not apply is refused.
+
+    Returns:
+        A Dataset on (time, y, x) or (time, station), with `rain` in mm/h over the interval that ends at each
+        UTC stamp. A grid's values load when they are used. `attrs["notes"]` says, one to a line, what was
+        assumed, left out or repaired.
+
+    Examples:
+        >>> record = rainahead.read("sample-radar.nc", end="2018-05-16T14:00")
+        >>> record["rain"].dims, record.attrs["step"]
+        (('time', 'y', 'x'), '5min')
     """
-    return read_input(source, InputOptions.parse(**options))
+    return read_input(source, InputOptions.parse(**reading))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from rainahead.api.verify_rules import refuse_for_rules, verify_rules
 from rainahead.data.observations import kind_of
 from rainahead.formats.reading import Source
 from rainahead.inputs.delays import DelayLike
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_inputs
 from rainahead.inputs.stage import InputStage
@@ -28,6 +29,7 @@ from rainahead.verification.verification import describe_cases
 log = logging.getLogger(__name__)
 
 
+@lists_read_keywords
 def verify(
     observations: Source,
     models: Models = None,
@@ -55,7 +57,7 @@ def verify(
     output: PathLike | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadKeywords],
 ) -> pd.DataFrame:
     """Score models, or stored forecasts, against what came true, beside the baselines.
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from rainahead.alerts.config import AlertConfig, ForecastTable, parse_alert_conf
 from rainahead.data.observations import kind_of
 from rainahead.formats.reading import Source
 from rainahead.inputs.delays import DelayLike
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.stage import InputStage
 from rainahead.models.resolve import ModelLike
 from rainahead.report.own_files import ALERT_SCORES
@@ -22,6 +23,7 @@ from rainahead.verification.lineup import Models, line_up
 from rainahead.verification.rules import place_rules, rule_trial, run_rule_trials
 
 
+@lists_read_keywords
 def verify_rules(
     config: PathLike,
     observations: Source | None = None,
@@ -36,7 +38,7 @@ def verify_rules(
     grid_model: ModelLike | None = None,
     delay: DelayLike | None = None,
     output: PathLike | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadKeywords],
 ) -> pd.DataFrame:
     """Test the alerts of a watch file on past data, at every stamp, beside the baselines.
 
@@ -111,10 +113,10 @@ def verify_rules(
         trials.append(rule_trial(archive, rules, lineup, settings, stage))
     table = run_rule_trials(trials)
     if output is not None:
-        from rainahead.report.page import write_csv
+        from rainahead.formats.writers.tables import write_quoted
 
         with whole_files(output, ALERT_SCORES) as staging:
-            write_csv(table, staging / "alerts.csv")
+            write_quoted(table, staging / "alerts.csv")
     return table
 
 

@@ -45,12 +45,21 @@ def write(
     layout: str | None = None,
     observations: Observations | None = None,
 ) -> None:
-    """Write a forecast as its suffix says: .nc, .zarr, .tif, .csv, .json, .png or .gif.
+    """Write a forecast to a file or as a picture. Only an earlier output of the same kind is replaced.
 
-    `point` is a latitude and longitude on a grid, or a list of them, and only those cells are written;
-    .tif and .gif keep the whole map.
-    `layout="pysteps"` gives NetCDF as pysteps writes it. With `observations`, as `read` gives
-    them, a picture starts in the past.
+    Args:
+        forecast: What `rainahead.forecast` gives.
+        path: Its suffix picks the format: .nc, .zarr, .tif, .csv, .json, .png or .gif.
+        point: A latitude and longitude on a grid, or a list of them. Only those cells are written, but .tif
+            and .gif keep the whole map.
+        layout: Of NetCDF: "cf", the default, or "pysteps".
+        observations: What `read` gives. With them, a picture starts in the past.
+
+    Examples:
+        >>> rainahead.write(rainahead.forecast("sample-station.csv", "persistence"), "forecast.csv")
+        >>> import pandas as pd
+        >>> pd.read_csv("forecast.csv")["lead_min"][0].item()
+        60.0
     """
     if not isinstance(forecast, xr.Dataset) or "forecast_reference_time" not in forecast.coords:
         raise RainaheadError("write takes what `rainahead.forecast` gives, and then a path.")
@@ -63,11 +72,11 @@ def write(
     suffix = suffix_of(path)
     writer = _LAYOUTS[_layout(layout)] if suffix == ".nc" else _WRITERS[suffix]
     module, function = writer.split(":")
-    extras = {"observations": observations, "point": point} if suffix in PICTURES else {}
+    drawing = {"observations": observations, "point": point} if suffix in PICTURES else {}
     if point is not None and suffix != ".tif" and suffix not in PICTURES:
         forecast = at_points(forecast, point)
     with outputs.whole_output(path, _kind_of_output(path)) as temporary:
-        getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **extras)
+        getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **drawing)
 
 
 def write_as_it_comes(parts: Iterable[Forecast], path: PathLike) -> Forecast:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.geometry import cell_size_km, geographic_bounds, is_geographic
-from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.data.observations import Observations, interval_of, kind_of, notes_of, step_of
 from rainahead.runtime.times import HOUR, format_duration, format_instant
 
 WET_MMH = 0.1
@@ -46,7 +46,7 @@ def describe(record: Observations) -> str:
     facts = [*_files(record, origins), *place, *_times(record), *_rain(record, tallies.get("rain"))]
     if len(rows) < record.sizes["time"]:
         facts.append(("Sample", f"the figures are from {len(rows):,} evenly spread stamps"))
-    facts += [("Note", line) for line in str(record.attrs.get("notes", "")).splitlines()]
+    facts += [("Note", line) for line in notes_of(record)]
     lines = [f"{label:<9}{text}" for label, text in facts]
     table = _table(record, tallies, origins.get("variables", {}))
     # Names come from users' files, and must not steer the terminal.
@@ -56,7 +56,7 @@ def describe(record: Observations) -> str:
 def _files(record: Observations, origins: dict) -> list[tuple[str, str]]:
     if not (files := origins.get("files")):
         return [("File", record.encoding["source"])] if "source" in record.encoding else []
-    more = f" and {len(files) - 1:,} more" * (len(files) > 1)
+    more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
     return [("Files" if more else "File", f"{files[0]}{more} ({', '.join(origins['formats'])})")]
 
 
@@ -81,7 +81,7 @@ def _stations(record: Observations) -> list[tuple[str, str]]:
             if key in record.coords
         }
         known = [
-            f"{key} {value:g}{' m' * (key == 'height')}"
+            f"{key} {value:g}{' m' if key == 'height' else ''}"
             for key, value in values.items()
             if math.isfinite(value)
         ]
@@ -99,7 +99,7 @@ def _times(record: Observations) -> list[tuple[str, str]]:
     if "step" not in record.attrs:
         return [*facts, ("Step", "unknown")]
     step, interval = step_of(record), interval_of(record)
-    covers = f", and each rain value covers {format_duration(interval)}" * (interval != step)
+    covers = f", and each rain value covers {format_duration(interval)}" if interval != step else ""
     absent = np.diff(times) // step.to_timedelta64() - 1
     gaps = "none"
     if absent.any():

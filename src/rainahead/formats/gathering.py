@@ -106,7 +106,8 @@ class Gatherer:
             try:
                 found += (own := probe_group(*group))
             except RainaheadError as error:  # what lies after the end must not matter, even if half written
-                found.passed_over += [str(error)] * is_all
+                if is_all:
+                    found.passed_over.append(str(error))
                 break
             if own.layers and not before_end.holds(stamps_of(own.layers)).any():
                 break

@@ -31,7 +31,7 @@ class NoRainError(FileError):
 
 
 @contextmanager
-def blaming(label: str) -> Iterator[None]:
+def errors_naming(label: str) -> Iterator[None]:
     """Whatever goes wrong inside becomes a RainaheadError that names the file."""
     try:
         yield
@@ -99,7 +99,7 @@ class InputFile:
 
     def members(self) -> dict[str, Path]:
         """An archive's files, in a temporary folder that lives as long as this object."""
-        with _lock, blaming(self.label):
+        with _lock, errors_naming(self.label):
             if self._members is None:
                 from rainahead.formats.archives import unpack
 
@@ -115,7 +115,7 @@ class InputFile:
     @contextmanager
     def opened(self, opener: Callable[[Path], Any]) -> Iterator[Any]:
         """The library's handle. It stays open for the next read, until newer files push it out."""
-        with _lock, blaming(self.label):
+        with _lock, errors_naming(self.label):
             path = self.path  # also checks that the file is still the same
             if self._handle is None:
                 self._handle = opener(path)

@@ -5,7 +5,7 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 
-from rainahead.formats.input_file import blaming
+from rainahead.formats.input_file import errors_naming
 from rainahead.runtime.errors import RainaheadError
 
 GRID_SUFFIXES = (".nc", ".nc4", ".h5", ".hdf", ".hdf5", ".grib", ".grib2", ".grb", ".grb2", ".tif", ".tiff")
@@ -68,7 +68,7 @@ def _expand(entry: str) -> list[str]:
         paths = (match for match in glob.iglob(path, recursive=True) if may_hold_data(last_name(match)))
     else:
         raise RainaheadError(f"{entry} does not exist. Check the path.")
-    with blaming(entry):
+    with errors_naming(entry):
         found = list(_descend(paths, set()))
     if not found:
         raise RainaheadError(f"No data file is found at {entry}. Check the path.")

@@ -6,8 +6,8 @@ import xarray as xr
 from rainahead.data.observations import DIMENSIONS, UNITS, step_of
 from rainahead.formats.grid.cf import cf_layers
 from rainahead.formats.grid.layer import Layer
-from rainahead.formats.grid.stored import container_of
-from rainahead.formats.input_file import blaming
+from rainahead.formats.grid.raw import raw_dataset
+from rainahead.formats.input_file import errors_naming
 from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.prepared import check_version, is_forecast
 from rainahead.runtime.errors import RainaheadError
@@ -19,7 +19,7 @@ _HARMLESS_OPTIONS = {"start", "end", "time_pattern"}
 def as_dataset(item: xr.Dataset | xr.DataArray) -> xr.Dataset:
     if isinstance(item, xr.DataArray):
         item = item.to_dataset(name="unnamed" if item.name is None else item.name)
-    with blaming(label_of(item)):
+    with errors_naming(label_of(item)):
         check_version(item.attrs)
         if is_forecast(item.attrs) or ("forecast_period" in item.coords and item["forecast_period"].ndim):
             raise RainaheadError("it is a forecast, not an observation. Give the observed rain.")
@@ -49,8 +49,8 @@ def passes_through(dataset: xr.Dataset, options: ReadOptions) -> bool:
 def object_layers(dataset: xr.Dataset, options: ReadOptions) -> list[Layer]:
     if "station" in dataset.dims:
         return []
-    with blaming(label := label_of(dataset)):
-        return cf_layers(container_of(dataset, label=label, format="xarray"), options)
+    with errors_naming(label := label_of(dataset)):
+        return cf_layers(raw_dataset(dataset, label=label, format="xarray"), options)
 
 
 def _is_on_step(dataset: xr.Dataset) -> bool:

@@ -13,7 +13,7 @@ from rainahead.data.observations import DIMENSIONS, UNITS, Observations
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.prepared import VERSION, VERSION_KEY, check_version
-from rainahead.formats.writers.tables import spreadsheet_text
+from rainahead.formats.writers.tables import shortest_decimals, spreadsheet_text, write_quoted
 from rainahead.runtime.errors import RainaheadError
 
 HEADER_COLUMN = "rainahead_header"
@@ -32,14 +32,11 @@ def write_table(record: Observations, path: Path) -> None:
         for name in (*record.data_vars, *places)
     }
     table = record.to_dataframe(("station", "time"))[list(columns)].rename(columns=columns)
-    for name in places:
-        if record[name].dtype.kind not in "fiu":
-            table[columns[name]] = table[columns[name]].astype(str).map(spreadsheet_text)
-    for name in record.data_vars:  # as the shortest decimals that give the same float32
-        table[columns[name]] = table[columns[name]].to_numpy().astype(str).astype(np.float64)
+    for name in record.data_vars:
+        table[columns[name]] = shortest_decimals(table[columns[name]].to_numpy())
     stamps = np.datetime_as_string(record["time"].values, unit="s", timezone="UTC")
     table.insert(0, "time", np.tile(stamps, len(stations)))
-    table.insert(1, "station", np.repeat(list(map(spreadsheet_text, stations)), len(stamps)))
+    table.insert(1, "station", np.repeat(stations, len(stamps)))
     header = {
         VERSION_KEY: VERSION,
         "attrs": plain_attrs(record.attrs),
@@ -49,15 +46,7 @@ def write_table(record: Observations, path: Path) -> None:
         "variables": {name: [columns[name], plain_attrs(record[name].attrs)] for name in record.data_vars},
     }
     table[HEADER_COLUMN] = [json.dumps(header), *[""] * (len(table) - 1)]
-    # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name either.
-    is_ascii = "".join([*stations, *columns.values()]).isascii()
-    table.to_csv(
-        path,
-        index=False,
-        quoting=csv.QUOTE_NONNUMERIC,
-        lineterminator="\n",
-        encoding="utf-8" if is_ascii else "utf-8-sig",
-    )
+    write_quoted(table, path)
 
 
 def is_prepared_table(head: bytes) -> bool:

@@ -9,8 +9,8 @@ from rainahead.formats.archives import archive_kind
 from rainahead.formats.forecasts import is_forecast_table
 from rainahead.formats.grid.cf import cf_layers
 from rainahead.formats.grid.layer import Layer
-from rainahead.formats.grid.stored import Container, container_of
-from rainahead.formats.input_file import InputFile, NoRainError, blaming
+from rainahead.formats.grid.raw import RawDataset, raw_dataset
+from rainahead.formats.input_file import InputFile, NoRainError, errors_naming
 from rainahead.formats.listing import GRID_SUFFIXES, is_zarr
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY, check_version, is_forecast
@@ -40,7 +40,7 @@ class Found:
 
 def probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -> Found | None:
     """What the file holds; None for an archive, whose members are to be probed in turn."""
-    with blaming(file.label):
+    with errors_naming(file.label):
         try:
             return _probe(file, options, importer)
         except NoRainError as error:
@@ -58,7 +58,7 @@ def _probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -
             raise RainaheadError("it is a folder, but no complete Zarr store. Copy it again, or remove it.")
         from rainahead.formats.grid.zarr_store import open_zarr
 
-        return _from_cf(file, container_of(open_zarr(path), label=file.label, format="Zarr"), options)
+        return _from_cf(file, raw_dataset(open_zarr(path), label=file.label, format="Zarr"), options)
     head = file.head()
     if not head:
         raise RainaheadError("the file is empty. Download or copy it again, or remove it.")
@@ -86,7 +86,8 @@ def _probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -
 
         return Found(grib_layers(file))
     if file.name.lower().endswith((*GRID_SUFFIXES, ".zip")) and not head.startswith(b"PK"):
-        page = " but a web page" * head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml"))
+        is_page = head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml"))
+        page = " but a web page" if is_page else ""
         raise RainaheadError(
             f"it is not NetCDF, HDF5, GRIB, GeoTIFF or an archive{page}. Download it again, or remove it."
         )
@@ -109,12 +110,12 @@ def _radar_hdf5(file: InputFile, options: ReadOptions) -> list[Layer] | None:
     return None
 
 
-def _from_cf(file: InputFile, container: Container, options: ReadOptions) -> Found:
-    check_version(container.attrs)
-    file.is_prepared = VERSION_KEY in container.attrs
-    if is_forecast(container.attrs):
+def _from_cf(file: InputFile, dataset: RawDataset, options: ReadOptions) -> Found:
+    check_version(dataset.attrs)
+    file.is_prepared = VERSION_KEY in dataset.attrs
+    if is_forecast(dataset.attrs):
         return _forecast(file)
-    if layers := cf_layers(container, options):
+    if layers := cf_layers(dataset, options):
         return Found(layers)
     file.close()
     return Found(others=[file])

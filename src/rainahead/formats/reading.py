@@ -25,8 +25,8 @@ from rainahead.runtime.errors import RainaheadError, for_user
 
 log = logging.getLogger(__name__)
 
-One: TypeAlias = str | os.PathLike[str] | xr.Dataset | xr.DataArray | pd.DataFrame
-Source: TypeAlias = One | Sequence[One]
+_Single: TypeAlias = str | os.PathLike[str] | xr.Dataset | xr.DataArray | pd.DataFrame
+Source: TypeAlias = _Single | Sequence[_Single]
 _Object: TypeAlias = xr.Dataset | pd.DataFrame
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.observations import Observations
-from rainahead.formats.input_file import InputFile, blaming
+from rainahead.formats.input_file import InputFile, errors_naming
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
@@ -28,7 +28,7 @@ def station_records(
 
 
 def _open(file: InputFile) -> InputFile | xr.Dataset:
-    with blaming(file.label):
+    with errors_naming(file.label):
         path = file.path
         if path.is_dir():
             from rainahead.formats.grid.zarr_store import open_zarr

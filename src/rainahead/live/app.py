@@ -17,10 +17,10 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
 from rainahead.alerts.target import station_number
-from rainahead.data.observations import step_of
+from rainahead.data.observations import notes_of, step_of
 from rainahead.data.points import cell_at, name_of_cell
 from rainahead.data.request import MOST_STEPS
-from rainahead.formats.writers.contents import chances_of, notes_of
+from rainahead.formats.writers.contents import chances_of
 from rainahead.live.feed import Feed, View
 from rainahead.live.folder import MESSAGES_IN_FEED
 from rainahead.live.guard import Guard

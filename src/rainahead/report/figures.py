@@ -93,7 +93,7 @@ def diagram_pictures(scores: pd.DataFrame, points: pd.DataFrame, colours: Colour
         )
     if (held == "power_ratio").any():
         own = points[points["score"].str.endswith("power_ratio")]
-        dashes = " Dashed: members." * bool((held == "member_power_ratio").any())
+        dashes = " Dashed: members." if (held == "member_power_ratio").any() else ""
         caption = f"Below the band, a factor of 2, a forecast is blurred.{dashes}"
         yield panel("Power spectrum", diagrams.spectrum, own, colours, caption=caption)
 

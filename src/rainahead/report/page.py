@@ -1,6 +1,5 @@
 """scores.csv, diagrams.csv and a report.html that needs no other file."""
 
-import csv
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -11,7 +10,7 @@ import jinja2
 import pandas as pd
 
 from rainahead.data.observations import step_of
-from rainahead.formats.writers.tables import spreadsheet_text
+from rainahead.formats.writers.tables import write_quoted
 from rainahead.report import diagrams, figures
 from rainahead.report.own_files import REPORT
 from rainahead.report.tables import HEADLINE, Group, groups_of, rows_where
@@ -46,7 +45,7 @@ def write_report(
         for name in ("scores", "diagrams"):
             tables = {title: getattr(result, name) for title, result in results.items()}
             table = pd.concat(tables, names=["data", None]).reset_index("data", drop=len(tables) == 1)
-            write_csv(table, staging / f"{name}.csv")
+            write_quoted(table, staging / f"{name}.csv")
         parts = [_part(title, result) for title, result in results.items()]
         (staging / "report.html").write_text(
             render("page.html", parts=parts, credits=credits), encoding="utf-8"
@@ -58,14 +57,6 @@ def render(template_name: str, **context: Any) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.get_template(template_name).render(**context)
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    numbers = table.select_dtypes("number").columns
-    texts = {name: table[name].map(spreadsheet_text) for name in table.columns.difference(numbers)}
-    # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name either.
-    text = table.assign(**texts).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig")
 
 
 def _part(title: str, result: Verification) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.forecast import Forecast
-from rainahead.data.observations import kind_of
+from rainahead.data.observations import kind_of, notes_of
 from rainahead.data.points import Points, name_of_cell
 from rainahead.formats.writers.contents import (
     UNITS,
@@ -17,7 +17,6 @@ from rainahead.formats.writers.contents import (
     headline,
     inputs_at,
     issue_time_of,
-    notes_of,
     quantities_of,
 )
 from rainahead.products.places import at_points

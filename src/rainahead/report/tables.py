@@ -111,7 +111,9 @@ def as_text(scores: pd.DataFrame) -> str:
     notes = [f"Note: {note}" for note in scores.attrs.get("notes", ())]
     skill = scores[(scores["score"] == "brier_skill") & (scores["threshold"] == scores["threshold"].min())]
     lines = ["\n\n".join(parts), f"Brier skill is against the {' or '.join(skill['frequency'].unique())}."]
-    return "\n".join([*lines, *[legend] * bool(scores["difference_lower"].notna().any()), *notes])
+    if scores["difference_lower"].notna().any():
+        lines.append(legend)
+    return "\n".join([*lines, *notes])
 
 
 def _quantity_as_text(rows: pd.DataFrame) -> str:

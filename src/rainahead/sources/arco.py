@@ -17,9 +17,9 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import whole_output
 from rainahead.runtime.progress import progress
 from rainahead.sources.downloads import make_room
-from rainahead.sources.era5 import Shelf, days_within
+from rainahead.sources.era5 import Era5Folder, days_within
 from rainahead.sources.options import ERA5_SHORT_NAMES, Era5Options
-from rainahead.sources.web import PassingError, Web, address_of
+from rainahead.sources.web import TransientError, Web, address_of
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +37,12 @@ class _WebStore(MemoryStore):
 
 
 def fetch_arco(folder: Path, options: Era5Options) -> list[Path]:
-    shelf = Shelf(folder, options)
+    held = Era5Folder(folder, options)
     with Web("ARCO", tries=options.tries) as web:
         archive = web.retrying("the archive's description", lambda: _Archive(web, options))
         days = days_within(options, archive.first, archive.last)
-        missing = shelf.missing(days)
-        kept = shelf.unpacked_bytes(len(missing))
+        missing = held.missing(days)
+        kept = held.unpacked_bytes(len(missing))
         log.info(
             "ARCO: %d of %d days to download. Each hour comes for the whole globe: %s unpacked, to keep %s.",
             *(len(missing), len(days), decimal(archive.bytes_per_day * len(missing)), decimal(kept)),
@@ -53,8 +53,8 @@ def fetch_arco(folder: Path, options: Era5Options) -> list[Path]:
         with progress("ARCO") as report:
             for done, day in enumerate(missing):
                 report(done / len(missing), f"{day:%Y-%m-%d}")
-                _keep(archive.read(day), shelf.path(pd.DatetimeIndex([day]), ".nc"))
-    if not (files := shelf.files(days)):
+                _keep(archive.read(day), held.file_for(pd.DatetimeIndex([day]), ".nc"))
+    if not (files := held.files(days)):
         raise RainaheadError("ARCO has no values for these days. Choose others, or use --via cds.")
     return files
 
@@ -92,7 +92,7 @@ class _Archive:
                 "Check RAINAHEAD_ARCO_URL, or use --via cds."
             ) from None
         except (ValueError, RuntimeError) as error:
-            raise PassingError(f"the reply was not understood ({error})") from None
+            raise TransientError(f"the reply was not understood ({error})") from None
         north, west, south, east = options.box
         self._rows = np.flatnonzero((south <= latitude) & (latitude <= north))
         eastward = (longitude - west) % 360
@@ -125,4 +125,4 @@ class _Archive:
         try:
             return array.oindex[hours, self._rows, self._columns]
         except (ValueError, RuntimeError):
-            raise PassingError("a chunk is damaged") from None
+            raise TransientError("a chunk is damaged") from None

@@ -18,9 +18,9 @@ from rainahead.runtime.errors import RainaheadError, import_extra
 from rainahead.runtime.outputs import OutputKind, whole_files
 from rainahead.runtime.progress import progress
 from rainahead.sources.downloads import is_whole_zip, make_room
-from rainahead.sources.era5 import Shelf, days_within
+from rainahead.sources.era5 import Era5Folder, days_within
 from rainahead.sources.options import Era5Options, now
-from rainahead.sources.web import TIMEOUT_S, PassingError, Web, raise_if_passing
+from rainahead.sources.web import TIMEOUT_S, TransientError, Web, raise_if_transient
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -44,27 +44,27 @@ class _TooLargeError(RainaheadError):
 
 
 def fetch_cds(folder: Path, options: Era5Options) -> list[Path]:
-    shelf = Shelf(folder, options)
+    held = Era5Folder(folder, options)
     days = days_within(options, _FIRST_DAY, now().floor("D") - _DELAY)
-    missing = shelf.missing(days)
-    size = shelf.unpacked_bytes(len(missing))
+    missing = held.missing(days)
+    size = held.unpacked_bytes(len(missing))
     log.info("CDS: %d of %d days to download, %s unpacked.", len(missing), len(days), decimal(size))
     if options.dry_run:
         return []
     if not missing.empty:
         make_room(folder, size // 4)  # it arrives packed, and mostly dry rain packs well
         with Web("CDS", tries=options.tries) as web:
-            _fetch_days(_Store(web), shelf, missing)
-    return shelf.files(days)
+            _fetch_days(_Store(web), held, missing)
+    return held.files(days)
 
 
-def _fetch_days(store: "_Store", shelf: Shelf, missing: pd.DatetimeIndex) -> None:
+def _fetch_days(store: "_Store", held: Era5Folder, missing: pd.DatetimeIndex) -> None:
     done, most = 0, 31
     with progress("CDS") as report:
         while done < len(missing):
             days = _first_run(missing[done : done + most])
             try:
-                store.retrieve(shelf, days, partial(report, done / len(missing)))
+                store.retrieve(held, days, partial(report, done / len(missing)))
             except _TooLargeError:
                 if len(days) == 1:
                     raise
@@ -135,9 +135,9 @@ class _Store:
                 **quiet,
             )
 
-    def retrieve(self, shelf: Shelf, days: pd.DatetimeIndex, report: Callable[[str], None]) -> None:
+    def retrieve(self, held: Era5Folder, days: pd.DatetimeIndex, report: Callable[[str], None]) -> None:
         what = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
-        job = self._ask(what, lambda: self._client.retrieve(DATASET, _request(shelf.options, days)))
+        job = self._ask(what, lambda: self._client.retrieve(DATASET, _request(held.options, days)))
         began, wait_s = time.monotonic(), FIRST_POLL_S
         while not self._ask(what, lambda: job.results_ready):
             if time.monotonic() - began > LONGEST_QUEUE_S:
@@ -146,8 +146,8 @@ class _Store:
             time.sleep(wait_s)
             wait_s = min(1.5 * wait_s, 60)
         url, size = self._ask(what, lambda: _result_of(job))
-        with whole_files(shelf.folder, _DOWNLOAD) as staging:
-            path = staging / shelf.path(days, ".nc").name
+        with whole_files(held.path, _DOWNLOAD) as staging:
+            path = staging / held.file_for(days, ".nc").name
             self._web.download(
                 url, path, size=size, is_whole=_is_whole, report=lambda had: report(f"{what}: {decimal(had)}")
             )
@@ -171,7 +171,7 @@ class _Store:
             yield
         except requests.HTTPError as error:
             assert error.response is not None
-            raise_if_passing(error.response.status_code, error.response.headers)
+            raise_if_transient(error.response.status_code, error.response.headers)
             raise self._refusal(what, error, error.response.status_code) from None
         except ProcessingFailedError as error:
             raise self._refusal(what, error, None) from None
@@ -180,9 +180,9 @@ class _Store:
             requests.Timeout,
             requests.exceptions.ChunkedEncodingError,
         ) as error:
-            raise PassingError(f"the connection failed ({type(error).__name__})") from None
+            raise TransientError(f"the connection failed ({type(error).__name__})") from None
         except (requests.JSONDecodeError, LinkError, KeyError, AssertionError):
-            raise PassingError("the reply was empty or not understood") from None
+            raise TransientError("the reply was empty or not understood") from None
         except requests.RequestException as error:
             raise self._refusal(what, error, None) from None
 

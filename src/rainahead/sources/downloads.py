@@ -24,7 +24,7 @@ _ABANDONED_AFTER_S = 3600
 
 
 @dataclass(frozen=True)
-class Offer:
+class RemoteFile:
     """A file that a server has."""
 
     url: str
@@ -35,32 +35,32 @@ class Offer:
 
 def download_all(
     web: Web,
-    offers: Sequence[Offer],
+    files: Sequence[RemoteFile],
     folder: Path,
     *,
     is_whole: Callable[[Path], bool],
     threads: int,
     dry_run: bool,
 ) -> list[Path]:
-    """The path of every offer, once it is there. A file of the right size is not fetched again."""
-    wanted = [offer for offer in offers if not _is_there(offer, folder)]
-    size = sum(offer.size for offer in wanted)
+    """The path of every file, once it is there. A file of the right size is not fetched again."""
+    wanted = [file for file in files if not _is_there(file, folder)]
+    size = sum(file.size for file in wanted)
     log.info(
         "%s: %d of %d files to download, %s%s.",
-        *(web.service, len(wanted), len(offers)),
-        *("" if all(offer.size for offer in wanted) else "more than ", decimal(size)),
+        *(web.service, len(wanted), len(files)),
+        *("" if all(file.size for file in wanted) else "more than ", decimal(size)),
     )
     if dry_run:
         return []
     make_room(folder, size)
 
-    def download(offer: Offer) -> None:
-        with whole_output(folder / offer.name) as temporary:
-            web.download(offer.url, temporary, size=offer.size, is_whole=is_whole)
+    def download(file: RemoteFile) -> None:
+        with whole_output(folder / file.name) as temporary:
+            web.download(file.url, temporary, size=file.size, is_whole=is_whole)
 
     with progress(web.service) as report, ThreadPoolExecutor(threads) as pool:
         try:
-            jobs = as_completed([pool.submit(download, offer) for offer in wanted])
+            jobs = as_completed([pool.submit(download, file) for file in wanted])
             for done, job in enumerate(jobs, start=1):
                 job.result()
                 report(done / len(wanted), f"{done} of {len(wanted)} files")
@@ -68,7 +68,7 @@ def download_all(
             web.stopped.set()
             pool.shutdown(cancel_futures=True)
             raise
-    return [folder / offer.name for offer in offers]
+    return [folder / file.name for file in files]
 
 
 def make_room(folder: Path, size: int) -> None:
@@ -106,6 +106,6 @@ def is_whole_zip(path: Path) -> bool:
         return False
 
 
-def _is_there(offer: Offer, folder: Path) -> bool:
-    path = folder / offer.name
-    return path.is_file() and 0 < offer.size == path.stat().st_size
+def _is_there(file: RemoteFile, folder: Path) -> bool:
+    path = folder / file.name
+    return path.is_file() and 0 < file.size == path.stat().st_size

@@ -16,10 +16,10 @@ _NAME = re.compile(r"era5_(\d{8})_(\d{8})_([a-p]{8})\.(nc|zip)")
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Era5Folder:
     """The files of one box and set of variables in a folder. Their names say which days they hold."""
 
-    folder: Path
+    path: Path
     options: Era5Options
 
     @property
@@ -28,16 +28,16 @@ class Shelf:
         # Letters only, so that nothing takes it for a date.
         return "".join(chr(ord("a") + int(digit, 16)) for digit in digest)
 
-    def path(self, days: pd.DatetimeIndex, suffix: str) -> Path:
-        return self.folder / f"era5_{days[0]:%Y%m%d}_{days[-1]:%Y%m%d}_{self.mark}{suffix}"
+    def file_for(self, days: pd.DatetimeIndex, suffix: str) -> Path:
+        return self.path / f"era5_{days[0]:%Y%m%d}_{days[-1]:%Y%m%d}_{self.mark}{suffix}"
 
     def files(self, days: pd.DatetimeIndex) -> list[Path]:
         return [path for path, held in self._held().items() if held.isin(days).any()]
 
     def missing(self, days: pd.DatetimeIndex) -> pd.DatetimeIndex:
         held = self._held()
-        if any(_NAME.fullmatch(path.name) and path not in held for path in self.folder.glob("era5_*")):
-            log.warning("%s also holds ERA5 of another box or other variables.", self.folder)
+        if any(_NAME.fullmatch(path.name) and path not in held for path in self.path.glob("era5_*")):
+            log.warning("%s also holds ERA5 of another box or other variables.", self.path)
         return days.difference([day for some in held.values() for day in some])
 
     def unpacked_bytes(self, days: int) -> int:
@@ -46,9 +46,7 @@ class Shelf:
         return 4 * cells * 24 * days * len(self.options.variables)
 
     def _held(self) -> dict[Path, pd.DatetimeIndex]:
-        named = {
-            path: _NAME.fullmatch(path.name) for path in sorted(self.folder.glob(f"era5_*_{self.mark}.*"))
-        }
+        named = {path: _NAME.fullmatch(path.name) for path in sorted(self.path.glob(f"era5_*_{self.mark}.*"))}
         return {path: pd.date_range(name[1], name[2]) for path, name in named.items() if name}
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_instant
-from rainahead.sources.downloads import Offer, download_all, is_whole_gzip
+from rainahead.sources.downloads import RemoteFile, download_all, is_whole_gzip
 from rainahead.sources.options import MRMS_STEP, MrmsOptions, now
-from rainahead.sources.web import PassingError, Web, address_of
+from rainahead.sources.web import TransientError, Web, address_of
 
 log = logging.getLogger(__name__)
 FIRST_DAY = pd.Timestamp("2020-10-14")
@@ -38,8 +38,8 @@ def fetch_mrms(folder: Path, options: MrmsOptions) -> list[Path]:
                 f"MRMS has no frames from {format_instant(start)} to {format_instant(end)}. "
                 f"Its archive runs from {FIRST_DAY:%Y-%m-%d} to a few minutes ago."
             )
-        offers = list(frames.values())
-        return download_all(web, offers, folder, is_whole=is_whole_gzip, threads=4, dry_run=options.dry_run)
+        files = list(frames.values())
+        return download_all(web, files, folder, is_whole=is_whole_gzip, threads=4, dry_run=options.dry_run)
 
 
 def _count(start: pd.Timestamp, end: pd.Timestamp, every: pd.Timedelta) -> int:
@@ -48,7 +48,7 @@ def _count(start: pd.Timestamp, end: pd.Timestamp, every: pd.Timedelta) -> int:
 
 def _newest(
     web: Web, count: int, end: pd.Timestamp, every: pd.Timedelta
-) -> tuple[pd.Timestamp, dict[pd.Timestamp, Offer]]:
+) -> tuple[pd.Timestamp, dict[pd.Timestamp, RemoteFile]]:
     for delay in _DELAYS:
         start = end - count * every - delay
         if len(frames := list(_frames(web, start, end, every))) >= count:
@@ -60,7 +60,7 @@ def _newest(
 
 def _frames(
     web: Web, start: pd.Timestamp, end: pd.Timestamp, every: pd.Timedelta
-) -> Iterator[tuple[pd.Timestamp, Offer]]:
+) -> Iterator[tuple[pd.Timestamp, RemoteFile]]:
     """Keys sort by time, so one paged listing covers any period."""
     address = address_of("RAINAHEAD_MRMS_URL")
     query = {"start-after": f"{_PREFIX}{start:%Y%m%d}/MRMS_PrecipRate_00.00_{start:%Y%m%d-%H%M%S}"}
@@ -78,7 +78,7 @@ def _frames(
             if (stamp := pd.to_datetime(match[2], format="%Y%m%d-%H%M%S", errors="coerce")) > end:
                 return
             if size and stamp >= start and stamp.round(MRMS_STEP) == stamp.round(every):
-                yield stamp, Offer(f"{address}/{key}", match[1], size)
+                yield stamp, RemoteFile(f"{address}/{key}", match[1], size)
         if not token:
             return
         if token in tokens:
@@ -96,4 +96,4 @@ def _parse_page(body: bytes) -> tuple[dict[str, int], str | None]:
             return sizes, page.findtext("{*}NextContinuationToken")
     except (ElementTree.ParseError, ValueError, LookupError):
         pass
-    raise PassingError("the reply is no list of files")
+    raise TransientError("the reply is no list of files")

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from pydantic import Field
 
-from rainahead.formats.input_file import blaming
+from rainahead.formats.input_file import errors_naming
 from rainahead.formats.station.rinex_met import header_values
 from rainahead.formats.station.sinex import short_names
 from rainahead.formats.station.solutions import rtklib_solution
@@ -71,7 +71,7 @@ def solve(
         settings = _settings(options, systems, folder)
         tables = []
         for number, (station, antenna) in enumerate(receivers.items()):
-            with blaming(station):
+            with errors_naming(station):
                 table, own = _run(program, folder, number, settings, options)
             own += _about_antenna(antenna, antennas)
             if "blq" in kinds and not re.search(rf"(?im)^  {station}\b", _joined(folder, "blq")):
@@ -85,7 +85,7 @@ def _lay_out(files: Sequence[str], products: Sequence[str], folder: Path) -> dic
     """Unpack all under names that RTKLIB cannot take for patterns. Gives each receiver's antenna."""
     antennas: dict[str, set[str]] = defaultdict(set)
     for number, name in enumerate(dict.fromkeys([*files, *products])):
-        with blaming(name):
+        with errors_naming(name):
             content = _unpacked(Path(name).read_bytes())
             head = content[:_HEADER_BYTES].decode("ascii", "replace").replace("\r", "")
             kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, head[:2000])), None)

@@ -26,10 +26,10 @@ ADDRESSES = {
 FIRST_WAIT_S = 2.0
 LONGEST_WAIT_S = 120.0
 TIMEOUT_S = 60.0
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 
 
-class PassingError(Exception):
+class TransientError(Exception):
     """A fault that another try may not meet."""
 
     def __init__(self, reason: str, *, wait_s: float = 0) -> None:
@@ -41,10 +41,10 @@ def address_of(setting: str) -> str:
     return (os.environ.get(setting) or ADDRESSES[setting]).strip().rstrip("/")
 
 
-def raise_if_passing(status: int, headers: Mapping[str, str]) -> None:
-    if status in _PASSING_STATUSES:
+def raise_if_transient(status: int, headers: Mapping[str, str]) -> None:
+    if status in _TRANSIENT_STATUSES:
         asked = headers.get("Retry-After", "")
-        raise PassingError(f"the server answered {status}", wait_s=float(asked) if asked.isdecimal() else 0)
+        raise TransientError(f"the server answered {status}", wait_s=float(asked) if asked.isdecimal() else 0)
 
 
 class Web:
@@ -68,11 +68,11 @@ class Web:
         self._client.close()
 
     def retrying(self, what: str, attempt: Callable[[], Result]) -> Result:
-        """Call `attempt` until it raises no PassingError, with doubling waits."""
+        """Call `attempt` until it raises no TransientError, with doubling waits."""
         for number in range(1, self.tries + 1):
             try:
                 return attempt()
-            except PassingError as fault:
+            except TransientError as fault:
                 reason = str(fault)
                 wait_s = min(max(fault.wait_s, FIRST_WAIT_S * 2 ** (number - 1)), LONGEST_WAIT_S)
             if number == self.tries or self.stopped.is_set():
@@ -87,14 +87,14 @@ class Web:
         )
 
     def read(self, url: str, what: str, parse: Callable[[bytes], Any] = bytes, **query: str) -> Any:
-        """The parsed reply, or None if there is nothing at this address. `parse` may raise PassingError."""
+        """The parsed reply, or None if there is nothing at this address. `parse` may raise TransientError."""
 
         def attempt() -> Any:
             with self._request("GET", url, what, params=query or None) as reply:
                 if reply.status_code == 404:
                     return None
                 if not (body := reply.read()):
-                    raise PassingError("the reply was empty")
+                    raise TransientError("the reply was empty")
                 return parse(body)
 
         return self.retrying(what, attempt)
@@ -131,12 +131,14 @@ class Web:
                         file.write(block)
                         report(file.tell())
                         if self.stopped.is_set():
-                            raise PassingError("stopped")
+                            raise TransientError("stopped")
             if (received := path.stat().st_size) < max(size, 1):
-                raise PassingError(f"{received} of {size} bytes came" if received else "the reply was empty")
+                raise TransientError(
+                    f"{received} of {size} bytes came" if received else "the reply was empty"
+                )
             if not is_whole(path):
                 path.write_bytes(b"")
-                raise PassingError("what came is damaged, or is not that kind of file")
+                raise TransientError("what came is damaged, or is not that kind of file")
 
         self.retrying(path.name, attempt)
 
@@ -144,7 +146,7 @@ class Web:
     def _request(self, method: str, url: str, what: str, **request: Any) -> Iterator["httpx.Response"]:
         try:
             with self._client.stream(method, url, **request) as reply:
-                raise_if_passing(reply.status_code, reply.headers)
+                raise_if_transient(reply.status_code, reply.headers)
                 if not reply.is_success and reply.status_code != 404:
                     raise RainaheadError(
                         f"{self.service} refused {what} with {reply.status_code} {reply.reason_phrase}. "
@@ -154,4 +156,4 @@ class Web:
         except (self._httpx.InvalidURL, self._httpx.UnsupportedProtocol) as error:
             raise RainaheadError(f"The address set for {self.service} is not valid: {error}") from None
         except self._httpx.RequestError as error:
-            raise PassingError(str(error).rstrip(".") or type(error).__name__) from None
+            raise TransientError(str(error).rstrip(".") or type(error).__name__) from None

@@ -18,7 +18,7 @@ from rainahead.formats.grid.naming import ON_GRIDS, name_variables
 from rainahead.formats.grid.running_totals import ALSO_RUNNING, Increments, are_running
 from rainahead.formats.grid.series import Series, Take, lazy_variable
 from rainahead.formats.grid.timing import common_interval, refuse_change_of_step, stamps_of, to_ends, within
-from rainahead.formats.input_file import blaming
+from rainahead.formats.input_file import errors_naming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
 from rainahead.physics.reflectivity import MARSHALL_PALMER
@@ -104,7 +104,7 @@ def _on_one_grid(named: Named, first: Layer, options: ReadOptions, notes: list[s
     for name, layers in named.items():
         for layer in layers:
             if options.bbox and id(layer.grid) not in cuts:
-                with blaming(layer.label):
+                with errors_naming(layer.label):
                     cuts[id(layer.grid)] = cut_to_box(layer.grid, options.bbox)
             grid = cuts.get(id(layer.grid), layer.grid)
             if not kept or grid.matches(next(iter(kept.values()))[0].grid):
@@ -144,7 +144,7 @@ def _on_step(
     known = first.step or interval or (HOUR if running and len(times) == 1 else None)
     if len(times) == 2 and known and times[1] - times[0] < 0.85 * known:  # intervals that overlap
         known = None
-    with blaming(f"{first.label} and the data with it"):
+    with errors_naming(f"{first.label} and the data with it"):
         if not times.size:
             raise RainaheadError("it holds no frame. Download or make the file again.")
         return regular_stamps(times, known)

@@ -12,6 +12,8 @@ from rainahead.data.geometry import projection_of
 from rainahead.formats.limits import check_grid_size
 from rainahead.runtime.errors import RainaheadError
 
+# No rain grid is finer, so axes with a smaller spacing and no units are not in metres.
+SMALLEST_CELL_M = 20
 _DEGREES = {"y": ("latitude", "degrees_north"), "x": ("longitude", "degrees_east")}
 _METRES = {"y": ("projection_y_coordinate", "m"), "x": ("projection_x_coordinate", "m")}
 

@@ -14,7 +14,7 @@ from rainahead.formats.grid.cf_place import find_grid, is_position, map_dimensio
 from rainahead.formats.grid.cf_time import Timing, find_timing, refuse_monthly_means
 from rainahead.formats.grid.layer import Layer, Packing, one_time
 from rainahead.formats.grid.projections import plain_attrs
-from rainahead.formats.grid.stored import Container, Stored
+from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
@@ -26,15 +26,15 @@ _OF_THE_FILE = (VERSION_KEY, "Conventions", "coordinates", "step", "interval")
 _NETCDF_FILL = {"i2": -32767, "i4": -2147483647, "f4": 9.969209968386869e36, "f8": 9.969209968386869e36}
 
 
-def cf_layers(container: Container, options: ReadOptions) -> list[Layer]:
+def cf_layers(dataset: RawDataset, options: ReadOptions) -> list[Layer]:
     """Every variable that is a map. None is, where the dataset holds stations."""
-    described = [container.attrs, *(variable.attrs for variable in container.variables.values())]
+    described = [dataset.attrs, *(variable.attrs for variable in dataset.variables.values())]
     no_data = {word for attrs in described for word in str(attrs.get("coordinates", "")).split()}
     maps = {
         name: (variable, dims)
-        for name, variable in container.variables.items()
+        for name, variable in dataset.variables.items()
         if len(variable.dims) > 1 and variable.dtype.kind in "fiub" and not is_position(name)
-        if name not in no_data and (dims := map_dimensions(container, variable))
+        if name not in no_data and (dims := map_dimensions(dataset, variable))
     }
     most = max((len(variable.dims) for variable, _ in maps.values()), default=0)
     grids: dict[tuple[str, str], Any] = {}
@@ -43,47 +43,47 @@ def cf_layers(container: Container, options: ReadOptions) -> list[Layer]:
     for name, (variable, dims) in maps.items():
         others = tuple(dim for dim in variable.dims if dim not in dims)
         if dims not in grids:
-            grids[dims] = find_grid(container, variable, dims)
+            grids[dims] = find_grid(dataset, variable, dims)
         grid, note = grids[dims]
-        layer = _describe(container, name, grid, note, options)
+        layer = _describe(dataset, name, grid, note, options)
         if not others and most > 2:
             layers.append(replace(layer, refusal="does not change with time"))
             continue
         if others not in timings:
-            timings[others] = find_timing(container, others) or _timing_from_name(container, options)
+            timings[others] = find_timing(dataset, others) or _timing_from_name(dataset, options)
         if timings[others].is_from_name:
             layer.attrs["notes"] = "\n".join(filter(None, (note, TIME_FROM_NAME)))
-        refuse_monthly_means(variable, container, timings[others])
-        layers += _along_time(container, layer, dims, timings[others])
+        refuse_monthly_means(variable, dataset, timings[others])
+        layers += _along_time(dataset, layer, dims, timings[others])
     return layers
 
 
-def _timing_from_name(container: Container, options: ReadOptions) -> Timing:
-    if container.format == "xarray":
+def _timing_from_name(dataset: RawDataset, options: ReadOptions) -> Timing:
+    if dataset.format == "xarray":
         raise RainaheadError("it has no time coordinate. Give it one that holds dates.")
     return Timing(
-        (), one_time(time_in_name(container.label, options.time_pattern)).reshape(()), is_from_name=True
+        (), one_time(time_in_name(dataset.label, options.time_pattern)).reshape(()), is_from_name=True
     )
 
 
-def _describe(container: Container, name: str, grid: Any, note: str | None, options: ReadOptions) -> Layer:
-    variable, is_prepared = container.variables[name], VERSION_KEY in container.attrs
-    attrs = {key: container.attrs[key] for key in _CREDITS if isinstance(container.attrs.get(key), str)}
+def _describe(dataset: RawDataset, name: str, grid: Any, note: str | None, options: ReadOptions) -> Layer:
+    variable, is_prepared = dataset.variables[name], VERSION_KEY in dataset.attrs
+    attrs = {key: dataset.attrs[key] for key in _CREDITS if isinstance(dataset.attrs.get(key), str)}
     if is_prepared:
-        attrs = {key: value for key, value in plain_attrs(container.attrs).items() if key not in _OF_THE_FILE}
+        attrs = {key: value for key, value in plain_attrs(dataset.attrs).items() if key not in _OF_THE_FILE}
     elif note:
         attrs["notes"] = note
     own = {key: value for key, value in plain_attrs(variable.attrs).items() if key != "coordinates"}
     units = variable.text("units") or variable.text("Units") or variable.text("unit") or None
-    if container.format == "xarray" and name == "rain" and not (units or options.units):
+    if dataset.format == "xarray" and name == "rain" and not (units or options.units):
         units = "mm h-1"  # in Python, that is what this name means
     # Only in ERA5 does a total say nothing of its span: an hour, or in ERA5-Land the day so far.
     is_era5 = name.lower() in ("tp", "total_precipitation") and not is_prepared
     is_era5 &= units == "m" or "GRIB_paramId" in variable.attrs
-    step, interval = (_duration(container.attrs.get(key)) for key in ("step", "interval"))
+    step, interval = (_duration(dataset.attrs.get(key)) for key in ("step", "interval"))
     return Layer(
-        container.label,
-        container.format,
+        dataset.label,
+        dataset.format,
         name,
         np.array([], "datetime64[ns]"),
         grid,
@@ -95,7 +95,7 @@ def _describe(container: Container, name: str, grid: Any, note: str | None, opti
         step=step if interval else None,
         stamps="end" if is_era5 or is_prepared else None,
         running_totals=None if is_era5 else False,
-        in_memory=container.in_memory,
+        in_memory=dataset.in_memory,
         attrs=attrs,
         prepared_attrs=own if is_prepared else None,
     )
@@ -108,9 +108,9 @@ def _duration(text: Any) -> pd.Timedelta | None:
         return None
 
 
-def _along_time(container: Container, layer: Layer, dims: tuple[str, str], timing: Timing) -> Iterator[Layer]:
+def _along_time(dataset: RawDataset, layer: Layer, dims: tuple[str, str], timing: Timing) -> Iterator[Layer]:
     """One layer for each forecast step and each ERA5 version, which the file keeps side by side."""
-    variable = container.variables[layer.name]
+    variable = dataset.variables[layer.name]
     sizes = dict(zip(variable.dims, variable.shape, strict=True))
     along = timing.dims[0] if timing.dims else None
     extra = [dim for dim in variable.dims if dim not in (*dims, along)]
@@ -126,7 +126,7 @@ def _along_time(container: Container, layer: Layer, dims: tuple[str, str], timin
         times = np.atleast_1d(timing.times[tuple(at.get(dim, slice(None)) for dim in timing.dims)]).copy()
         if len(timing.dims) > 1:
             _drop_padding(times, read)
-        preliminary = np.broadcast_to(_is_preliminary(container, at), times.shape)
+        preliminary = np.broadcast_to(_is_preliminary(dataset, at), times.shape)
         for flag in sorted(set(preliminary.tolist())):
             own = np.where(preliminary == flag, times, np.datetime64("NaT"))
             yield replace(layer, times=own, read=read, preliminary=flag)
@@ -139,15 +139,17 @@ def _drop_padding(times: np.ndarray, read: Any) -> None:
             times[frame] = np.datetime64("NaT")
 
 
-def _is_preliminary(container: Container, at: dict[str, int]) -> np.ndarray:
-    version = container.variables.get("expver")
+def _is_preliminary(dataset: RawDataset, at: dict[str, int]) -> np.ndarray:
+    version = dataset.variables.get("expver")
     if version is None or len(version.dims) > 1:
         return np.array(False)
     values = version.values()[at["expver"]] if "expver" in at else version.values()
     return np.char.endswith(np.asarray(values).astype(str), "5")
 
 
-def _read(variable: Stored, order: tuple[int, ...], fixed: tuple[int, ...], *wanted: slice) -> np.ndarray:
+def _read(
+    variable: RawVariable, order: tuple[int, ...], fixed: tuple[int, ...], *wanted: slice
+) -> np.ndarray:
     key: list[Any] = list(fixed)
     for axis, part in zip(order, wanted[-len(order) :], strict=True):
         key[axis] = part
@@ -157,11 +159,11 @@ def _read(variable: Stored, order: tuple[int, ...], fixed: tuple[int, ...], *wan
     return stored if len(order) == 3 else stored[None]
 
 
-def _is_unsigned(variable: Stored) -> bool:
+def _is_unsigned(variable: RawVariable) -> bool:
     return variable.dtype.kind == "i" and variable.text("_Unsigned").lower() == "true"
 
 
-def _packing(variable: Stored) -> Packing:
+def _packing(variable: RawVariable) -> Packing:
     attrs, dtype = variable.attrs, variable.dtype
     codes = [code for key in ("_FillValue", "missing_value") for code in _numbers(attrs.get(key, ()))]
     valid = _numbers(

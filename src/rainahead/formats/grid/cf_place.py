@@ -3,9 +3,9 @@
 import numpy as np
 
 from rainahead.data.geometry import KM_PER_DEGREE
-from rainahead.formats.grid.axes import Grid, make_grid
+from rainahead.formats.grid.axes import SMALLEST_CELL_M, Grid, make_grid
 from rainahead.formats.grid.projections import Projection, parse_projection, plain_attrs
-from rainahead.formats.grid.stored import Container, Stored
+from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.formats.limits import check_grid_size
 from rainahead.runtime.errors import RainaheadError
 
@@ -26,24 +26,24 @@ _PROJECTION_TEXTS = ("crs_wkt", "spatial_ref", "proj4_params", "proj4", "proj_st
 UNPLACED = "The grid is curved or rotated: its cell size is kept, but not its place."
 
 
-def map_dimensions(container: Container, variable: Stored) -> tuple[str, str] | None:
+def map_dimensions(dataset: RawDataset, variable: RawVariable) -> tuple[str, str] | None:
     """The variable's y and x, or None if it is no map."""
-    y, x = ([name for name in variable.dims if _is_axis(container, name, axis)] for axis in "yx")
+    y, x = ([name for name in variable.dims if _is_axis(dataset, name, axis)] for axis in "yx")
     if len(y) == len(x) == 1 and y != x:
         return y[0], x[0]
-    latitude = _mesh(container, "y")
-    if latitude and set(latitude.dims) <= set(variable.dims) and _mesh(container, "x"):
+    latitude = _mesh(dataset, "y")
+    if latitude and set(latitude.dims) <= set(variable.dims) and _mesh(dataset, "x"):
         return latitude.dims[0], latitude.dims[1]
     return None
 
 
-def find_grid(container: Container, variable: Stored, dims: tuple[str, str]) -> tuple[Grid, str | None]:
+def find_grid(dataset: RawDataset, variable: RawVariable, dims: tuple[str, str]) -> tuple[Grid, str | None]:
     """The grid, and a note where its place is lost."""
     check_grid_size(*(variable.shape[variable.dims.index(name)] for name in dims))
-    y, x = (container.variables.get(name) for name in dims)
-    mapping = _grid_mapping(container, variable)
+    y, x = (dataset.variables.get(name) for name in dims)
+    mapping = _grid_mapping(dataset, variable)
     if not (y and x and len(y.dims) == len(x.dims) == 1 and {y.dtype.kind, x.dtype.kind} <= set("fiu")):
-        return _from_mesh(container, dims)
+        return _from_mesh(dataset, dims)
     rows, columns, units = _unpacked(y), _unpacked(x), x.text("units").lower()
     if mapping.get("grid_mapping_name") == "rotated_latitude_longitude" or dims[0] == "rlat":
         metres = KM_PER_DEGREE * 1000
@@ -51,19 +51,19 @@ def find_grid(container: Container, variable: Stored, dims: tuple[str, str]) -> 
     named_so = dims[1].lower() in _DEGREE_NAMES["x"] or x.text("standard_name") == "longitude"
     if units.startswith("deg") or (named_so and units not in _METRES):
         return make_grid(rows, columns, in_degrees=True), None
-    projection = _projection(mapping, container, _METRES.get(units, 1.0))
+    projection = _projection(mapping, dataset, _METRES.get(units, 1.0))
     if projection and projection.attrs is None and units not in _METRES:
         return make_grid(rows, columns, in_degrees=True), None
     metres = _METRES.get(units, 0.0)
     if not units:
         spacing = max(np.abs(np.diff(axis[:2])).sum() for axis in (rows, columns))
-        # No rain grid has cells under 20 m or, without saying so, over 20 km.
         metres = projection.metres_per_unit if projection else 1.0
-        metres *= spacing * metres >= 20
+        if spacing * metres < SMALLEST_CELL_M:
+            metres = 0.0
     if not metres:
-        return _from_mesh(container, dims)
+        return _from_mesh(dataset, dims)
     crs = projection.attrs if projection else None
-    if not crs and _mesh(container, "y") and (placed := _from_mesh(container, dims))[1] is None:
+    if not crs and _mesh(dataset, "y") and (placed := _from_mesh(dataset, dims))[1] is None:
         return placed
     note = None if units or projection else "Took the axes, which name no units, to be in metres."
     return make_grid(rows * np.float64(metres), columns * np.float64(metres), in_degrees=False, crs=crs), note
@@ -73,12 +73,12 @@ def is_position(name: str) -> bool:
     return name.lower() in _DEGREE_NAMES["y"] | _DEGREE_NAMES["x"]
 
 
-def _unpacked(axis: Stored) -> np.ndarray:
+def _unpacked(axis: RawVariable) -> np.ndarray:
     return axis.values() * axis.attrs.get("scale_factor", 1) + axis.attrs.get("add_offset", 0)
 
 
-def _is_axis(container: Container, name: str, axis: str) -> bool:
-    if (values := container.variables.get(name)) and (
+def _is_axis(dataset: RawDataset, name: str, axis: str) -> bool:
+    if (values := dataset.variables.get(name)) and (
         values.text("standard_name") in _STANDARD_NAMES[axis]
         or values.text("axis").lower() == axis
         or values.text("units").lower().startswith(_DEGREE_UNITS[axis])
@@ -87,8 +87,8 @@ def _is_axis(container: Container, name: str, axis: str) -> bool:
     return name.lower() in _DEGREE_NAMES[axis] or name.lower() in _OTHER_NAMES[axis]
 
 
-def _mesh(container: Container, axis: str) -> Stored | None:
-    for name, variable in container.variables.items():
+def _mesh(dataset: RawDataset, axis: str) -> RawVariable | None:
+    for name, variable in dataset.variables.items():
         if len(variable.dims) == 2 and not name.endswith(("bnds", "bounds")):
             units = variable.text("units").lower()
             if name.lower() in _DEGREE_NAMES[axis] or units.startswith(_DEGREE_UNITS[axis]):
@@ -96,19 +96,19 @@ def _mesh(container: Container, axis: str) -> Stored | None:
     return None
 
 
-def _positions(container: Container, axis: str, dims: tuple[str, str]) -> np.ndarray | None:
+def _positions(dataset: RawDataset, axis: str, dims: tuple[str, str]) -> np.ndarray | None:
     """Latitudes or longitudes as (y, x), of length 1 where they do not vary."""
-    mesh = _mesh(container, axis)
+    mesh = _mesh(dataset, axis)
     if mesh and set(mesh.dims) == set(dims):
         return _unpacked(mesh) if mesh.dims == dims else _unpacked(mesh).T
-    for name, variable in container.variables.items():
+    for name, variable in dataset.variables.items():
         if name.lower() in _DEGREE_NAMES[axis] and variable.dims == (dims["yx".index(axis)],):
             return np.expand_dims(_unpacked(variable), "xy".index(axis))
     return None
 
 
-def _from_mesh(container: Container, dims: tuple[str, str]) -> tuple[Grid, str | None]:
-    north, east = (_positions(container, axis, dims) for axis in "yx")
+def _from_mesh(dataset: RawDataset, dims: tuple[str, str]) -> tuple[Grid, str | None]:
+    north, east = (_positions(dataset, axis, dims) for axis in "yx")
     if north is None or east is None:
         raise RainaheadError(
             f"the size of its cells is unknown. Give {dims[0]} and {dims[1]} values with units of m, km, "
@@ -126,16 +126,16 @@ def _from_mesh(container: Container, dims: tuple[str, str]) -> tuple[Grid, str |
     return make_grid(axes[0], axes[1], in_degrees=False), UNPLACED
 
 
-def _grid_mapping(container: Container, variable: Stored) -> dict:
-    named = container.variables.get(variable.text("grid_mapping").partition(":")[0])
-    candidates = [named] if named else container.variables.values()
+def _grid_mapping(dataset: RawDataset, variable: RawVariable) -> dict:
+    named = dataset.variables.get(variable.text("grid_mapping").partition(":")[0])
+    candidates = [named] if named else dataset.variables.values()
     marks = {"grid_mapping_name", *_PROJECTION_TEXTS}
     return next(
         (plain_attrs(one.attrs) for one in candidates if len(one.dims) < 2 and marks & set(one.attrs)), {}
     )
 
 
-def _projection(mapping: dict, container: Container, metres_per_unit: float) -> Projection | None:
+def _projection(mapping: dict, dataset: RawDataset, metres_per_unit: float) -> Projection | None:
     if mapping.get("grid_mapping_name") == "latitude_longitude":
         return Projection(None)
     text = next((str(mapping[name]) for name in _PROJECTION_TEXTS if mapping.get(name)), None)
@@ -147,6 +147,6 @@ def _projection(mapping: dict, container: Container, metres_per_unit: float) -> 
             n: mapping[n] * metres_per_unit for n in ("false_easting", "false_northing") if n in mapping
         }
         return Projection({name: value for name, value in mapping.items() if name != "GeoTransform"} | shifts)
-    declared = (str(container.attrs.get(name, "")) for name in (*_PROJECTION_TEXTS, "projection", "crs"))
+    declared = (str(dataset.attrs.get(name, "")) for name in (*_PROJECTION_TEXTS, "projection", "crs"))
     text = text or next((one for one in declared if one.lower().startswith(("+", "epsg:", "proj"))), None)
     return parse_projection(text) if text else None

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.formats import limits
-from rainahead.formats.grid.stored import Container, Stored
+from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.runtime.errors import RainaheadError
 
 _NAMES = ("valid_time", "end_time", "time")
@@ -27,11 +27,11 @@ class Timing:
     is_from_name: bool = False
 
 
-def find_timing(container: Container, dims: tuple[str, ...]) -> Timing | None:
+def find_timing(dataset: RawDataset, dims: tuple[str, ...]) -> Timing | None:
     """The times of a variable that has these dimensions beside its y and x; None if the file has none."""
     found = {
         name: variable
-        for name, variable in container.variables.items()
+        for name, variable in dataset.variables.items()
         if set(variable.dims) <= set(dims) and _is_time(variable)
     }
     if not found:
@@ -45,41 +45,42 @@ def find_timing(container: Container, dims: tuple[str, ...]) -> Timing | None:
     if not 0 < np.prod(variable.shape) <= limits.STAMPS:
         count = f"{np.prod(variable.shape):,} stamps"
         raise RainaheadError(f"it holds {count}, and a file may hold 1 to {limits.STAMPS:,}. Give another.")
-    return _with_span(container, name, Timing(variable.dims, _decode(variable)), found)
+    return _with_span(dataset, name, Timing(variable.dims, _decode(variable)), found)
 
 
-def refuse_monthly_means(variable: Stored, container: Container, timing: Timing) -> None:
+def refuse_monthly_means(variable: RawVariable, dataset: RawDataset, timing: Timing) -> None:
     kind = variable.text("GRIB_stepType")
     months = timing.times.astype("datetime64[M]")
     on_first_days = (timing.times.astype("datetime64[D]") == months).all()
     distinct = np.unique(months).size
     if (
         kind in ("avgad", "avgua", "avgid", "avgas")
-        or re.search(r"TimeInterval=MONTH|monthly-means|\bmoda\b", _origin(container))
+        or re.search(r"TimeInterval=MONTH|monthly-means|\bmoda\b", _origin(dataset))
         or (not kind and distinct > 1 and (on_first_days or 2 < distinct == months.size))
         or (timing.interval is not None and timing.interval >= pd.Timedelta(days=28))
     ):
         raise RainaheadError(MONTHLY)
 
 
-def _origin(container: Container) -> str:
-    return f"{container.attrs.get('FileHeader', '')} {container.attrs.get('history', '')}"
+def _origin(dataset: RawDataset) -> str:
+    return f"{dataset.attrs.get('FileHeader', '')} {dataset.attrs.get('history', '')}"
 
 
-def _is_time(variable: Stored) -> bool:
+def _is_time(variable: RawVariable) -> bool:
     if variable.dtype.kind == "O" and len(variable.shape) == 1 and variable.shape[0]:
         return hasattr(np.ravel(variable.take(slice(1)))[0], "year")
     return variable.dtype.kind == "M" or " since " in variable.text("units").lower()
 
 
-def _rank(name: str, variable: Stored) -> tuple[int, int]:
+def _rank(name: str, variable: RawVariable) -> tuple[int, int, bool]:
+    """Lowest for the likeliest stamps: those along most dimensions, then by name, then by standard name."""
     named = _NAMES.index(name.lower()) if name.lower() in _NAMES else len(_NAMES)
-    return -len(variable.dims), named + (variable.text("standard_name") != "time") * (named == len(_NAMES))
+    return -len(variable.dims), named, variable.text("standard_name") != "time"
 
 
-def _with_span(container: Container, name: str, timing: Timing, others: dict[str, Stored]) -> Timing:
+def _with_span(dataset: RawDataset, name: str, timing: Timing, others: dict[str, RawVariable]) -> Timing:
     variable, times = others[name], timing.times
-    bounds = container.variables.get(variable.text("bounds"))
+    bounds = dataset.variables.get(variable.text("bounds"))
     if bounds is not None and bounds.shape == (*variable.shape, 2):
         edges = _decode(bounds, like=variable)
         if interval := _one_span(np.abs(edges[..., 1] - edges[..., 0])):
@@ -87,7 +88,7 @@ def _with_span(container: Container, name: str, timing: Timing, others: dict[str
     starts = others.get("start_time")
     if starts and starts.dims == variable.dims and (interval := _one_span(times - _decode(starts))):
         return Timing(timing.dims, times, interval, "end")
-    if "IMERG" in (origin := _origin(container)) and "TimeInterval=HALF_HOUR" in origin:
+    if "IMERG" in (origin := _origin(dataset)) and "TimeInterval=HALF_HOUR" in origin:
         return Timing(timing.dims, times, pd.Timedelta(minutes=30), "start")
     described = f"{name} {variable.text('long_name')}".lower()
     if re.search(r"\b(start|begin(ning)?)([ _]time\b| of )", described) and "since" not in described:
@@ -106,7 +107,7 @@ def _one_span(spans: np.ndarray) -> pd.Timedelta | None:
     return pd.Timedelta(seconds=seconds[0]) if seconds[0] >= 1 else None
 
 
-def _decode(variable: Stored, like: Stored | None = None) -> np.ndarray:
+def _decode(variable: RawVariable, like: RawVariable | None = None) -> np.ndarray:
     """Dates as xarray decodes them. Bounds take their units from the stamps, which are `like`."""
     described = variable if variable.text("units") or like is None else like
     values, units, calendar = variable.values(), described.text("units"), described.text("calendar").lower()

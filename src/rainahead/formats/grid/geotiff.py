@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rainahead.formats.grid.axes import Grid, grid_from_corner
+from rainahead.formats.grid.axes import SMALLEST_CELL_M, Grid, grid_from_corner
 from rainahead.formats.grid.layer import Layer, Packing, one_time
 from rainahead.formats.grid.projections import parse_projection
 from rainahead.formats.input_file import InputFile
@@ -59,7 +59,7 @@ def _grid(image: Any) -> Grid:
     if image.crs:
         projection = parse_projection(image.crs.to_wkt())
         place, metres = projection.place, projection.metres_per_unit
-    elif abs(width) >= 20:
+    elif abs(width) >= SMALLEST_CELL_M:
         place, metres = {"in_degrees": False}, 1.0
     else:
         raise RainaheadError("it has no coordinate system. Give it one, as with gdal_edit -a_srs.")

@@ -14,7 +14,7 @@ import pandas as pd
 from rainahead.formats.grid.axes import Grid, grid_from_corner
 from rainahead.formats.grid.layer import Layer, one_time
 from rainahead.formats.grid.projections import parse_projection
-from rainahead.formats.input_file import InputFile, blaming
+from rainahead.formats.input_file import InputFile, errors_naming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
 from rainahead.runtime.errors import RainaheadError, import_extra
@@ -71,7 +71,7 @@ def _find(name: str, settings: dict[str, Any]) -> Callable[..., Any]:
 
 def _load(name: str, settings: dict[str, Any], file: InputFile) -> tuple[np.ndarray, dict[str, Any]]:
     importer = _find(name, settings)
-    with blaming(file.label):
+    with errors_naming(file.label):
         path = str(file.path)
         try:
             values, _, metadata = importer(path, **settings)

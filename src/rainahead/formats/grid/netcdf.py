@@ -10,19 +10,19 @@ import netCDF4
 import numpy as np
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
-from rainahead.formats.grid.stored import Container, Stored
+from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.formats.input_file import InputFile
 
 _LARGEST_CHUNK_CACHE = 256 << 20
 
 
-def open_netcdf(file: InputFile) -> Container:
+def open_netcdf(file: InputFile) -> RawDataset:
     with file.opened(_open) as root, NETCDF4_PYTHON_LOCK:
         # IMERG and others keep everything in one group.
         group = next((group for group in (root, *root.groups.values()) if _holds_arrays(group)), root)
         inside = None if group is root else group.name
         variables = {
-            name: Stored(
+            name: RawVariable(
                 variable.dimensions,
                 variable.shape,
                 variable.dtype if isinstance(variable.dtype, np.dtype) else np.dtype(object),
@@ -31,7 +31,7 @@ def open_netcdf(file: InputFile) -> Container:
             )
             for name, variable in group.variables.items()
         }
-        return Container(file.label, "NetCDF", variables, root.__dict__ | (group.__dict__ if inside else {}))
+        return RawDataset(file.label, "NetCDF", variables, root.__dict__ | (group.__dict__ if inside else {}))
 
 
 def _holds_arrays(group: Any) -> bool:

@@ -1,5 +1,6 @@
 """ODIM HDF5 composites and images (EUMETNET OPERA)."""
 
+import math
 import re
 from datetime import datetime
 from functools import partial
@@ -55,7 +56,7 @@ def _layer(file: InputFile, name: str, units: str | None, groups: tuple, whats: 
         key: float(attribute(key, *whats, default=usual))
         for key, usual in (("gain", 1), ("offset", 0), ("nodata", "nan"), ("undetect", "nan"))
     }
-    missing, no_echo = ((number[key],) * (number[key] == number[key]) for key in ("nodata", "undetect"))
+    missing, no_echo = (() if math.isnan(number[key]) else (number[key],) for key in ("nodata", "undetect"))
     whole = image.dtype.kind in "iu"
     packing = Packing(number["gain"], number["offset"], missing, no_echo, whole_numbers=whole)
     time, interval, zr = _instant("", whats[-1:]), None, None

@@ -11,7 +11,7 @@ from xarray.core import indexing
 
 from rainahead.data.observations import DIMENSIONS
 from rainahead.formats.grid.layer import Layer, blocks
-from rainahead.formats.input_file import blaming
+from rainahead.formats.input_file import errors_naming
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_instant
 
@@ -68,13 +68,13 @@ class Series:
 
     def _load(self, copy: int, positions: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         owners, frames = self.sources[:, copy, positions]
-        with blaming(self.layers[0].label):
+        with errors_naming(self.layers[0].label):
             values = np.empty((len(positions), len(rows), len(columns)), np.float32)
         values[owners < 0] = np.nan
         for run in _runs(owners, frames, longest=max(1, _CELLS_AT_ONCE // (len(rows) * len(columns)))):
             layer, convert = self.layers[owners[run.start]], self.converters[owners[run.start]]
             in_file = slice(int(frames[run.start]), int(frames[run.stop - 1]) + 1)
-            with blaming(layer.label), np.errstate(all="ignore"):
+            with errors_naming(layer.label), np.errstate(all="ignore"):
                 stored = _read_cells(layer, in_file, layer.grid.rows[rows], layer.grid.columns[columns])
                 if stored.shape != values[run].shape:
                     raise ValueError("its values do not fill its grid")

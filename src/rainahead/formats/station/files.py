@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.formats.input_file import InputFile, blaming
+from rainahead.formats.input_file import InputFile, errors_naming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station import loggers, objects, solutions, suominet
 from rainahead.formats.station.cost716 import read_cost716
@@ -31,7 +31,7 @@ def read_source(source: StationSource, options: ReadOptions) -> list[Readings]:
         label, path = Path(source.encoding["source"]).name, source.encoding["source"]
     else:
         label = path = f"The {type(source).__name__}"
-    with blaming(path), np.errstate(all="ignore"):
+    with errors_naming(path), np.errstate(all="ignore"):
         parts = [_timed(part) for part in _read(source, options)]
     path = path if isinstance(source, InputFile) else f"{path} {id(source)}"
     return [

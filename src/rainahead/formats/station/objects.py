@@ -21,7 +21,7 @@ _BY_STANDARD_NAME = {standard: name for name, known in VARIABLES.items() for sta
 
 def read_frame(frame: pd.DataFrame, options: ReadOptions, *, naive_is_utc: bool) -> Readings:
     """The index may hold time and station. In Python, a datetime without a zone is UTC."""
-    notes = str(frame.attrs.get("notes", "")).splitlines()
+    notes = notes_of(frame)
     if frame.columns.nlevels > 1:
         frame = frame.set_axis([" ".join(map(str, names)) for names in frame.columns], axis=1)
     if isinstance(frame.index, pd.PeriodIndex):

@@ -9,7 +9,7 @@ import xarray as xr
 from rainahead.data.forecast import Forecast
 from rainahead.data.geometry import is_geographic
 from rainahead.data.observations import kind_of
-from rainahead.formats.writers.contents import issue_time_of, notes_of
+from rainahead.formats.writers.contents import issue_time_of
 
 LATITUDE = {"standard_name": "latitude", "units": "degrees_north"}
 LONGITUDE = {"standard_name": "longitude", "units": "degrees_east"}
@@ -48,8 +48,6 @@ def encode(forecast: Forecast) -> xr.Dataset:
         coords[name] = (coordinate.dims, values, attrs)
     stored = stored.assign_coords(coords)
     stored.attrs = {"history": f"Forecast by {forecast.attrs.get('model', 'Rainahead')}"} | forecast.attrs
-    if "notes" in stored.attrs:
-        stored.attrs["notes"] = "\n".join(notes_of(forecast))
     if kind_of(forecast) == "station" and {"latitude", "longitude"} <= set(coords):
         stored.attrs["featureType"] = "timeSeries"
     return stored

@@ -16,8 +16,8 @@ PAST_FRAMES = 6
 
 
 @dataclass(frozen=True)
-class Layer:
-    """One variable at one threshold or member, if it has those."""
+class Band:
+    """One variable at one threshold or member: a column of a table, or a run of a GeoTIFF's bands."""
 
     name: str
     """Like total_mean_mm, total_probability_2_mm or rain_member_0_mm_h."""
@@ -59,27 +59,22 @@ def chances_of(forecast: Forecast, quantity: str) -> dict[float, xr.DataArray]:
     return {float(limit): probability.isel({axis: n}) for n, limit in enumerate(probability[axis].values)}
 
 
-def notes_of(forecast: Forecast) -> list[str]:
-    notes = forecast.attrs.get("notes", "")
-    return [line for line in (notes.splitlines() if isinstance(notes, str) else notes) if line.strip()]
-
-
 def inputs_at(station: Forecast) -> str:
     """What the model had to go on at one station, if it says."""
     inputs = station["inputs"].values.item() if "inputs" in station else station.attrs.get("inputs")
     return inputs if isinstance(inputs, str) else ""
 
 
-def layers(forecast: Forecast) -> Iterator[Layer]:
+def bands_of(forecast: Forecast) -> Iterator[Band]:
     for quantity in quantities_of(forecast):
         unit = UNITS[quantity].replace("/", "_")
         for name in (quantity, f"{quantity}_mean"):
             if name in forecast:
-                yield Layer(f"{name}_{unit}", forecast[name])
+                yield Band(f"{name}_{unit}", forecast[name])
         for threshold, chance in chances_of(forecast, quantity).items():
-            yield Layer(f"{quantity}_probability_{threshold:.12g}_{unit}", chance)
+            yield Band(f"{quantity}_probability_{threshold:.12g}_{unit}", chance)
         for number, member in enumerate(forecast.get(f"{quantity}_members", ())):
-            yield Layer(f"{quantity}_member_{number}_{unit}", member)
+            yield Band(f"{quantity}_member_{number}_{unit}", member)
     for name in ("motion_u", "motion_v"):
         if name in forecast:
-            yield Layer(f"{name}_m_s", forecast[name])
+            yield Band(f"{name}_m_s", forecast[name])

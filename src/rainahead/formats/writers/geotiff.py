@@ -9,7 +9,8 @@ import pandas as pd
 
 from rainahead.data.forecast import Forecast
 from rainahead.data.geometry import cell_edges, is_even, projection_of
-from rainahead.formats.writers.contents import issue_time_of, layers, lead_minutes, notes_of
+from rainahead.data.observations import notes_of
+from rainahead.formats.writers.contents import bands_of, issue_time_of, lead_minutes
 from rainahead.formats.writers.tables import iso_time
 from rainahead.runtime.errors import RainaheadError, import_extra
 
@@ -60,10 +61,10 @@ def write_geotiff(forecast: Forecast, path: Path) -> None:
 
 def _bands(forecast: Forecast) -> Iterator[tuple[str, np.ndarray, dict[str, str]]]:
     times = pd.DatetimeIndex(forecast["time"].values)
-    for layer in layers(forecast):
-        tags = {"variable": layer.name, "units": layer.values.attrs.get("units", "")}
-        if "time" not in layer.values.dims:
-            yield layer.name, layer.values.values, tags
+    for band in bands_of(forecast):
+        tags = {"variable": band.name, "units": band.values.attrs.get("units", "")}
+        if "time" not in band.values.dims:
+            yield band.name, band.values.values, tags
             continue
-        for values, time, minutes in zip(layer.values.values, times, lead_minutes(forecast), strict=True):
-            yield f"{layer.name} +{minutes:g}min", values, tags | {"time": iso_time(time)}
+        for values, time, minutes in zip(band.values.values, times, lead_minutes(forecast), strict=True):
+            yield f"{band.name} +{minutes:g}min", values, tags | {"time": iso_time(time)}

@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.forecast import FORMAT_VERSION, Forecast
+from rainahead.data.observations import notes_of
 from rainahead.formats.writers.contents import (
     UNITS,
+    bands_of,
     inputs_at,
     issue_time_of,
-    layers,
     lead_minutes,
-    notes_of,
     quantities_of,
 )
 
@@ -28,6 +28,17 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r") else text
 
 
+def write_quoted(table: pd.DataFrame, path: Path) -> None:
+    """CSV that is safe in a spreadsheet. Text is quoted, so that a split at semicolons finds no formula."""
+    texts = table.select_dtypes(exclude=["number", "bool", "datetime"]).map(
+        spreadsheet_text, na_action="ignore"
+    )
+    shown = table.assign(**texts).rename(columns=spreadsheet_text)
+    text = shown.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    # Excel takes other letters for UTF-8 only after a byte order mark.
+    path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
+
+
 def iso_time(instant: pd.Timestamp) -> str:
     return f"{instant:%Y-%m-%dT%H:%M:%SZ}"
 
@@ -36,22 +47,19 @@ def write_csv(forecast: Forecast, path: Path) -> None:
     """One row for each station and valid time. An empty cell is unknown."""
     stations, leads = forecast.sizes["station"], forecast.sizes["time"]
     columns: dict[str, Any] = {
-        "station": np.repeat([spreadsheet_text(str(name)) for name in forecast["station"].values], leads),
+        "station": np.repeat(forecast["station"].values.astype(str), leads),
         **{name: np.repeat(forecast[name].values, leads) for name in _PLACE if name in forecast.coords},
         "issue_time": iso_time(issue_time_of(forecast)),
         "time": np.tile(_valid_times(forecast), stations),
         "lead_min": np.tile(lead_minutes(forecast), stations),
     }
-    for layer in layers(forecast):
-        spread = layer.values.variable.set_dims({"station": stations, "time": leads})
-        columns[layer.name] = _decimal(spread.values).ravel()
-    columns["model"] = spreadsheet_text(forecast.attrs.get("model", ""))
+    for band in bands_of(forecast):
+        spread = band.values.variable.set_dims({"station": stations, "time": leads})
+        columns[band.name] = shortest_decimals(spread.values).ravel()
+    columns["model"] = forecast.attrs.get("model", "")
     if any(inputs := [inputs_at(forecast.isel(station=number)) for number in range(stations)]):
-        columns["inputs"] = np.repeat([spreadsheet_text(text) for text in inputs], leads)
-    # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a name either.
-    text = pd.DataFrame(columns).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    # Excel takes other letters for UTF-8 only after a byte order mark.
-    path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig")
+        columns["inputs"] = np.repeat(inputs, leads)
+    write_quoted(pd.DataFrame(columns), path)
 
 
 def write_json(forecast: Forecast, path: Path) -> None:
@@ -98,11 +106,11 @@ def _valid_times(forecast: Forecast) -> list[str]:
     return [iso_time(time) for time in pd.DatetimeIndex(forecast["time"].values)]
 
 
-def _decimal(values: np.ndarray) -> np.ndarray:
+def shortest_decimals(values: np.ndarray) -> np.ndarray:
     """The shortest decimals that give the same float32: 0.1, not 0.10000000149."""
     return values.astype(str).astype(np.float64)
 
 
 def _plain(variable: xr.DataArray) -> Any:
-    numbers = _decimal(variable.values)
+    numbers = shortest_decimals(variable.values)
     return np.where(np.isfinite(numbers), numbers.astype(object), np.array(None)).tolist()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_selection import mutual_info_regression
 
-from rainahead.report.explore.sampling import Sample
+from rainahead.report.explore.sampling import Draw
 from rainahead.runtime.times import format_duration
 
 _LEAST_PAIRS = 50
@@ -16,7 +16,7 @@ def lag_name(lag: pd.Timedelta) -> str:
 
 
 def dependence_on_rain(
-    sample: Sample, *, pairs: int, random: np.random.Generator
+    sample: Draw, *, pairs: int, random: np.random.Generator
 ) -> tuple[pd.DataFrame, float]:
     """A row for each variable and lag, and the most mutual information that pure noise reached.
 

@@ -1,15 +1,15 @@
 """Everything that `explore` works out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from rainahead.data.observations import Observations, kind_of
+from rainahead.data.observations import Observations, kind_of, notes_of
 from rainahead.data.scaling import Scale, Summary
 from rainahead.report.explore.dependence import dependence_on_rain
 from rainahead.report.explore.forest import Forest, grow_forest
-from rainahead.report.explore.sampling import Sample, draw_sample
+from rainahead.report.explore.sampling import Draw, draw_sample
 from rainahead.runtime.progress import progress
 from rainahead.scores.events import reaches
 
@@ -18,19 +18,32 @@ _FEW_WET = 100
 _LEAST_ROWS = 50
 
 
-@dataclass
+@dataclass(repr=False)
 class Exploration:
+    """The tables that `explore` works out. Those about rain are None where too little fell."""
+
     summary: pd.DataFrame
     """A row for each variable."""
     correlation: pd.DataFrame
     """Pearson's, between all variables at the same time."""
-    sample: Sample = field(repr=False)
-    scaled: pd.DataFrame = field(repr=False)
+    sample: Draw
+    scaled: pd.DataFrame
     notes: list[str]
     dependence: pd.DataFrame | None = None
     """Correlation and mutual information with rain, by variable and lag."""
     chance_information: float = np.nan
     forest: Forest | None = None
+    """A random forest that estimates the rain of the moment, with its importances and scores."""
+
+    def __repr__(self) -> str:
+        parts = [
+            name
+            for name in ("summary", "correlation", "dependence", "forest")
+            if vars(self)[name] is not None
+        ]
+        title = f"Exploration of {len(self.sample.now):,} values, with {', '.join(parts)}"
+        table = self.summary.to_string(index=False, float_format="{:.5g}".format)
+        return "\n".join([title, table, *(f"Note: {note}" for note in self.notes)])
 
 
 def explore_record(record: Observations, *, samples: int, seed: int) -> Exploration:
@@ -40,7 +53,7 @@ def explore_record(record: Observations, *, samples: int, seed: int) -> Explorat
         now = sample.now
         summary = now.describe().T.drop(columns=["25%", "75%"]).rename(columns={"50%": "median"})
         summary.insert(0, "units", [str(record[name].attrs.get("units", "")) for name in now])
-        notes = str(record.attrs.get("notes", "")).splitlines()
+        notes = notes_of(record)
         scaled = pd.DataFrame(
             {name: _scaled(str(name), sample, is_grid=kind_of(record) == "grid") for name in now}
         )
@@ -48,9 +61,7 @@ def explore_record(record: Observations, *, samples: int, seed: int) -> Explorat
             summary.rename_axis("variable").reset_index(), now.corr(), sample, scaled, notes
         )
         if "rain" not in now or now["rain"].nunique() < 2 or len(now) < _LEAST_ROWS:
-            notes.append(
-                "There is too little rain to relate to anything. Give a longer record, or one with --target."
-            )
+            notes.append("There is too little rain to relate to anything. Give a longer record.")
             return exploration
         if (wet := int(reaches(now["rain"].to_numpy(), WET_MM_PER_H).sum())) < _FEW_WET:
             notes.append(f"Only {wet} of the values drawn are wet, so what follows is mostly chance.")
@@ -65,7 +76,7 @@ def explore_record(record: Observations, *, samples: int, seed: int) -> Explorat
     return exploration
 
 
-def _scaled(name: str, sample: Sample, *, is_grid: bool) -> np.ndarray:
+def _scaled(name: str, sample: Draw, *, is_grid: bool) -> np.ndarray:
     """By the earlier rows alone: a grid as the networks scale it, a station by z-scores as in its paper."""
     values, summary = sample.now[name].to_numpy(), Summary()
     summary.add(values[sample.is_training] if sample.is_training.any() else values)

@@ -9,7 +9,7 @@ from sklearn.inspection import permutation_importance
 
 from rainahead.data.windows import GAUGE
 from rainahead.report.explore.dependence import lag_name
-from rainahead.report.explore.sampling import Sample
+from rainahead.report.explore.sampling import Draw
 
 TREES, DEPTHS = 40, range(13, 21)
 _MOST_CURVES, _CURVE_POINTS, _CURVE_ROWS = 6, 15, 400
@@ -27,7 +27,7 @@ class Forest:
     """Observed and estimated rain in each row, by part."""
 
 
-def grow_forest(sample: Sample, *, seed: int) -> Forest | None:
+def grow_forest(sample: Draw, *, seed: int) -> Forest | None:
     """None if the training part has no rain to learn from."""
     rain, is_training = sample.now["rain"].to_numpy(), sample.is_training
     inputs = _inputs(sample)
@@ -93,7 +93,7 @@ def estimates_by_depth(forest: RandomForestRegressor, values: np.ndarray) -> dic
     return {depth: total / len(forest.estimators_) for depth, total in sums.items()}
 
 
-def _inputs(sample: Sample) -> pd.DataFrame:
+def _inputs(sample: Draw) -> pd.DataFrame:
     """Everything but the gauge, with month and hour. Where rain is all there is, earlier rain."""
     others = sample.now.drop(columns=list(GAUGE), errors="ignore")
     if others.columns.empty:

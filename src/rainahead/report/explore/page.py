@@ -9,12 +9,13 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from rainahead.data.observations import Observations, kind_of
+from rainahead.formats.writers.tables import write_quoted
 from rainahead.report.explore import plots
 from rainahead.report.explore.exploration import WET_MM_PER_H, Exploration
 from rainahead.report.explore.forest import DEPTHS, TREES
 from rainahead.report.figures import STYLE, Picture
 from rainahead.report.own_files import DPI, EXPLORATION, EXPLORATION_MARK
-from rainahead.report.page import render, write_csv
+from rainahead.report.page import render
 from rainahead.runtime.outputs import PathLike, whole_files
 from rainahead.runtime.times import format_instant
 from rainahead.scores.events import reaches
@@ -35,7 +36,7 @@ def write_exploration(exploration: Exploration, record: Observations, folder: Pa
                 Picture(title, _saved(figure, staging / f"{name}.png"), caption, True)
             )
         for name, table in _tables(exploration).items():
-            write_csv(table, staging / f"{name}.csv")
+            write_quoted(table, staging / f"{name}.csv")
         shown = {_DATA: exploration.summary}
         if exploration.forest:
             by_depth = (

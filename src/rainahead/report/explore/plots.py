@@ -62,7 +62,7 @@ def series(exploration: Exploration, record: Observations) -> Figure:
     low, high = spans.min(), spans.max()
     figure, panels = _sheet(len(names), 1, 1.35, left=0.75, above=0.5)
     for axes, name in zip(panels, names, strict=True):
-        floor = low[name] * (name not in GAUGE)
+        floor = 0 if name in GAUGE else low[name]
         axes.fill_between(low.index, floor, high[name], color=_BLUE, linewidth=0.6)
         axes.set_title(_with_units(exploration, name), loc="left", fontsize=9, pad=2)
         axes.set_xlim(table.index[0] - span, table.index[-1] + span)

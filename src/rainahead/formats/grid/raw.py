@@ -10,7 +10,7 @@ import xarray as xr
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class RawVariable:
     dims: tuple[str, ...]
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -26,25 +26,25 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Container:
+class RawDataset:
     label: str
     format: str
-    variables: dict[str, Stored]
+    variables: dict[str, RawVariable]
     attrs: dict[str, Any]
     in_memory: bool = False
 
 
-def container_of(dataset: xr.Dataset, *, label: str, format: str) -> Container:
+def raw_dataset(dataset: xr.Dataset, *, label: str, format: str) -> RawDataset:
     variables = {}
     for name, variable in dataset.variables.items():
         moved = {key: variable.encoding.get(key) for key in ("bounds", "grid_mapping")}
         attrs = {key: value for key, value in moved.items() if value} | variable.attrs
         dims = tuple(map(str, variable.dims))
         dtype = variable.dtype if isinstance(variable.dtype, np.dtype) else np.dtype(object)
-        variables[str(name)] = Stored(dims, variable.shape, dtype, attrs, partial(_take, variable))
+        variables[str(name)] = RawVariable(dims, variable.shape, dtype, attrs, partial(_take, variable))
     coordinates = " ".join([*map(str, dataset.coords), str(dataset.attrs.get("coordinates", ""))])
     in_memory = all(variable._in_memory for variable in dataset.variables.values())
-    return Container(label, format, variables, dataset.attrs | {"coordinates": coordinates}, in_memory)
+    return RawDataset(label, format, variables, dataset.attrs | {"coordinates": coordinates}, in_memory)
 
 
 def _take(variable: xr.Variable, key: Any) -> np.ndarray:
