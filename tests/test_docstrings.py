@@ -33,7 +33,7 @@ def test_each_parameter_is_typed_and_described(name):
         assert f"{parameter.name}:" in verb.__doc__
 
 
-@pytest.mark.parametrize("name", ["read", "inspect", "prepare", "explore", "forecast", "verify"])
+@pytest.mark.parametrize("name", ["read", "inspect", "prepare", "explore", "forecast", "train", "verify"])
 def test_every_option_of_read_is_a_keyword_of_the_verb(name):
     assert set(ReadKeywords.__annotations__) == set(InputOptions.model_fields)
     assert set(InputOptions.model_fields) < set(inspect.signature(getattr(rainahead, name)).parameters)

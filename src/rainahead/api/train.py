@@ -17,6 +17,7 @@ from rainahead.data.windows import list_cases
 from rainahead.formats.reading import Source
 from rainahead.inputs.clutter import with_clutter_removed
 from rainahead.inputs.delays import DelayLike
+from rainahead.inputs.keywords import lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
@@ -44,6 +45,7 @@ _OPTIMISTIC = (
 )
 
 
+@lists_read_keywords
 def train(
     observations: Source,
     model: str | None = None,

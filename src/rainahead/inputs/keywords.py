@@ -54,7 +54,8 @@ def lists_read_keywords(verb: Verb) -> Verb:
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         for name, annotation in ReadKeywords.__annotations__.items()
     ]
-    verb.__signature__ = signature.replace(parameters=[*own, *keywords])  # type: ignore[attr-defined]
+    parameters = sorted([*own, *keywords], key=lambda parameter: parameter.kind)
+    verb.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     lines = (
         f"{name}: {InputOptions.model_fields[name].description}" for name in ReadKeywords.__annotations__
     )
