@@ -1,4 +1,4 @@
-"""A recurrent generator input_part by noise, against a spatial and a temporal discriminator.
+"""A recurrent generator driven by noise, against a spatial and a temporal discriminator.
 
 The plan follows Ravuri et al. (2021). Their pull of the ensemble mean towards the observation is replaced by
 the fair CRPS of two members, which also rewards the right spread.
