@@ -45,3 +45,22 @@ def test_a_barely_trained_network_says_so(tmp_path, caplog):
     assert said in rainahead.forecast(radar, tmp_path).attrs["notes"]
     assert said in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert rainahead.train(radar, "convgru", steps=60, **options).provenance.notes == ()
+
+
+def test_stored_forecasts_bring_their_notes_once():
+    radar = drifting_grid(8)
+    stored = [
+        rainahead.forecast(radar, "persistence", at=radar["time"].values[row], lead="10min").assign_attrs(
+            model="theirs", notes=f"{NOTE}\nRemoved clutter from {row} of the cells."
+        )
+        for row in (3, 4)
+    ]
+    notes = rainahead.verify(radar, forecast=stored).attrs["notes"]
+    assert f"theirs: {NOTE}" in notes
+    assert sum("clutter" in note for note in notes) == 1
+
+
+def test_a_station_that_gets_no_forecast_is_named_in_it():
+    stations = stormy_stations(2, 2)
+    stations["rain"][-4:, 1] = float("nan")
+    assert "lack of recent data, at: S1." in rainahead.forecast(stations, "persistence").attrs["notes"]

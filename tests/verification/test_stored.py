@@ -110,3 +110,10 @@ def test_a_forecast_in_units_that_are_not_rain_is_refused(grid):
     made["rain"].attrs["units"] = "dBZ"
     with pytest.raises(RainaheadError, match="gives rain in dBZ"):
         rainahead.verify(grid, forecast=made)
+
+
+def test_the_leads_of_a_dataset_follow_from_its_times(grid):
+    theirs = [made.drop_vars("forecast_period") for made in forecasts_of(grid, (4, 8, 12), lead="15min")]
+    assert_scores_like_persistence(rainahead.verify(grid, forecast=theirs), "mine")
+    with pytest.raises(RainaheadError, match="valid times along `time`"):
+        rainahead.verify(grid, forecast=theirs[0].isel(time=0))

@@ -114,7 +114,7 @@ def forecast(
         raise RainaheadError(" ".join([_too_little_history(chosen, windows, record), *notes_of(record)]))
     if not usable.all():
         lacking = ", ".join(map(str, windows.sites["station"][~usable]))
-        log.warning("No forecast, for lack of recent data, at: %s", lacking)
+        notes.append(f"No forecast, for lack of recent data, at: {lacking}.")
 
     def finish(predicted: xr.Dataset) -> Forecast:
         return with_notes(

@@ -4,6 +4,7 @@ Grids are (time, y, x), north row first; stations are (time, station). `time` is
 end of the interval. In `rain`, 0 is dry and NaN is not seen.
 """
 
+import re
 from collections.abc import Hashable, Iterable
 from typing import Literal
 
@@ -106,6 +107,11 @@ def with_notes(dataset: xr.Dataset, notes: Iterable[str]) -> xr.Dataset:
     """The same record or forecast with these notes after its own, each once."""
     joined = "\n".join(dict.fromkeys([*notes_of(dataset), *map(for_user, notes)]))
     return dataset.assign_attrs(notes=joined) if joined else dataset
+
+
+def gist_of(note: str) -> str:
+    """The note without its numbers, which change from forecast to forecast."""
+    return re.sub(r"[\d,.]+", "", note)
 
 
 def _is_series(variable: xr.DataArray, dimensions: tuple[str, ...]) -> bool:

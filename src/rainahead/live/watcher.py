@@ -5,14 +5,13 @@ and a crash at any point leaves either a stamp that is still new, or a forecast 
 """
 
 import logging
-import re
 from pathlib import Path
 
 import pandas as pd
 
 from rainahead.alerts.evidence import Evidence
 from rainahead.alerts.target import Target
-from rainahead.data.observations import Kind, notes_of
+from rainahead.data.observations import Kind, gist_of, notes_of
 from rainahead.live.alerter import Alerter
 from rainahead.live.config import Config
 from rainahead.live.courier import Courier
@@ -127,7 +126,7 @@ class Watcher:
     def _tell_notes(self, feed: Feed, view: View) -> None:
         """Each kind once, though the counts in it change from forecast to forecast."""
         for note in notes_of(view.forecast):
-            kind = (feed.name, re.sub(r"[\d,.]+", "", note))
+            kind = (feed.name, gist_of(note))
             if kind not in self._told:
                 self._told.add(kind)
                 log.info("Note on %s: %s", feed.name, note)

@@ -48,13 +48,11 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
 
 def notes_on(record: Observations, models: Mapping[str, Model]) -> list[str]:
     """The caveats of a record and of the models that are scored on it, their training data's included."""
-    notes = notes_of(record)
+    own, notes = notes_of(record), []
     for label, model in models.items():
-        notes += [f"{label}: {note}" for note in model.provenance.notes]
-        notes += [
-            f"{label}, in training: {note}" for note in model.provenance.data_notes if note not in notes
-        ]
-    return notes
+        notes += [f"{label}: {note}" for note in model.provenance.notes if note not in own]
+        notes += [f"{label}, in training: {note}" for note in model.provenance.data_notes if note not in own]
+    return own + notes
 
 
 def fit_climatology(trial: Trial, training: Sequence[Observations]) -> Model | None:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from rainahead.data.forecast import Forecast, predictions
 from rainahead.data.needs import Needs
-from rainahead.data.observations import Observations, interval_of, kind_of, step_of
+from rainahead.data.observations import Observations, gist_of, interval_of, kind_of, notes_of, step_of
 from rainahead.data.request import QUANTITIES, Request, make_request
 from rainahead.data.units import rain_units
 from rainahead.data.windows import Windows
@@ -52,14 +52,21 @@ class _Contents:
 class StoredForecasts(FixedModel):
     name = "stored"
     needs = Needs(kind="both", variables=(), history=1, least_history=1)
-    provenance = Provenance(notes=(_UNKNOWN_PAST,))
     entries: dict[np.datetime64, _Entry]
     contents: _Contents
     record: Observations | None = None
+    provenance: Provenance = Provenance(notes=(_UNKNOWN_PAST,))  # noqa: RUF009 (it is frozen)
 
     @property
     def issue_times(self) -> np.ndarray:
         return np.array(sorted(self.entries))
+
+    def keep_notes(self, forecast: Forecast) -> None:
+        """The first of each kind stands for all the forecasts."""
+        notes = {gist_of(note): note for note in self.provenance.notes}
+        for note in notes_of(forecast):
+            notes.setdefault(gist_of(note), note)
+        self.provenance = Provenance(notes=tuple(notes.values()))
 
     def on(self, record: Observations) -> "StoredForecasts":
         return replace(self, record=record)
@@ -109,6 +116,7 @@ def open_stored(source: Forecasts) -> dict[str, StoredForecasts]:
                 f"{name} and {model.entries[time].name} are both by {label} from {format_instant(time)}. "
                 "Give one of them."
             )
+        model.keep_notes(forecast)
         kept += forecast.nbytes
         is_let_go = is_file and kept > _MOST_BYTES_KEPT
         model.entries[time] = _Entry(name, Path(name).absolute() if is_let_go else forecast)
@@ -153,12 +161,28 @@ def _each_forecast(source: Any) -> Iterator[tuple[str, Forecast, bool]]:
     for number, item in enumerate(given):
         if isinstance(item, str | os.PathLike):
             paths.append(os.fspath(item))
-        elif isinstance(item, xr.Dataset) and "forecast_reference_time" in item.coords:
-            yield f"Forecast {number}", _in_our_units(item, f"Forecast {number}"), False
+        elif isinstance(item, xr.Dataset) and _has_times(item):
+            yield f"Forecast {number}", _in_our_units(_with_leads(item), f"Forecast {number}"), False
         else:
-            raise RainaheadError("forecast takes files, or what `rainahead.forecast` gives.")
+            raise RainaheadError(
+                "forecast takes files, or Datasets like those of `rainahead.forecast`: with valid times "
+                "along `time`, and one `forecast_reference_time`."
+            )
     if paths or not given:
         yield from ((path, _read(path), True) for path in list_files(paths))
+
+
+def _has_times(dataset: xr.Dataset) -> bool:
+    dimensions = {name: own.dims for name, own in dataset.coords.items() if own.dtype.kind == "M"}
+    return dimensions.get("time") == ("time",) and dimensions.get("forecast_reference_time") == ()
+
+
+def _with_leads(forecast: Forecast) -> Forecast:
+    """A Dataset from elsewhere may lack them, or hold them as bare numbers."""
+    if "forecast_period" in forecast.coords and forecast["forecast_period"].dtype.kind == "m":
+        return forecast
+    leads = forecast["time"].values - forecast["forecast_reference_time"].values
+    return forecast.assign_coords(forecast_period=("time", leads))
 
 
 def _read(path: PathLike) -> Forecast:
