@@ -8,6 +8,7 @@ import rainahead
 from rainahead.formats.grid.series import lazy_variable
 from rainahead.inputs.clutter import with_clutter_removed
 from rainahead.models.grid.convgru import ConvGRU
+from rainahead.models.persistence import Persistence
 from rainahead.physics.clutter import without_clutter
 
 
@@ -56,3 +57,15 @@ def test_training_gets_clean_rain_and_scores_get_what_was_observed(cluttered, mo
     assert provenance.inputs.remove_clutter
     rmse = next(row for row in provenance.scores if (row["model"], row["score"]) == ("convgru", "rmse"))
     assert rmse["value"] > 0.9 * 300 * (20 / (64 * 80)) ** 0.5
+
+
+def test_a_model_that_takes_rain_as_it_is_also_learns_from_that(cluttered, monkeypatch):
+    highest = []
+
+    def watched(kind, train, validation, settings):
+        highest.extend(float(record["rain"].max()) for record in (*train, *validation))
+        return kind()
+
+    monkeypatch.setattr(Persistence, "fit", classmethod(watched))
+    assert not rainahead.train(cluttered, "persistence", lead="5min").provenance.inputs.remove_clutter
+    assert highest == [300, 300]

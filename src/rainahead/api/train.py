@@ -151,9 +151,9 @@ def _fit(kind: type[Model], parts: Parts, settings: Settings, stage: InputStage)
         for part in (parts.train, parts.validation)
     )
     seen = [*training, *validation]
-    model = kind.fit(
-        [*map(with_clutter_removed, training)], [*map(with_clutter_removed, validation)], settings
-    )
+    if kind.provenance.inputs.remove_clutter:
+        training, validation = ([*map(with_clutter_removed, part)] for part in (training, validation))
+    model = kind.fit(training, validation, settings)
     own = model.provenance
     notes = _notes_on_training(own.curves)
     if settings.split == "paper":
