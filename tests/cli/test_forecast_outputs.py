@@ -7,9 +7,11 @@ import pytest
 from generated import drifting_grid, stormy_stations
 from made_up import grid_forecast, placed, station_forecast
 from PIL import Image
+from under_radar import showers
 
 from rainahead import RainaheadError, write
 from rainahead.formats.forecasts import read_forecast
+from rainahead.products.places import at_points
 
 QUICK = ("--model", "persistence", "--lead", "10min")
 
@@ -120,3 +122,21 @@ def test_the_motion_is_written_when_asked_for(run, radar, tmp_path):
     # One cell of 1 km to the east and half a cell to the south, in 5 minutes.
     motion = [float(forecast[name].median()) for name in ("motion_u", "motion_v")]
     assert motion == pytest.approx([1000 / 300, -500 / 300], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "forecast absent.nc --variables rain --variables total",
+        "verify absent.nc --bbox 6,44,8,46 --bbox=8,44,9,46",
+        "fetch era5 -o one -o other",
+    ],
+)
+def test_an_option_of_one_value_may_not_repeat(run, words):
+    code, _, err = run(*words.split())
+    assert code == 1 and "is given more than once" in err
+
+
+def test_points_that_lie_close_together_keep_their_own_names():
+    stations = at_points(showers(1, 8, "5min"), [(45.00001, 7), (45.00002, 7)])["station"]
+    assert stations.values.tolist() == ["45.00001 N, 7 E", "45.00002 N, 7 E"]

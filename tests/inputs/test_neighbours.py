@@ -7,6 +7,8 @@ from generated import grid_of
 
 import rainahead
 from rainahead import RainaheadError
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.stage import InputStage
 
 PLACE = {"latitude": 45, "longitude": 7, "height": 1000}
 
@@ -119,3 +121,17 @@ def test_water_vapour_that_was_dropped_stays_away(receiver):
     record = rainahead.read(receiver.assign(temp_c=8.5, pressure_hpa=898.75), **PLACE)
     assert "pwv" in record
     assert "pwv" not in rainahead.read(record.drop_vars("pwv"))
+
+
+@pytest.mark.parametrize("option", [{"bbox": (6, 44, 8, 46)}, {"zr": (300, 1.4)}], ids=["bbox", "zr"])
+@pytest.mark.parametrize("lender", ["weather", "target"])
+def test_an_option_of_grids_is_refused_where_no_neighbour_is_one(receiver, logged, lender, option):
+    neighbour = logged("10min", 12, temp_c=15.0, rain_mm=1.0, height=1000)
+    with pytest.raises(RainaheadError, match=f"`{next(iter(option))}` is for grids"):
+        rainahead.read(receiver, **{lender: neighbour}, **option, **PLACE)
+
+
+def test_it_is_kept_for_a_grid_that_is_joined(receiver, logged):
+    options = InputOptions.parse(target=logged("10min", 12, rain_mm=1.0), bbox=(6, 44, 8, 46), **PLACE)
+    (record,) = InputStage(options, grid=radar_of([2.0] * 30)).read_all(receiver)
+    np.testing.assert_allclose(record["rain"], 6)

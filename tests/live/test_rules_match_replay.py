@@ -8,6 +8,7 @@ from live_scenes import Site
 from under_radar import gauge_under, showers
 
 import rainahead
+from rainahead.models.persistence import Persistence
 
 TYPES = {"Alert": "alert", "Update": "update", "Cancel": "all-clear"}
 RADAR = """
@@ -141,3 +142,19 @@ def test_the_watcher_holds_the_record_that_read_gives(start):
     expected = rainahead.read(site.incoming).sel(time=slice(site.time(117), None))
     assert held.sizes["time"] == 9
     assert held.equals(expected) and held.attrs["step"] == expected.attrs["step"]
+
+
+def test_a_seed_of_zero_overrules_the_files(tmp_path, run, monkeypatch):
+    site, seeds, predict = Site(tmp_path), set(), Persistence.predict
+    site.config.write_text(RADAR + FORECAST + "seed = 7")
+    drop_radar(site)
+
+    def watched(model, windows, request):
+        seeds.add(request.seed)
+        return predict(model, windows, request)
+
+    monkeypatch.setattr(Persistence, "predict", watched)
+    for given, expected in (([], 7), (["--seed", "0"], 0)):
+        seeds.clear()
+        run("verify", "--rules", site.config, "--end", site.time(8), *given)
+        assert seeds == {expected}

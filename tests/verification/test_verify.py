@@ -229,3 +229,8 @@ def test_no_gauge_keeps_rain_from_the_shipped_model():
         mean_forecast(wetter, no_gauge=True), abs=1e-3
     )
     assert mean_forecast(record) != pytest.approx(mean_forecast(wetter), abs=0.1)
+
+
+def test_scales_are_refused_at_stations():
+    with pytest.raises(RainaheadError, match="`scales` applies to grids"):
+        rainahead.verify(stormy_stations(2), "persistence", scales=[3])

@@ -39,7 +39,7 @@ def verify(
     variables: str | Sequence[str] | None = None,
     thresholds: float | Sequence[float] | None = None,
     members: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     cases: int | Literal["all"] | None = None,
     at: Instant | Sequence[Instant] | None = None,
     margin: int = 0,
@@ -71,7 +71,7 @@ def verify(
         variables: The quantities to score: rain, total or peak.
         thresholds: Of the events, in mm/h, or in mm for totals.
         members: How many outcomes to draw for the scores of ensembles.
-        seed: Of those outcomes, and of the intervals.
+        seed: Of those outcomes, and of the intervals. By default 0, or that of the watch file.
         cases: The most issue times per record, spread evenly, or "all".
         at: Exactly these issue times.
         margin: Leave out the cells within so many of a gap in coverage or of the border.
@@ -120,7 +120,7 @@ def verify(
             scheduler=scheduler,
             workers=workers,
         )
-        given: dict[str, Any] = {"lead": lead, "members": members, "seed": seed or None, "output": output}
+        given: dict[str, Any] = {"lead": lead, "members": members, "seed": seed, "output": output}
         return verify_rules(rules, observations, models, **given, **inputs, **reading)
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
     cluster = Cluster.parse(scheduler=scheduler, workers=workers)
@@ -130,15 +130,14 @@ def verify(
     records = stage.read_all(observations)
     if training is not None and kind_of(records[0]) == "grid":
         raise RainaheadError("--training is for the climatology of stations. Leave it out for grids.")
+    earlier = [] if training is None else read_inputs(training, stage.own_options().without({"start", "end"}))
     result = compare(
         records,
         models,
         method=method,
         at=at,
         reference=reference,
-        training=()
-        if training is None
-        else read_inputs(training, stage.own_options().without({"start", "end"})),
+        training=earlier,
         stage=stage,
         cluster=cluster,
         stored={} if forecast is None else open_stored(forecast),
@@ -147,7 +146,7 @@ def verify(
         variables=variables,
         thresholds=thresholds,
         members=members,
-        seed=seed,
+        seed=seed or 0,
     )
     log.info("Cases: %s.", describe_cases(result.tally.counts))
     if output is not None:

@@ -4,9 +4,10 @@ import logging
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 import rainahead
 from rainahead.runtime.cluster import hide_dask
@@ -32,6 +33,20 @@ class _ToStderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         sys.stderr.write(self.format(record) + "\n")
+
+
+class _Command(TyperCommand):
+    """Refuses an option of one value that is given twice, of which the parser would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if takes_one and given.count(option) > 1:
+                raise RainaheadError(
+                    f"{option.opts[0]} is given more than once. Give it once, with commas if it takes a list."
+                )
+        return super().parse_args(ctx, args)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -60,9 +75,11 @@ def build_app() -> typer.Typer:
     for name in COMMANDS:
         command = import_module(f"rainahead.cli.{name}").command
         if isinstance(command, typer.Typer):
+            for own in command.registered_commands:
+                own.cls = _Command
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=_Command)(command)
     return app
 
 

@@ -14,7 +14,6 @@ from rainahead.cli.options import (
     Members,
     NoGauge,
     Scheduler,
-    Seed,
     Thresholds,
     Variables,
     Workers,
@@ -47,7 +46,7 @@ def command(
     variables: Variables = None,
     thresholds: Thresholds = None,
     members: Members = None,
-    seed: Seed = 0,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same result.")] = None,
     cases: Annotated[str | None, typer.Option(help="So many issue times, spread evenly, or all.")] = None,
     at: Annotated[list[str] | None, typer.Option(help="An issue time in UTC; may repeat.")] = None,
     margin: Annotated[int, typer.Option(help="Cells to leave out along the edge of coverage.")] = 0,
@@ -85,6 +84,7 @@ def command(
     shared: dict[str, Any] = {
         "lead": lead,
         "members": members,
+        "seed": seed,
         "no_gauge": no_gauge,
         "grid": grid,
         "grid_model": grid_model,
@@ -109,7 +109,7 @@ def command(
     }
     if rules is not None:
         refuse_for_rules(**for_scores)
-        table = verify_rules(rules, files or None, model, source=source, seed=seed or None, **shared)
+        table = verify_rules(rules, files or None, model, source=source, **shared)
         typer.echo(table.to_string(index=False, na_rep="n/a", float_format="{:.0f}".format))
         for note in table.attrs["notes"]:
             typer.echo(f"Note: {note}")
@@ -118,7 +118,7 @@ def command(
         raise RainaheadError(
             "Give the files to score on. Only --rules may leave them out, or name a --source."
         )
-    scores = verify(files, model, seed=seed, **for_scores, **shared)
+    scores = verify(files, model, **for_scores, **shared)
     typer.echo(as_text(scores))
     if output is not None:
         typer.echo(f"Report: {output / 'report.html'}")

@@ -31,7 +31,7 @@ def parse_point(point: Point) -> tuple[float, float]:
 
 
 def format_point(latitude: float, longitude: float) -> str:
-    return f"{abs(latitude):g} {'NS'[latitude < 0]}, {abs(longitude):g} {'EW'[longitude < 0]}"
+    return f"{abs(latitude):.10g} {'NS'[latitude < 0]}, {abs(longitude):.10g} {'EW'[longitude < 0]}"
 
 
 def parse_points(points: Points) -> list[tuple[float, float]]:

@@ -1,7 +1,7 @@
 """What is read for a record: its own files, and those of neighbours. This module stays light for --help."""
 
 from collections.abc import Set
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -25,10 +25,19 @@ class InputOptions(ReadOptions):
     def _as_list(cls, given: Any) -> list[Any]:
         return list(given) if isinstance(given, list | tuple) else [given]
 
+    def as_given(self, *, without: Set[str] = frozenset()) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set - without}
+
     def without(self, names: Set[str]) -> Self:
-        return self.parse(**{name: getattr(self, name) for name in self.model_fields_set - names})
+        return self.parse(**self.as_given(without=names))
 
     def for_reader(self, *, without: frozenset[str] = frozenset()) -> dict[str, Any]:
         """The options that were given and that a reader knows."""
-        names = (self.model_fields_set & set(ReadOptions.model_fields)) - without
-        return {name: getattr(self, name) for name in names}
+        return self.as_given(without=without | (self.model_fields_set - set(ReadOptions.model_fields)))
+
+
+class OptionsBesideGrid(InputOptions):
+    """Of a station that gets a grid as well, so the options of grids have a use whatever its target is."""
+
+    def refuse_other_kind(self, kind: Literal["grid", "station"]) -> None:
+        """The other kind is that grid."""

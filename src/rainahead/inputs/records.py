@@ -90,6 +90,8 @@ class _Neighbours:
                 self.target = read_record(options.target, reading)
             except RainaheadError as error:
                 raise RainaheadError(error.args[0].replace("--units", "--target-units")) from error
+        if self.target is None or kind_of(self.target) == "station":
+            options.refuse_other_kind("station")
         self._check_columns([*records, *self.weather, *([] if self.target is None else [self.target])])
 
     def complete(

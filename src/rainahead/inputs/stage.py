@@ -28,7 +28,7 @@ from rainahead.inputs.delays import (
 from rainahead.inputs.gradient import GRADIENTS, with_pwv_gradient
 from rainahead.inputs.joining.grid_model import FOR_RESEARCH, history_needed, predictor_names
 from rainahead.inputs.joining.join import Join, has_values
-from rainahead.inputs.options import InputOptions
+from rainahead.inputs.options import InputOptions, OptionsBesideGrid
 from rainahead.inputs.records import read_input, read_inputs
 from rainahead.models.input_steps import GridInput, InputSteps
 from rainahead.models.interface import Model
@@ -189,10 +189,11 @@ class InputStage:
 
     def own_options(self) -> InputOptions:
         """Without what is meant for the files of `grid`, and without the box, which is cut later."""
-        if self.options.target:  # which may be a grid itself
-            return self.options
-        others = {"bbox"} if self.grid is None else set(GridOptions.model_fields)
-        return self.options.without(others)
+        options = self.options
+        if not options.target:
+            return options.without({"bbox"} if self.grid is None else set(GridOptions.model_fields))
+        # A target may be a grid itself.
+        return options if self.grid is None else OptionsBesideGrid.parse(**options.as_given())
 
     def _grid_input(self, record: Observations, models: Mapping[str, Model]) -> GridInput | None:
         """What is to be joined. None if no model takes anything that the record lacks."""

@@ -96,5 +96,5 @@ def _files_now(source: SourceTable) -> set[Path]:
 
 
 def _options(source: SourceTable, reading: Mapping[str, Any]) -> InputOptions:
-    own = {name: getattr(source.reading, name) for name in source.reading.model_fields_set}
-    return InputOptions.parse(**own | {name: value for name, value in reading.items() if value is not None})
+    overruling = {name: value for name, value in reading.items() if value is not None}
+    return InputOptions.parse(**source.reading.as_given() | overruling)

@@ -80,6 +80,8 @@ def _check(records: Sequence[Observations], method: Method) -> None:
         raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with --target.")
     if method.margin and kinds == {"station"}:
         raise RainaheadError("A margin applies to grids only. Leave it out for stations.")
+    if "scales" in method.model_fields_set and kinds == {"station"}:
+        raise RainaheadError("--scales applies to grids only. Leave it out for stations.")
 
 
 def _request(
