@@ -66,3 +66,13 @@ def test_a_windows_command_keeps_its_backslashes_and_loses_its_quotes(monkeypatc
         patch.setattr("os.sep", "\\")
         words = _words(r'"C:\Program Files\siren.exe" D:\zones\a.txt')
     assert words == [r"C:\Program Files\siren.exe", r"D:\zones\a.txt"]
+
+
+def test_text_that_was_pasted_in(tmp_path):
+    path, name = tmp_path / "watch.toml", "Rud\u200ckhaneh"
+    text = f'[[source]]\nfiles = "radar"\n[[alert]]\nname = "{name}"\ntotal_mm = 1'
+    path.write_text(text, encoding="utf-8")
+    assert read_watch_file(path).rules[0].name == name
+    path.write_text(text.replace("= 1", "=\xa01"), encoding="utf-8")
+    with pytest.raises(RainaheadError, match=r"line 5.*no-break space"):
+        read_watch_file(path)

@@ -19,6 +19,8 @@ from rainahead.runtime.options import ANY_CASE, Options
 from rainahead.runtime.times import format_duration, parse_duration
 
 LONGEST_WINDOW = pd.Timedelta(days=3)
+# Invisible, but part of the spelling in Persian and Indic scripts, and of emoji.
+_JOINERS = "\u200c\u200d"
 
 
 def _span(value: Any, about: ValidationInfo) -> pd.Timedelta:
@@ -27,7 +29,8 @@ def _span(value: Any, about: ValidationInfo) -> pd.Timedelta:
 
 def _one_line(value: Any) -> str:
     """A name goes into XML, mail headers and logs."""
-    return " ".join("".join(sign if sign.isprintable() else " " for sign in str(value)).split())
+    signs = (sign if sign.isprintable() or sign in _JOINERS else " " for sign in str(value))
+    return " ".join("".join(signs).split())
 
 
 Span = Annotated[Any, BeforeValidator(_span)]

@@ -13,13 +13,15 @@ from rainahead.runtime.outputs import PathLike
 def read_toml(path: PathLike) -> dict[str, Any]:
     """The file's tables, with keys spelled like Python options whatever their case or dashes."""
     try:
-        return _respell(tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig")), path)
+        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
+        return _respell(tomllib.loads(text), path)
     except OSError as error:
         raise RainaheadError(f"Cannot open {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise RainaheadError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise RainaheadError(f"{path} is not valid TOML: {error}.") from error
+        hint = " It holds a no-break space: retype that as a plain one." if "\xa0" in text else ""
+        raise RainaheadError(f"{path} is not valid TOML: {error}.{hint}") from error
 
 
 def _respell(value: Any, path: PathLike) -> Any:
