@@ -90,7 +90,7 @@ class Rounds:
         self.now = self.site.time(number) + pd.Timedelta(seconds=30)
         self.watcher.read()
         self.watcher.forecast_news()
-        self.watcher.tend()
+        self.watcher.do_timed_work()
         while self.watcher.write_pending_forecast():
             pass
 

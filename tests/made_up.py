@@ -30,9 +30,9 @@ def placed(record, place=UTM):
     )
 
 
-def forecast_from(record, outcomes, **wishes):
+def forecast_from(record, outcomes, **options):
     """A forecast from the end of `record`, out of rates of shape (member, case, step, ...)."""
-    request = make_request(record, lead=outcomes.shape[2] * pd.Timedelta(record.attrs["step"]), **wishes)
+    request = make_request(record, lead=outcomes.shape[2] * pd.Timedelta(record.attrs["step"]), **options)
     arrays = {}
     for name in request.variables:
         quantity, _, role = name.partition("_")
@@ -47,18 +47,18 @@ def forecast_from(record, outcomes, **wishes):
     return make_forecast(predictions(arrays, request), record, issue_time=issued, model="made-up")
 
 
-def grid_forecast(place=UTM, *, scale=1.0, **wishes):
+def grid_forecast(place=UTM, *, scale=1.0, **options):
     """Four leads and three members; the first two columns are not seen."""
     whole = drifting_grid(8)
     whole = whole if place is None else placed(whole, place)
     rain = whole["rain"].values[4:] * scale
     rain[..., :2] = np.nan
     members = np.stack([rain * factor for factor in (1, 0.5, 3)])[:, None]
-    return forecast_from(whole.isel(time=slice(4)), members, **{"members": 3} | wishes)
+    return forecast_from(whole.isel(time=slice(4)), members, **{"members": 3} | options)
 
 
-def station_forecast(names=("Lyngby", "Zürich"), **wishes):
+def station_forecast(names=("Lyngby", "Zürich"), **options):
     """Station n has 2 (n + 1) mm/h throughout in its first member; the others have none and twice that."""
     record = stormy_stations(1, len(names)).assign_coords(station=list(names))
     rates = np.tile(2.0 * np.arange(1, len(names) + 1)[:, None], 4)
-    return forecast_from(record, np.stack([rates, 0 * rates, 2 * rates]), **wishes)
+    return forecast_from(record, np.stack([rates, 0 * rates, 2 * rates]), **options)

@@ -55,7 +55,7 @@ def test_a_request_is_completed():
 
 
 @pytest.mark.parametrize(
-    ("wish", "message"),
+    ("options", "message"),
     [
         ({"lead": "1min"}, "at least the data's step"),
         ({"lead": "30d"}, "the limit is 1000"),
@@ -65,9 +65,9 @@ def test_a_request_is_completed():
         ({"variables": 3}, "no variable '3'"),
     ],
 )
-def test_an_impossible_request_is_refused(wish, message):
+def test_an_impossible_request_is_refused(options, message):
     with pytest.raises(RainaheadError, match=message):
-        make_request(counting(), **wish)
+        make_request(counting(), **options)
 
 
 def test_totals_are_refused_where_values_leave_holes():

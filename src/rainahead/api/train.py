@@ -12,7 +12,7 @@ import pandas as pd
 from rainahead.data.footprint import footprints_of, was_fitted_on
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import default_lead, make_request
-from rainahead.data.splits import Method, Parts, split_records
+from rainahead.data.splits import Parts, SplitMethod, split_records
 from rainahead.data.windows import list_cases
 from rainahead.formats.reading import Source
 from rainahead.inputs.clutter import with_clutter_removed
@@ -58,7 +58,7 @@ def train(
     lead: Duration | None = None,
     history: int | Duration | None = None,
     predictors: str | Sequence[str] | None = None,
-    split: Method | None = None,
+    split: SplitMethod | None = None,
     validation_from: Instant | None = None,
     test_from: Instant | None = None,
     seed: int | None = None,

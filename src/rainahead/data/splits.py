@@ -12,7 +12,7 @@ from rainahead.data.windows import IN_PART, as_run, list_cases
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration, season_index
 
-Method = Literal["time", "weeks", "paper"]
+SplitMethod = Literal["time", "weeks", "paper"]
 TRAIN, VALIDATION, TEST = range(3)
 # Fewer issue times than this in any part make a record too short to split.
 _LEAST_CASES = 4
@@ -33,7 +33,7 @@ def split_records(
     *,
     lead: pd.Timedelta,
     history: pd.Timedelta,
-    method: Method = "time",
+    method: SplitMethod = "time",
     validation_from: pd.Timestamp | None = None,
     test_from: pd.Timestamp | None = None,
     seed: int = 0,
@@ -104,7 +104,7 @@ def _by_time(
 
 
 def _by_blocks(
-    times: np.ndarray, method: Method, random: np.random.Generator
+    times: np.ndarray, method: SplitMethod, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Random blocks, drawn season by season: weeks at 70/15/15, or the paper's six hours at 80/10/10."""
     length, held_out = (np.timedelta64(7, "D"), 0.15) if method == "weeks" else (np.timedelta64(6, "h"), 0.1)

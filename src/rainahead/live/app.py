@@ -33,7 +33,7 @@ from rainahead.report.summary import wettest_first
 from rainahead.runtime.errors import RainaheadError
 
 PAGE = Path(__file__).parent / "page"
-_MOST_KEPT = 500
+_MOST_ANSWERS = 500
 T = TypeVar("T")
 
 
@@ -53,7 +53,7 @@ class Latest(BaseModel):
     notes: list[str]
 
 
-class _Kept:
+class _AnswerCache:
     """Answers that are made once for each forecast, however many ask, and go with it."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class _Kept:
         with self._lock:
             answers = self._answers.setdefault(view, {})
             if key not in answers:
-                if len(answers) >= _MOST_KEPT:
+                if len(answers) >= _MOST_ANSWERS:
                     answers.clear()
                 answers[key] = make()
             return answers[key]
@@ -126,7 +126,7 @@ def _add_status(app: FastAPI, watcher: Watcher) -> None:
 
 
 def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
-    kept = _Kept()
+    cached = _AnswerCache()
 
     def find(name: str, *, needs_grid: bool = False) -> tuple[Feed, View, bool]:
         if (feed := watcher.feeds.get(name)) is None or (view := feed.view) is None:
@@ -139,7 +139,7 @@ def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
     def latest(name: str) -> Latest:
         """What the newest forecast holds."""
         feed, view, is_stale = find(name)
-        return kept(view, ("latest", is_stale), lambda: _latest(feed, view, is_stale))
+        return cached(view, ("latest", is_stale), lambda: _latest(feed, view, is_stale))
 
     @app.get("/api/forecasts/{name}/place")
     def place(
@@ -154,7 +154,7 @@ def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
         feed, view, is_stale = find(name)
         record = view.record
         if feed.is_grid and latitude is not None and longitude is not None:
-            row, column = kept(
+            row, column = cached(
                 view, ("cell", latitude, longitude), lambda: cell_at(record, (latitude, longitude))
             )
         if not feed.is_grid:
@@ -177,7 +177,7 @@ def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
                 title = str(record["station"].values[where["station"]])
             return place_in(view, title, where, watcher.alerter.wording, is_stale=is_stale)
 
-        return kept(view, ("place", is_stale, *where.values()), describe)
+        return cached(view, ("place", is_stale, *where.values()), describe)
 
     @app.get("/api/forecasts/{name}/map.png", response_class=Response)
     def picture(
@@ -191,7 +191,7 @@ def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
         With `issued`, a browser may keep the picture.
         """
         _, view, _ = find(name, needs_grid=True)
-        png = kept(view, ("map", step, threshold), lambda: frame_png(view, step, threshold))
+        png = cached(view, ("map", step, threshold), lambda: frame_png(view, step, threshold))
         headers = {"Cache-Control": "private, max-age=600"} if issued == iso(view.issued) else {}
         return Response(png, media_type="image/png", headers=headers)
 
@@ -200,7 +200,7 @@ def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
         """Coasts, borders, the rules' places and the colour scales."""
         feed, view, _ = find(name, needs_grid=True)
         stations = [other.view.record for other in watcher.feeds.values() if other.view and not other.is_grid]
-        return kept(
+        return cached(
             view,
             ("backdrop", len(stations)),
             lambda: backdrop_of(view.record, list(feed.targets.values()), stations),

@@ -84,7 +84,7 @@ class Arrivals:
             path: versions[path] for path in newest
         }
 
-    def has_stirred(self) -> bool:
+    def has_changed(self) -> bool:
         return any(version_of(path) != version for path, version in self._marks.items())
 
     def is_due(self, path: str, version: Version) -> bool:

@@ -68,7 +68,8 @@ class Feed:
 
     @property
     def frames(self) -> int:
-        return max(self._model.needs.frames(self.step) if self._model else 2, SHOWN_FRAMES * self.is_shown, 2)
+        least = SHOWN_FRAMES if self.is_shown else 2
+        return max(self._model.needs.frames(self.step), least) if self._model else least
 
     def is_current(self, sources: Sequence[Source]) -> bool:
         return _changes_of(sources) == self._changes

@@ -98,9 +98,8 @@ class Wording:
             said.append(f"It may be reached by {self.local(onset):%H:%M}.")
         if evidence.fallen_mm is not None:
             said.append(f"Fallen so far: {format_amount(evidence.fallen_mm)} mm.")
-        said.append(
-            f"Expect {format_range(*evidence.amounts)} {rule.unit}{' in all' * bool(evidence.fallen_mm)}."
-        )
+        in_all = " in all" if evidence.fallen_mm else ""
+        said.append(f"Expect {format_range(*evidence.amounts)} {rule.unit}{in_all}.")
         if evidence.seen < 1:
             said.append(
                 f"The rain is unknown for {format_percent(1 - evidence.seen)} of the place or period."

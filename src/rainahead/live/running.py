@@ -21,7 +21,7 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.progress import progress
 
 log = logging.getLogger(__name__)
-GLANCE_S, ROUND_S, FETCH_S = 0.005, 1.0, 20.0
+POLL_S, ROUND_S, FETCH_S = 0.005, 1.0, 20.0
 # A folder of many files is listed so seldom that this takes at most a twentieth of the time.
 _REST_PER_WORK = 20
 
@@ -48,14 +48,14 @@ def keep_watching(watcher: Watcher, stop: threading.Event) -> None:
         watcher.read()
         rest = min(max(ROUND_S, _REST_PER_WORK * (time.monotonic() - began)), 10 * ROUND_S)
         watcher.forecast_news()
-        watcher.tend()
+        watcher.do_timed_work()
         is_busy = watcher.write_pending_forecast()
         for source in watcher.sources:
             if source.reader:
                 source.reader.rest()
         until = time.monotonic() + rest
-        while not (is_busy or stop.wait(GLANCE_S) or time.monotonic() > until):
-            is_busy = any(source.arrivals.has_stirred() for source in watcher.sources)
+        while not (is_busy or stop.wait(POLL_S) or time.monotonic() > until):
+            is_busy = any(source.arrivals.has_changed() for source in watcher.sources)
 
 
 def watch_once(watcher: Watcher) -> None:
@@ -64,14 +64,14 @@ def watch_once(watcher: Watcher) -> None:
             _fetch(watcher, table)
     _read_all_there_is(watcher)
     watcher.forecast_news(newest_only=True)
-    watcher.tend()
+    watcher.do_timed_work()
     while watcher.write_pending_forecast():
         pass
     watcher.courier.finish()
     for feed in watcher.feeds.values():
         if len(feed.stamps) and watcher.now() - feed.stamps[-1] > feed.max_age:
             log.warning("The data of %s is out of date, so its forecast says nothing about now.", feed.name)
-    _insist(watcher, ("setup", "forecast", "writing", "state", "alert"))
+    _raise_if_failed(watcher, ("setup", "forecast", "writing", "state", "alert"))
 
 
 def open_replay(config: Config, *, is_shown: bool = False) -> Watcher:
@@ -91,7 +91,7 @@ def replay(
 ) -> None:
     """The clock jumps from stamp to stamp, and stops in each gap that would have been an outage."""
     _read_all_there_is(watcher)
-    _insist(watcher, ("setup",))
+    _raise_if_failed(watcher, ("setup",))
     feeds = list(watcher.feeds.values())
     cursors = {feed.name: watcher.state.cursor(feed.name) or pd.Timestamp.min for feed in feeds}
     times = _clock_of(watcher)
@@ -107,14 +107,14 @@ def replay(
                 source.hidden_after = now
             for feed in feeds:
                 if now > cursors[feed.name] and now in feed.stamps[1:] and not watcher.issue(feed, now):
-                    _insist(watcher, ("forecast",))
-            watcher.tend()
+                    _raise_if_failed(watcher, ("forecast",))
+            watcher.do_timed_work()
             report(done / len(times))
             if stop.wait(pause_s):
                 return
     if not any(watcher.state.cursor(feed.name) for feed in feeds):
-        _insist(watcher, ("forecast",))
-    _insist(watcher, ("writing", "state", "alert files"))
+        _raise_if_failed(watcher, ("forecast",))
+    _raise_if_failed(watcher, ("writing", "state", "alert files"))
 
 
 def _clock_of(watcher: Watcher) -> pd.DatetimeIndex:
@@ -136,7 +136,7 @@ def _read_all_there_is(watcher: Watcher) -> None:
         watcher.read()
 
 
-def _insist(watcher: Watcher, tasks: Sequence[str]) -> None:
+def _raise_if_failed(watcher: Watcher, tasks: Sequence[str]) -> None:
     """A run that ends must not end well if it could not do its work."""
     for task, problem in watcher.problems.items():
         if task.startswith(tuple(tasks)) or not watcher.feeds:

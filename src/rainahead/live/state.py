@@ -109,7 +109,7 @@ class State:
     def keep_reserve(self, beside: int) -> None:
         """Make sure of room for so many bytes and the reserve: forecasts never take what alerts need."""
         is_kept = self._reserve.exists() and self._reserve.stat().st_size == RESERVE_BYTES
-        if shutil.disk_usage(self.path.parent).free < beside + RESERVE_BYTES * (not is_kept):
+        if shutil.disk_usage(self.path.parent).free < beside + (0 if is_kept else RESERVE_BYTES):
             raise RainaheadError(
                 f"The disk of {self.path.parent} is full. Alerts go on, and the forecasts will be written "
                 "when there is room. Make some, or set a retention."

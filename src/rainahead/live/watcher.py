@@ -131,8 +131,8 @@ class Watcher:
                 self._told.add(kind)
                 log.info("Note on %s: %s", feed.name, note)
 
-    def tend(self) -> None:
-        """What is due by the clock."""
+    def do_timed_work(self) -> None:
+        """Report outages, remove old files, and send what waits."""
         with self.problems.noting("state"):
             self.alerter.check_silence(self.sources, list(self.feeds.values()), self.now())
             if (retention := self.config.forecast.retention) is not None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rainahead.data.splits import Method
+from rainahead.data.splits import SplitMethod
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.options import ANY_CASE, LISTED, Options
 from rainahead.runtime.times import parse_duration, parse_instant
@@ -53,7 +53,7 @@ class Settings(Options):
     history: Annotated[int | timedelta, BeforeValidator(_history)] | None = None
     predictors: Names | None = None
     """By default the model chooses among those present."""
-    split: Annotated[Method, ANY_CASE] = "time"
+    split: Annotated[SplitMethod, ANY_CASE] = "time"
     validation_from: Moment | None = None
     test_from: Moment | None = None
     device: str = "auto"

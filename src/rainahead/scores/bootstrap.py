@@ -15,7 +15,8 @@ def draw_weights(blocks: int, *, resamples: int, seed: int) -> np.ndarray:
 
     Models that share these weights are paired. Too few blocks give no resamples.
     """
-    resamples *= blocks >= LEAST_BLOCKS
+    if blocks < LEAST_BLOCKS:
+        resamples = 0
     drawn = np.random.default_rng(seed).integers(blocks, size=(resamples, blocks))
     counts = np.bincount((drawn + blocks * np.arange(resamples)[:, None]).ravel(), minlength=drawn.size)
     return np.vstack([np.ones(blocks), counts.reshape(resamples, blocks)])

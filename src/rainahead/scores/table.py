@@ -70,8 +70,10 @@ def tabulate(
 
 
 def _scopes(keys: list[Key], records: Sequence[str]) -> Iterator[tuple[tuple, list[Key]]]:
-    each_record = [(name, [key for key in keys if key.record == n]) for n, name in enumerate(records)]
-    for record, own in [(ALL, keys), *each_record * (len(records) > 1)]:
+    groups = {ALL: keys}
+    if len(records) > 1:
+        groups |= {name: [key for key in keys if key.record == n] for n, name in enumerate(records)}
+    for record, own in groups.items():
         if own:
             yield (record, ALL, np.nan, ALL), own
         for minutes in sorted({key.lead_minutes for key in own}):

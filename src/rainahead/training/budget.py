@@ -7,7 +7,7 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.training.settings import LoopSettings
 
 DEFAULT_MINUTES = 5.0
-_DEFAULT_LOOKS = 20
+_DEFAULT_VALIDATIONS = 20
 _WARM_UP = 0.04
 _LEAST_RATE = 0.02
 
@@ -16,7 +16,7 @@ _LEAST_RATE = 0.02
 class Budget:
     steps: int | None
     seconds: float | None
-    looks: int
+    validations: int
 
     @classmethod
     def of(cls, settings: LoopSettings, steps_per_epoch: int | None) -> "Budget":
@@ -27,7 +27,7 @@ class Budget:
         return cls(
             steps=min(filter(None, limits), default=None),
             seconds=settings.minutes and 60 * settings.minutes,
-            looks=settings.validations or settings.epochs or _DEFAULT_LOOKS,
+            validations=settings.validations or settings.epochs or _DEFAULT_VALIDATIONS,
         )
 
     def share_done(self, step: int, seconds: float) -> float:
@@ -35,8 +35,8 @@ class Budget:
         by_time = seconds / self.seconds if self.seconds else 0.0
         return min(1.0, max(step / self.steps, 2 * by_time - 1) if self.steps else by_time)
 
-    def looks_due(self, share: float) -> int:
-        return math.floor(share * self.looks + 1e-9)
+    def validations_due(self, share: float) -> int:
+        return math.floor(share * self.validations + 1e-9)
 
 
 def rate_factor(share: float, schedule: str) -> float:

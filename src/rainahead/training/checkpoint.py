@@ -16,7 +16,7 @@ from rainahead.runtime.outputs import whole_output
 from rainahead.training.devices import map_tensors
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Groups = Mapping[str, Mapping[str, Tensor]]
 
 

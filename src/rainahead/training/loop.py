@@ -58,8 +58,8 @@ class Task:
 class _Position:
     step: int = 0
     seconds: float = 0.0
-    looks: int = 0
-    looks_since_best: int = 0
+    validations: int = 0
+    validations_since_best: int = 0
     best: float = math.inf
     is_over: bool = False
     curves: list[dict[str, float | None]] = field(default_factory=list)
@@ -71,7 +71,7 @@ def run_training(
     """Train `module` in place, and leave it with its best weights, in eval mode, on the device used.
 
     The starting weights compete too. `seconds_spent` on preparing count against `minutes`.
-    Gives one row for each look at the validation part: step, minutes, training, validation.
+    Gives one row for each validation run: step, minutes, training, validation.
     """
     start = time.monotonic() - seconds_spent
     with launched(settings) as fabric, progress(f"Training {name}") as report, torch.enable_grad():
@@ -86,20 +86,22 @@ class _Run:
         self.budget = Budget.of(self.settings, per_epoch)
         self.at = _Position()
         self.recent_losses: list[Tensor] = []
-        self.look_seconds = self.looked_at = self.saved_at = 0.0
+        self.validation_seconds = self.validated_at = self.saved_at = 0.0
         self.checkpoint = self._checkpoint_path()
 
     def to_end(self, report: Report) -> Curves:
         if not self._resume():
-            self._look()
+            self._validate()
         with closing(_batches(self.task, self.fabric, self.at.step)) as batches:
             while not self.at.is_over:
                 self._step(next(batches))
                 share = self._share_done()
-                if share >= 1 or (self.budget.looks_due(share) > self.at.looks and self._can_afford_look()):
-                    self._look()
-                    self.at.looks = self.budget.looks_due(share)
-                    self.at.is_over = share >= 1 or 0 < self.settings.patience <= self.at.looks_since_best
+                due = self.budget.validations_due(share)
+                if share >= 1 or (due > self.at.validations and self._has_time_to_validate()):
+                    self._validate()
+                    self.at.validations = due
+                    has_stalled = 0 < self.settings.patience <= self.at.validations_since_best
+                    self.at.is_over = share >= 1 or has_stalled
                     self._save()
                 elif self.at.seconds - self.saved_at > _CHECKPOINT_SECONDS:
                     self._save()
@@ -130,13 +132,13 @@ class _Run:
         self.at.seconds = self.fabric.broadcast(time.monotonic() - self.start)
 
     def _share_done(self) -> float:
-        return self.budget.share_done(self.at.step, self.at.seconds + self.look_seconds)
+        return self.budget.share_done(self.at.step, self.at.seconds + self.validation_seconds)
 
-    def _can_afford_look(self) -> bool:
-        since = self.at.seconds - self.looked_at
-        return bool(self.budget.steps) or self.look_seconds <= _MOST_TIME_VALIDATING * since
+    def _has_time_to_validate(self) -> bool:
+        since = self.at.seconds - self.validated_at
+        return bool(self.budget.steps) or self.validation_seconds <= _MOST_TIME_VALIDATING * since
 
-    def _look(self) -> None:
+    def _validate(self) -> None:
         at, score = self.at, math.nan
         training = float(torch.stack(self.recent_losses).nanmean()) if self.recent_losses else math.nan
         self.recent_losses.clear()
@@ -149,11 +151,11 @@ class _Run:
         # Until there is a score to go by, the newest weights are the best.
         if score < at.best or at.best == math.inf:
             self.learner.keep_candidate()
-            at.best, at.looks_since_best = min(at.best, score), 0
+            at.best, at.validations_since_best = min(at.best, score), 0
         else:
-            at.looks_since_best += 1
+            at.validations_since_best += 1
         self._read_clock()
-        self.look_seconds, self.looked_at = at.seconds - began, at.seconds
+        self.validation_seconds, self.validated_at = at.seconds - began, at.seconds
         row = {"step": at.step, "minutes": at.seconds / 60, "training": training, "validation": score}
         at.curves.append({name: value if math.isfinite(value) else None for name, value in row.items()})
         if self.fabric.is_global_zero:

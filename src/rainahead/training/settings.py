@@ -30,9 +30,9 @@ class LoopSettings(Options):
     combine: Combine = "weights"
 
     validations: PositiveInt | None = None
-    """Looks at the validation part over the budget: by default one an epoch, or else 20."""
+    """Validation runs over the budget: by default one an epoch, or else 20."""
     patience: NonNegativeInt = 8
-    """Stop after so many looks without a better score; 0 never stops early."""
+    """Stop after so many validation runs without a better score; 0 never stops early."""
 
     device: str = "auto"
     devices: PositiveInt = 1

@@ -26,9 +26,9 @@ def model(request):
     return kind.fit(*parts, kind.settings_type.parse(lead="2h", **SETTINGS.get(request.param, {})))
 
 
-def predict(model, record=OTHER, **wishes):
+def predict(model, record=OTHER, **options):
     windows = cut_windows(record, cases_at(record, record["time"].values[120::12]), model.needs)
-    return model.predict(windows, make_request(record, **wishes))
+    return model.predict(windows, make_request(record, **options))
 
 
 def test_chances_fall_with_the_threshold_and_rise_with_the_lead(model):

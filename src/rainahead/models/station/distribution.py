@@ -27,7 +27,7 @@ def log_odds(chances: ArrayLike) -> np.ndarray:
     return np.log(bounded) - np.log1p(-bounded)
 
 
-def chance_of(odds: np.ndarray) -> np.ndarray:
+def from_log_odds(odds: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-np.clip(odds, -700, 700)))
 
 
@@ -60,12 +60,12 @@ class Distribution:
 
     def probability(self, thresholds: ArrayLike) -> np.ndarray:
         """(threshold, ...)"""
-        return np.moveaxis(chance_of(self.odds_of(thresholds)), -1, 0)
+        return np.moveaxis(from_log_odds(self.odds_of(thresholds)), -1, 0)
 
     def mean(self) -> np.ndarray:
         """The area under the curve of chances."""
         edges = np.append(0, np.geomspace(self.levels[0], 4 * self.levels[-2], _POINTS_FOR_MEAN))
-        return (chance_of(self.odds_of((edges[1:] + edges[:-1]) / 2)) * np.diff(edges)).sum(axis=-1)
+        return (from_log_odds(self.odds_of((edges[1:] + edges[:-1]) / 2)) * np.diff(edges)).sum(axis=-1)
 
     def amount_at(self, thresholds: np.ndarray) -> np.ndarray:
         """The amount at which the chance first falls below a threshold: one for each level, or for all."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import Field
 
-from rainahead.models.station.distribution import LEVELS, chance_of, log_odds
+from rainahead.models.station.distribution import LEVELS, from_log_odds, log_odds
 from rainahead.models.station.probabilistic import LEAST_STORMS, fit_probability_thresholds, judged_leads
 from rainahead.models.station.sample import Sample, main_lead, time_folds
 from rainahead.runtime.options import Options
@@ -104,7 +104,7 @@ class ExceedanceTrees:
             if alive.size:
                 rows = _rows(table, self.layout, case[alive], lead[alive], level)
                 odds[alive] += np.mean([trees.predict(rows, raw_score=True) for trees in self.boosters], 0)
-            reached = reached * chance_of(odds)
+            reached = reached * from_log_odds(odds)
             chances.append(reached)
         stacked = np.stack(chances, axis=-1).reshape(len(table), len(leads), len(chances))
         return _calibrated(stacked, self.layout.calibrations) if self.layout.calibrations else stacked

@@ -63,7 +63,7 @@ class Blend(Options):
 
 
 @dataclass(frozen=True)
-class _Member:
+class _Partner:
     """A model, with the cases that it can forecast and what it may see of them."""
 
     model: Model
@@ -131,8 +131,8 @@ class Stacked(ProbabilisticModel):
         needs = _needs(models, boosted.needs, train)
         sample = take_sample(validation, np.array(boosted.experience.leads), seed=settings.seed)
         sample = thin(sample, most=_MOST_CASES, seed=settings.seed).usable(needs, model=cls.name)
-        members = [cls(needs, models, {}).prepare(windows) for windows in sample.windows(needs)]
-        blends = {quantity: _fit_blend(members, sample, quantity) for quantity in settings.targets}
+        partners = [cls(needs, models, {}).prepare(windows) for windows in sample.windows(needs)]
+        blends = {quantity: _fit_blend(partners, sample, quantity) for quantity in settings.targets}
         models[Boosted.name] = Boosted.fit(train, validation, _settings_for(Boosted, settings))
         used = {
             name: model for name, model in models.items() if any(own.weights[name] for own in blends.values())
@@ -141,10 +141,10 @@ class Stacked(ProbabilisticModel):
         stacked.provenance = Provenance(notes=stacked.boosted.provenance.notes)
         return stacked
 
-    def prepare(self, windows: Windows) -> dict[str, _Member]:
-        return {name: _Member.of(model, windows) for name, model in self.models.items()}
+    def prepare(self, windows: Windows) -> dict[str, _Partner]:
+        return {name: _Partner.of(model, windows) for name, model in self.models.items()}
 
-    def chances(self, prepared: dict[str, _Member], quantity: str, leads: np.ndarray) -> np.ndarray:
+    def chances(self, prepared: dict[str, _Partner], quantity: str, leads: np.ndarray) -> np.ndarray:
         blend, minutes = self.blends[quantity], np.array(self.experience.leads)
         return blend.chances(
             {
@@ -154,13 +154,13 @@ class Stacked(ProbabilisticModel):
             }
         )
 
-    def probability_thresholds(self, prepared: dict[str, _Member], quantity: str) -> np.ndarray:
+    def probability_thresholds(self, prepared: dict[str, _Partner], quantity: str) -> np.ndarray:
         """Those of boosted, which rest on every season and know whether the gauge is working."""
         return self.boosted.probability_thresholds(prepared[Boosted.name].seen, quantity)
 
-    def notes(self, prepared: dict[str, _Member]) -> Iterator[str]:
+    def notes(self, prepared: dict[str, _Partner]) -> Iterator[str]:
         yield from self.boosted.notes(prepared[Boosted.name].seen)
-        if idle := [name for name, member in prepared.items() if not member.able.all()]:
+        if idle := [name for name, partner in prepared.items() if not partner.able.all()]:
             yield f"For lack of inputs, the blend ran without {', '.join(idle)} at one station or more."
 
     def write_state(self, folder: Path) -> dict[str, Any]:
@@ -212,17 +212,17 @@ def _needs(models: dict[str, Model], needs: Needs, train: Sequence[Observations]
     return needs.model_copy(update={"history": longest})
 
 
-def _fit_blend(members: list[dict[str, _Member]], sample: Sample, quantity: str) -> Blend:
+def _fit_blend(partners: list[dict[str, _Partner]], sample: Sample, quantity: str) -> Blend:
     leads = judged_leads(sample.leads)
     events, weights = sample.events(quantity)[:, leads], sample.weights[:, None]
     opinions = {
-        name: np.concatenate([some[name].opinion(quantity, leads, sample.leads) for some in members])
-        for name in members[0]
+        name: np.concatenate([some[name].opinion(quantity, leads, sample.leads) for some in partners])
+        for name in partners[0]
     }
     calibrations = {
         name: tuple(Calibration.fit(opinion[..., k], events[..., k], weights) for k in range(events.shape[2]))
         for name, opinion in opinions.items()
-        if not isinstance(members[0][name].model, ProbabilisticModel)
+        if not isinstance(partners[0][name].model, ProbabilisticModel)
     }
     blend = Blend(weights={}, calibrations=calibrations)
     chances = np.stack([blend.calibrated(name, opinion) for name, opinion in opinions.items()], axis=-1)

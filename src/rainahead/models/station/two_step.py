@@ -47,11 +47,8 @@ class TwoStep(Model):
     ) -> Self:
         start = time.monotonic()
         predictors = paper_predictors([*train, *validation], train, settings, model=cls.name)
-        if not (
-            sensors := tuple(
-                name for name in predictors if name not in GAUGE and not name.startswith(GRID_PREFIX)
-            )
-        ):
+        sensors = tuple(name for name in predictors if name not in GAUGE and not name.startswith(GRID_PREFIX))
+        if not sensors:
             raise RainaheadError(
                 f"Model {cls.name} needs a sensor besides the gauge. Add weather or GNSS data."
             )
