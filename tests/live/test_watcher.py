@@ -123,7 +123,7 @@ def test_a_model_that_fills_in_an_unseen_place_gives_no_all_clear(start, monkeyp
     rounds.play([0, 0, 30, *[blind] * 10])
     assert (site.types(), site.types(OUTAGE)) == (["Alert"], ["Alert"])
     view, wording = rounds.watcher.feeds["radar"].view, rounds.watcher.alerter.wording
-    assert "not seen" in place_in(view, "", {"y": 4, "x": 4}, wording, is_stale=False).sentence
+    assert "not seen" in place_in(view, {"y": 4, "x": 4}, wording, is_stale=False).sentence
 
 
 def test_a_classic_netcdf_that_stalls_half_written_is_not_read_as_dry(start, monkeypatch):

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from rainahead.alerts.target import station_number
 from rainahead.data.observations import notes_of, step_of
-from rainahead.data.points import cell_at, name_of_cell
+from rainahead.data.points import cell_at
 from rainahead.data.request import MOST_STEPS
 from rainahead.formats.writers.contents import chances_of
 from rainahead.live.feed import Feed, View
@@ -153,31 +153,19 @@ def _add_forecasts(app: FastAPI, watcher: Watcher) -> None:
         """The rain at a latitude and longitude, a row and column, or a station."""
         feed, view, is_stale = find(name)
         record = view.record
-        if feed.is_grid and latitude is not None and longitude is not None:
-            row, column = cached(
-                view, ("cell", latitude, longitude), lambda: cell_at(record, (latitude, longitude))
-            )
-        if not feed.is_grid:
-            where = {
-                "station": station_number(record, station or "")
-                if station or record.sizes["station"] > 1
-                else 0
-            }
-        elif row is None or column is None or row >= record.sizes["y"] or column >= record.sizes["x"]:
-            raise HTTPException(422, "Give latitude and longitude, or a row and a column of the grid.")
-        else:
+        if feed.is_grid:
+            if latitude is not None and longitude is not None:
+                point = (latitude, longitude)
+                row, column = cached(view, ("cell", point), lambda: cell_at(record, point))
+            if row is None or column is None or row >= record.sizes["y"] or column >= record.sizes["x"]:
+                raise HTTPException(422, "Give latitude and longitude, or a row and a column of the grid.")
             where = {"y": row, "x": column}
-
-        def describe() -> Place:
-            if feed.is_grid:
-                title = (
-                    name_of_cell(record, where["y"], where["x"], decimals=3) or f"Row {row}, column {column}"
-                )
-            else:
-                title = str(record["station"].values[where["station"]])
-            return place_in(view, title, where, watcher.alerter.wording, is_stale=is_stale)
-
-        return cached(view, ("place", is_stale, *where.values()), describe)
+        elif station or record.sizes["station"] > 1:
+            where = {"station": station_number(record, station or "")}
+        else:
+            where = {"station": 0}
+        key, wording = ("place", is_stale, *where.values()), watcher.alerter.wording
+        return cached(view, key, lambda: place_in(view, where, wording, is_stale=is_stale))
 
     @app.get("/api/forecasts/{name}/map.png", response_class=Response)
     def picture(
@@ -231,38 +219,29 @@ class _Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status, rows = status_of(self.watcher), self.watcher.state.rows
-        sources, rules = status.sources, status.rules
+        yield _gauge("healthy", "1 if all is fresh and can be written", [], [(status.is_healthy,)])
+        for name, meaning, field in (
+            ("data_age_seconds", "Age of the newest stamp", "age_seconds"),
+            ("source_stale", "1 if older than max_age", "is_stale"),
+            ("unreadable_files", "Files passed over", "unreadable_files"),
+        ):
+            yield _gauge(
+                name, meaning, ["source"], [(own.name, getattr(own, field)) for own in status.sources]
+            )
+        active = [(rule.name, rule.state == "alert") for rule in status.rules]
+        yield _gauge("alert_active", "1 while an alert stands", ["rule"], active)
+        chances = [(rule.name, rule.probability) for rule in status.rules]
+        yield _gauge("alert_probability", "Absent while unknown", ["rule"], chances)
         skill = [(feed.name, f"{own.lead_minutes:g}", own.csi) for feed in status.feeds for own in feed.skill]
-        gauges: dict[str, tuple[str, list[str], list[Any]]] = {
-            "healthy": ("1 if all is fresh and can be written", [], [(status.is_healthy,)]),
-            "data_age_seconds": (
-                "Age of the newest stamp",
-                ["source"],
-                [(s.name, s.age_seconds) for s in sources],
-            ),
-            "source_stale": ("1 if older than max_age", ["source"], [(s.name, s.is_stale) for s in sources]),
-            "unreadable_files": (
-                "Files passed over",
-                ["source"],
-                [(s.name, s.unreadable_files) for s in sources],
-            ),
-            "alert_active": (
-                "1 while an alert stands",
-                ["rule"],
-                [(r.name, r.state == "alert") for r in rules],
-            ),
-            "alert_probability": ("Absent while unknown", ["rule"], [(r.name, r.probability) for r in rules]),
-            "csi": ("Of recent forecasts", ["feed", "lead_minutes"], skill),
-            "deliveries": (
-                "By outcome",
-                ["outcome"],
-                rows("SELECT outcome, count(*) FROM deliveries GROUP BY 1"),
-            ),
-        }
-        for name, (meaning, labels, samples) in gauges.items():
-            yield _filled(GaugeMetricFamily(f"rainahead_{name}", meaning, labels=labels), samples)
+        yield _gauge("csi", "Of recent forecasts", ["feed", "lead_minutes"], skill)
+        outcomes = rows("SELECT outcome, count(*) FROM deliveries GROUP BY 1")
+        yield _gauge("deliveries", "By outcome", ["outcome"], outcomes)
         counter = CounterMetricFamily("rainahead_forecasts", "Stamps that were forecast", labels=["feed"])
         yield _filled(counter, rows("SELECT feed, count(*) FROM forecasts GROUP BY feed"))
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: list[Any]) -> Metric:
+    return _filled(GaugeMetricFamily(f"rainahead_{name}", meaning, labels=labels), samples)
 
 
 def _filled(metric: GaugeMetricFamily | CounterMetricFamily, samples: list[Any]) -> Metric:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from rainahead.data.observations import step_of
+from rainahead.data.observations import Observations, step_of
+from rainahead.data.points import name_of_cell
 from rainahead.live.feed import View
 from rainahead.live.messages import Wording, format_range
 from rainahead.live.status import iso
@@ -51,7 +52,7 @@ class Place(BaseModel):
     ahead: list[Ahead]
 
 
-def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, is_stale: bool) -> Place:
+def place_in(view: View, where: dict[str, int], wording: Wording, *, is_stale: bool) -> Place:
     """`where` gives the positions along y and x, or along station."""
     forecast, step, is_grid = view.forecast, step_of(view.record), "y" in where
     quantity, hours = "rain" if is_grid else "total", step / HOUR
@@ -88,7 +89,7 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
         if is_blind and sentence.startswith(_DRY):
             sentence = "The rain at this place is not seen now, so it cannot be called dry."
     return Place(
-        name=name,
+        name=_name(view.record, where),
         issued=iso(view.issued),
         step_minutes=hours * 60,
         is_stale=is_stale,
@@ -99,6 +100,13 @@ def place_in(view: View, name: str, where: dict[str, int], wording: Wording, *, 
             for time, *row in zip(times, *columns, strict=True)
         ],
     )
+
+
+def _name(record: Observations, where: dict[str, int]) -> str:
+    if "station" in where:
+        return str(record["station"].values[where["station"]])
+    row, column = where["y"], where["x"]
+    return name_of_cell(record, row, column, decimals=3) or f"Row {row}, column {column}"
 
 
 def _sentence(
