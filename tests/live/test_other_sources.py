@@ -73,6 +73,7 @@ def test_a_station_model_gets_the_radar_and_outlives_it(start, tmp_path):
     xr.testing.assert_allclose(at(20)["total_mean"], expected["total_mean"])
     assert "grid" in at(20)["inputs"].item()
     assert "grid" not in at(50)["inputs"].item()
+    assert "The grid is left out" in at(50).attrs["notes"]
     assert site.time(50) == rounds.watcher.feeds["gauge"].view.issued
 
 

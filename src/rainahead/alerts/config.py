@@ -15,8 +15,7 @@ from rainahead.alerts.rule import Name, Rule, Span
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
 from rainahead.inputs.options import InputOptions
-from rainahead.models.manifest import MANIFEST
-from rainahead.models.resolve import resolve_model
+from rainahead.models.resolve import is_saved_model, resolve_model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.options import ANY_CASE, LISTED, Options
 from rainahead.runtime.toml import table, tables, texts, told_as
@@ -177,4 +176,4 @@ def _beside(folder: Path, path: object) -> Path:
 
 
 def _model_beside(folder: Path, model: str | None) -> str | None:
-    return str(_beside(folder, model)) if model and (_beside(folder, model) / MANIFEST).is_file() else model
+    return str(_beside(folder, model)) if model and is_saved_model(_beside(folder, model)) else model

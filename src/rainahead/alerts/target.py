@@ -53,13 +53,15 @@ class Target:
     def past(self, record: Observations, issued: pd.Timestamp) -> np.ndarray:
         return self.observed(record, issued, np.arange(1 - window_steps(self.rule, step_of(record)), 1))
 
-    def in_view(self, record: Observations, issued: pd.Timestamp) -> np.ndarray | bool:
+    def _in_view(self, record: Observations, issued: pd.Timestamp) -> np.ndarray | bool:
         """Per cell, whether one of the newest two frames shows its rain."""
         return not self.is_observed or ~np.isnan(self.observed(record, issued, np.array([-1, 0]))).all(axis=0)
 
     def evidence(
-        self, arrays: Arrays, past: np.ndarray, step: pd.Timedelta, in_view: np.ndarray | bool
+        self, arrays: Arrays, record: Observations, issued: pd.Timestamp, past: np.ndarray | None = None
     ) -> Evidence:
+        """`past` is the rain of the rule's window, where the record does not reach back that far."""
+        past, step = self.past(record, issued) if past is None else past, step_of(record)
         quantity = "rain" if self.is_grid else self.rule.quantity
         if (members := arrays.get(f"{quantity}_members")) is None:
             if quantity not in arrays:
@@ -74,7 +76,7 @@ class Target:
         if not (self.is_grid or len(past)) and f"{quantity}_probability" in arrays:
             own = np.abs(arrays[f"{quantity}_threshold"] - self.rule.threshold).argmin()
             chances = self.pick(arrays[f"{quantity}_probability"][own])[:, 0]
-        return weigh(self.rule, past, rates, step, in_view=in_view, chances=chances)
+        return weigh(self.rule, past, rates, step, in_view=self._in_view(record, issued), chances=chances)
 
 
 def locate(rule: Rule, record: Observations) -> Target:

@@ -21,9 +21,9 @@ from rainahead.inputs.keywords import lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
-from rainahead.models.manifest import MANIFEST, MODEL
+from rainahead.models.manifest import MODEL
 from rainahead.models.registry import DEFAULT_MODELS, model_class
-from rainahead.models.resolve import ModelLike
+from rainahead.models.resolve import ModelLike, is_saved_model
 from rainahead.models.settings import Settings
 from rainahead.report.own_files import REPORT
 from rainahead.runtime.errors import RainaheadError, for_user
@@ -211,7 +211,7 @@ def _settings(
 
 def _save_anew(model: Model, folder: Path) -> None:
     """An earlier model's report must not pass for this one's, which may get none."""
-    is_retrained = (folder / MANIFEST).is_file()
+    is_retrained = is_saved_model(folder)
     model.save(folder)
     if is_retrained:
         check_folder(folder, REPORT)

@@ -97,19 +97,14 @@ def verify_rules(
         if not rules:
             continue
         lineup = line_up(models or settings.model_for(archive.source, archive.record), archive.record, {})
-        inputs: dict[str, Any] = {
-            "grid": grid,
-            "grid_model": grid_model,
-            "delay": delay,
-            "no_gauge": no_gauge,
-        }
-        if kind_of(archive.record) == "grid" and len(grids) < len(
-            archives
-        ):  # they are meant for the stations
-            inputs = {}
-        elif grid is None and grids and any(model.provenance.inputs.grid for model in lineup.values()):
-            inputs["grid"] = grids
-        stage = InputStage(archive.options, **inputs)
+        if kind_of(archive.record) == "grid" and len(grids) < len(archives):
+            stage = InputStage(archive.options)  # the other options are meant for the stations
+        else:
+            takes_grid = any(model.provenance.inputs.grid for model in lineup.values())
+            around = grids if grid is None and grids and takes_grid else grid
+            stage = InputStage(
+                archive.options, grid=around, grid_model=grid_model, delay=delay, no_gauge=no_gauge
+            )
         trials.append(rule_trial(archive, rules, lineup, settings, stage))
     table = run_rule_trials(trials)
     if output is not None:

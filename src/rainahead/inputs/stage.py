@@ -180,12 +180,7 @@ class InputStage:
             return record
         at, late = times.values[-1:], delays.get(GRID, _NO_TIME)
         record = self._join_again(taken, at, late).onto(record, at=at, expected=late)
-        without = record["station"].values[~has_values(record, taken)[-1]]
-        if not without.size:
-            return record
-        where = "" if without.size == record.sizes["station"] else f" at {', '.join(map(str, without))}"
-        note = f"The grid is left out{where}: it has no fresh data at {format_instant(issue_time)}."
-        return with_notes(record, [note])
+        return _with_note_on_gaps(record, taken, issue_time)
 
     def own_options(self) -> InputOptions:
         """Without what is meant for the files of `grid`, and without the box, which is cut later."""
@@ -246,6 +241,20 @@ def notes_for_forecast(record: Observations, model: Model) -> list[str]:
     """What a user must know about the record, which holds just the model's history, and about the model."""
     is_cleaned = model.provenance.inputs.remove_clutter and kind_of(record) == "grid" and "rain" in record
     return [*notes_of(record), *(clutter_notes(record) if is_cleaned else []), *model.provenance.notes]
+
+
+def with_grid_unseen(record: Observations, taken: GridInput, issue_time: pd.Timestamp) -> Observations:
+    """For a model that goes on while its grid has stopped."""
+    return _with_note_on_gaps(Join(taken, (), None).onto(record), taken, issue_time)
+
+
+def _with_note_on_gaps(record: Observations, taken: GridInput, issue_time: pd.Timestamp) -> Observations:
+    without = record["station"].values[~has_values(record, taken)[-1]]
+    if not without.size:
+        return record
+    where = "" if without.size == record.sizes["station"] else f" at {', '.join(map(str, without))}"
+    note = f"The grid is left out{where}: it has no fresh data at {format_instant(issue_time)}."
+    return with_notes(record, [note])
 
 
 def _from_grid(model: Model) -> set[str]:

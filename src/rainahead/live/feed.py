@@ -18,8 +18,10 @@ from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import make_request
 from rainahead.formats.writers.contents import issue_time_of
 from rainahead.inputs.box import cells_in_box
-from rainahead.inputs.joining.grid_model import history_needed, predictor_names
+from rainahead.inputs.joining.grid_model import history_needed
 from rainahead.inputs.merging import group_stations
+from rainahead.inputs.stage import with_grid_unseen
+from rainahead.live.grids import GridReader
 from rainahead.live.source import NO_STAMPS, Source
 from rainahead.live.stations import held_by, join
 from rainahead.models.interface import Model
@@ -54,7 +56,7 @@ class Feed:
         """Stamps that gave no forecast. They are tried again when the data changes."""
         self._changes: object = None
         self.step = self.lead = pd.Timedelta(0)
-        self._joined: Observations | None = None
+        self._stations = Observations()
         self._model: Model | None = None
         self._is_deterministic = False
         self._place: object = None
@@ -79,8 +81,8 @@ class Feed:
         if self.is_grid:
             self.stamps, self.step = sources[0].stamps, self.reader.step
         else:
-            self._joined, self.stamps = join(sources)
-            self.step = step_of(self._joined)
+            self._stations, self.stamps = join(sources)
+            self.step = step_of(self._stations)
 
     def newest_record(self) -> Observations:
         """Enough to tell the place, the step and the variables."""
@@ -100,7 +102,9 @@ class Feed:
         return self._in_box(self._with_margin(at, frames or self.frames))
 
     def _with_margin(self, at: pd.Timestamp, frames: int) -> Observations:
-        return self.reader.record(at, frames, self.lead) if self._joined is None else self._joined
+        if isinstance(self.reader, GridReader):
+            return self.reader.record(at, frames, self.lead)
+        return self._stations
 
     def _in_box(self, record: Observations) -> Observations:
         return record.isel(cells_in_box(record, self.box)) if self.box else record
@@ -134,9 +138,8 @@ class Feed:
         record, around = self._with_margin(at, self.frames), []
         if self._model and grids is not None and (taken := self._model.provenance.inputs.grid):
             around = [own for grid in grids if (own := grid.recent(at, history_needed(taken))) is not None]
-            if not around:  # the model goes on without it
-                unseen = np.full((record.sizes["time"], record.sizes["station"]), np.nan, np.float32)
-                record = record.assign(dict.fromkeys(predictor_names(taken), (("time", "station"), unseen)))
+            if not around:
+                record = with_grid_unseen(record, taken, at)
         rules = [target.rule for target in self.targets.values()]
         asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown)
         if self._is_deterministic:  # it has said so once
@@ -157,9 +160,7 @@ class Feed:
 
     def evidence(self, target: Target, view: View) -> Evidence:
         arrays = {str(name): variable.values for name, variable in view.forecast.variables.items()}
-        return target.evidence(
-            arrays, self._past(target, view), self.step, target.in_view(view.record, view.issued)
-        )
+        return target.evidence(arrays, view.record, view.issued, self._past(target, view))
 
     def _past(self, target: Target, view: View) -> np.ndarray:
         """A long window keeps just its own cells of each frame."""

@@ -80,6 +80,7 @@ class GridReader(Reader):
             self._regularise()
 
     def record(self, at: pd.Timestamp, frames: int, lead: pd.Timedelta) -> Observations:
+        """So many frames up to `at`, as far as they exist, in memory, with the margin of this lead."""
         assert self.step is not None
         if lead != self._lead and self.source.table.reading.bbox:
             self._lead = lead

@@ -18,7 +18,7 @@ from rainahead.live.feed import SHOWN_FRAMES
 from rainahead.live.state import instant, seconds
 from rainahead.live.watcher import Watcher
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.progress import progress
+from rainahead.runtime.progress import with_progress
 
 log = logging.getLogger(__name__)
 POLL_S, ROUND_S, FETCH_S = 0.005, 1.0, 20.0
@@ -99,19 +99,17 @@ def replay(
         times = times[times >= (start if reached is None else instant(reached))]
     while watcher.write_pending_forecast():
         pass
-    with progress("Replaying") as report:
-        for done, now in enumerate(times):
-            watcher.replay_time = now
-            watcher.state.commit(watcher.state.remembering("clock", seconds(now)))
-            for source in watcher.sources:
-                source.hidden_after = now
-            for feed in feeds:
-                if now > cursors[feed.name] and now in feed.stamps[1:] and not watcher.issue(feed, now):
-                    _raise_if_failed(watcher, ("forecast",))
-            watcher.do_timed_work()
-            report(done / len(times))
-            if stop.wait(pause_s):
-                return
+    for now in with_progress(times, "Replaying"):
+        watcher.replay_time = now
+        watcher.state.commit(watcher.state.remembering("clock", seconds(now)))
+        for source in watcher.sources:
+            source.hidden_after = now
+        for feed in feeds:
+            if now > cursors[feed.name] and now in feed.stamps[1:] and not watcher.issue(feed, now):
+                _raise_if_failed(watcher, ("forecast",))
+        watcher.do_timed_work()
+        if stop.wait(pause_s):
+            return
     if not any(watcher.state.cursor(feed.name) for feed in feeds):
         _raise_if_failed(watcher, ("forecast",))
     _raise_if_failed(watcher, ("writing", "state", "alert files"))

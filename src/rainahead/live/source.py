@@ -34,10 +34,6 @@ class Reader(ABC):
     def refresh(self, paths: list[str], *, now: pd.Timestamp, since: pd.Timestamp | None) -> None:
         """Take in what is new. Forecasts are wanted from `since`, or else from the newest stamp, on."""
 
-    @abstractmethod
-    def record(self, at: pd.Timestamp, frames: int, lead: pd.Timedelta) -> Observations:
-        """At least so many frames up to `at`, if they exist, in memory, with the margin of this lead."""
-
     def horizon(
         self, newest: pd.Timestamp | None, since: pd.Timestamp | None, margin: pd.Timedelta
     ) -> pd.Timestamp:

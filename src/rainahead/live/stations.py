@@ -15,7 +15,6 @@ from rainahead.formats.stamps import families, key_time
 from rainahead.inputs.delays import held_until
 from rainahead.inputs.merging import RECEIVER, StationSource, merge_stations
 from rainahead.inputs.records import read_input
-from rainahead.inputs.stage import InputStage
 from rainahead.live.arrivals import Version, seconds_still, version_of
 from rainahead.live.source import NO_STAMPS, Reader, Source
 from rainahead.runtime.errors import RainaheadError
@@ -57,10 +56,6 @@ class StationReader(Reader):
             self.held, self.stamps = self._named(record), stamps
             self.step = step_of(record) if "step" in record.attrs else None
             self.changes += 1
-
-    def record(self, at: pd.Timestamp, frames: int, lead: pd.Timedelta) -> Observations:
-        assert self.held is not None
-        return self.held.record
 
     def _named(self, record: Observations) -> StationSource:
         """A station with no name is called after a file, and a dated one would rename it every day."""
@@ -115,7 +110,7 @@ class StationReader(Reader):
 
     def _attempt(self, paths: list[str]) -> tuple[Observations | None, RainaheadError | None]:
         try:
-            (record,) = InputStage(self.options).accept([read_input(paths, self.options)])
+            record = read_input(paths, self.options)
         except RainaheadError as error:
             return None, error
         if kind_of(record) != "station":

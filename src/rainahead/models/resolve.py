@@ -23,7 +23,7 @@ def resolve_model(model: ModelLike | None, record: Observations | None = None) -
         return model
     if not isinstance(model, str | os.PathLike | None):
         raise RainaheadError(f"A model is given as a name, a folder or a Model, not as {model!r}.")
-    if model is not None and (not isinstance(model, str) or (Path(model).expanduser() / MANIFEST).is_file()):
+    if model is not None and (not isinstance(model, str) or is_saved_model(model)):
         return open_model(model)
     name = model or DEFAULT_MODELS["grid" if record is None else kind_of(record)]
     if shipped := _shipped_name(name.lower(), record):
@@ -38,6 +38,11 @@ def resolve_model(model: ModelLike | None, record: Observations | None = None) -
             f"{name} has to be trained first: rainahead train FILES --model {name} -o FOLDER"
         )
     return kind()
+
+
+def is_saved_model(model: ModelLike | None) -> bool:
+    """Whether this is the folder of a model, rather than a name or a Model."""
+    return isinstance(model, str | os.PathLike) and (Path(model).expanduser() / MANIFEST).is_file()
 
 
 def _shipped_name(name: str, record: Observations | None) -> str | None:

@@ -1,10 +1,12 @@
 """Progress bars, on a terminal only."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 Report = Callable[..., None]
+T = TypeVar("T")
 
 
 @contextmanager
@@ -20,3 +22,11 @@ def progress(task: str) -> Iterator[Report]:
     with Progress(console=Console(stderr=True), transient=True) as bars:
         bar = bars.add_task(escape(task), total=1)
         yield lambda share, note="": bars.update(bar, completed=share, description=escape(f"{task} {note}"))
+
+
+def with_progress(items: Collection[T], task: str) -> Iterator[T]:
+    """The items one by one, under a bar."""
+    with progress(task) as report:
+        for done, item in enumerate(items):
+            report(done / len(items))
+            yield item

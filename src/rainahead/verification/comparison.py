@@ -16,7 +16,15 @@ from rainahead.models.interface import Model
 from rainahead.runtime.cluster import Cluster
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import Instant, format_instant, parse_instant
-from rainahead.verification.lineup import CLIMATOLOGY, Models, fit_climatology, line_up
+from rainahead.verification.lineup import (
+    CLIMATOLOGY,
+    Models,
+    check_models,
+    check_rain,
+    fit_climatology,
+    line_up,
+    shortest_lead,
+)
 from rainahead.verification.stored import StoredForecasts, stored_request
 from rainahead.verification.trial import Method, Trial, choose_cases
 from rainahead.verification.verification import Verification, run_trials
@@ -76,8 +84,8 @@ def _check(records: Sequence[Observations], method: Method) -> None:
     kinds = {kind_of(record) for record in records}
     if len(kinds) > 1:
         raise RainaheadError("The data holds both grids and stations. Verify one kind at a time.")
-    if any("rain" not in record for record in records):
-        raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with --target.")
+    for record in records:
+        check_rain(record)
     if method.margin and kinds == {"station"}:
         raise RainaheadError("A margin applies to grids only. Leave it out for stations.")
     if "scales" in method.model_fields_set and kinds == {"station"}:
@@ -94,14 +102,11 @@ def _request(
     if stored:
         request = stored_request(record, stored, given)
     else:
-        own_leads = [model.needs.lead for model in lineup.values() if model.needs.lead]
-        given.setdefault("lead", min(own_leads, default=None))
+        given.setdefault("lead", shortest_lead(lineup))
         request = make_request(record, **given)
     if not request.quantities:
         raise RainaheadError("Only rain, total and peak can be scored. Name one of them in variables.")
-    for label, model in lineup.items():
-        model.check_gauge(record)
-        model.needs.check(record, model=label, lead=request.lead)
+    check_models(record, lineup, request.lead)
     # Each score judges its own variable, so naming a quantity asks for all of them.
     suffixes = SUFFIXES if request.members else SUFFIXES[:3]
     return replace(request, variables=tuple(name + end for name in request.quantities for end in suffixes))

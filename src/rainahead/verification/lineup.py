@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,8 @@ import pandas as pd
 from rainahead.data.observations import Kind, Observations, kind_of, notes_of
 from rainahead.data.windows import IN_PART
 from rainahead.models.interface import Model
-from rainahead.models.manifest import MANIFEST
 from rainahead.models.registry import model_class
-from rainahead.models.resolve import ModelLike, resolve_model
+from rainahead.models.resolve import ModelLike, is_saved_model, resolve_model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.scores.sums import Sums
 from rainahead.scores.table import Key
@@ -44,6 +44,22 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
         if type(model) is not type(baselines.get(label)):
             lineup[_unused(label, {*lineup, *baselines})] = model
     return lineup | baselines
+
+
+def shortest_lead(models: Mapping[str, Model]) -> timedelta | None:
+    """Of the models that have a lead of their own."""
+    return min((model.needs.lead for model in models.values() if model.needs.lead), default=None)
+
+
+def check_rain(record: Observations) -> None:
+    if "rain" not in record:
+        raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with --target.")
+
+
+def check_models(record: Observations, models: Mapping[str, Model], lead: pd.Timedelta) -> None:
+    for label, model in models.items():
+        model.check_gauge(record)
+        model.needs.check(record, model=label, lead=lead)
 
 
 def notes_on(record: Observations, models: Mapping[str, Model]) -> list[str]:
@@ -118,21 +134,15 @@ def _days_with_rain_data(record: Observations) -> int:
     return len(np.unique(record["time"].values[seen].astype("datetime64[D]")))
 
 
-def _is_folder(model: ModelLike | None) -> bool:
-    return (
-        model is not None and not isinstance(model, Model) and (Path(model).expanduser() / MANIFEST).is_file()
-    )
-
-
 def _is_baseline(model: ModelLike | None, record: Observations) -> bool:
     """Climatology needs no training by the user: it is fitted here."""
-    is_name = isinstance(model, str) and not _is_folder(model)
+    is_name = isinstance(model, str) and not is_saved_model(model)
     return is_name and kind_of(record) == "station" and str(model).lower() == CLIMATOLOGY
 
 
 def _labelled(model: ModelLike | None, record: Observations) -> tuple[str, Model]:
     resolved = resolve_model(model, record)
-    return Path(str(model)).expanduser().resolve().name if _is_folder(model) else resolved.name, resolved
+    return Path(str(model)).expanduser().resolve().name if is_saved_model(model) else resolved.name, resolved
 
 
 def _unused(label: str, taken: set[str]) -> str:

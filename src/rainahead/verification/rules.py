@@ -13,7 +13,7 @@ from rainahead.alerts.config import AlertConfig, slug
 from rainahead.alerts.episodes import Change, Storm, advance
 from rainahead.alerts.evidence import Evidence, weigh
 from rainahead.alerts.rule import Rule
-from rainahead.alerts.target import Target, locate
+from rainahead.alerts.target import Arrays, Target, locate
 from rainahead.data.footprint import was_fitted_on
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.request import Request, make_request
@@ -23,10 +23,10 @@ from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.progress import progress
+from rainahead.runtime.progress import with_progress
 from rainahead.scores.storms import storm_sums
 from rainahead.verification.archives import Archive
-from rainahead.verification.lineup import notes_on
+from rainahead.verification.lineup import check_models, check_rain, notes_on, shortest_lead
 
 log = logging.getLogger(__name__)
 _STATION_CASES_AT_ONCE = 500
@@ -93,10 +93,8 @@ def rule_trial(
     stage: InputStage,
 ) -> RuleTrial:
     (record,) = stage.accept([archive.record])
-    if "rain" not in record:
-        raise RainaheadError("The data holds no rain to score against. Add a gauge or a radar with --target.")
-    own_leads = [model.needs.lead for model in models.values() if model.needs.lead]
-    lead = config.lead_for(archive.source) or min(own_leads, default=None)
+    check_rain(record)
+    lead = config.lead_for(archive.source) or shortest_lead(models)
     request = make_request(record, lead=lead, **config.forecast.keywords(record, rules))
     record = stage.with_margin(stage.for_hindcast(record, models, record["time"].values), request.lead)
     # Only a window reads a station's members, whose draws depend on which stations are forecast together.
@@ -104,9 +102,7 @@ def rule_trial(
         record = record.isel(station=np.unique([locate(rule, record).cells for rule in rules]))
     cells = stage.cells_wanted(record)
     scored = record.isel(cells)
-    for label, model in models.items():
-        model.check_gauge(scored)
-        model.needs.check(scored, model=label, lead=request.lead)
+    check_models(scored, models, request.lead)
     targets = [locate(rule, scored) for rule in rules]
     return RuleTrial(
         record, scored, cells, targets, models, replace(request, draws_as_live=True), archive.max_age
@@ -121,9 +117,12 @@ def run_rule_trials(trials: Sequence[RuleTrial]) -> pd.DataFrame:
         times = np.unique(np.concatenate(fair))
         truths = [_waits(trial, target, own) for target, own in zip(trial.targets, fair, strict=True)]
         for label in trial.models:
-            found = dict(_evidence(trial, label, times))
+            found = {
+                issued: [target.evidence(arrays, trial.scored, issued) for target in trial.targets]
+                for issued, arrays in _predictions(trial, label, times)
+            }
             for number, target in enumerate(trial.targets):
-                evidence = {time: found[time][number] for time in fair[number] if time in found}
+                evidence = {issued: each[number] for issued, each in found.items()}
                 standing, sent = _alerts(trial, target.rule, fair[number], evidence)
                 messages += [Sent(target.rule.name, label, *message) for message in sent]
                 counts = _counts(target.rule, fair[number], standing, truths[number], trial.request.step)
@@ -164,41 +163,25 @@ def _waits(trial: RuleTrial, target: Target, times: np.ndarray) -> np.ndarray:
     return waits
 
 
-def _evidence(
-    trial: RuleTrial, label: str, times: np.ndarray
-) -> Iterator[tuple[np.datetime64, list[Evidence]]]:
-    """Each issue time that gives a forecast, with the evidence for each target."""
-    model, record, request = trial.models[label], trial.scored, trial.request
-    cases = cases_at(record, times[times > record["time"].values[0]])  # one stamp tells a watcher no step
+def _predictions(trial: RuleTrial, label: str, times: np.ndarray) -> Iterator[tuple[pd.Timestamp, Arrays]]:
+    """Each issue time that gives a forecast, with that forecast."""
+    model, record = trial.models[label], trial.record
+    times = times[times > record["time"].values[0]]  # one stamp tells a watcher no step
     stations = record.sizes.get("station", 1)
-    size = 1 if cases.stations is None else max(_STATION_CASES_AT_ONCE // stations, 1) * stations
-    with progress(f"Testing {label}") as report:
-        for done, batch in enumerate(cases.batches(size)):
-            report(done * size / len(cases))
-            windows = windows_for(model, trial.record, batch)
-            usable = windows.suffice(model.needs)
-            if not usable.any():
-                continue
-            predicted = predict_usable(model, windows, request, usable).isel(trial.cells)
-            for first in range(0, len(batch), stations):
-                if usable[first : first + stations].any():
-                    arrays = _one_issue_time(predicted, slice(first, first + stations))
-                    issued = pd.Timestamp(batch.times[first])
-                    yield (
-                        batch.times[first],
-                        [
-                            target.evidence(
-                                arrays,
-                                target.past(record, issued),
-                                request.step,
-                                target.in_view(record, issued),
-                            )
-                            for target in trial.targets
-                        ],
-                    )
+    size = 1 if kind_of(record) == "grid" else max(_STATION_CASES_AT_ONCE // stations, 1) * stations
+    for batch in with_progress(list(cases_at(record, times).batches(size)), f"Testing {label}"):
+        windows = windows_for(model, record, batch)
+        usable = windows.suffice(model.needs)
+        if not usable.any():
+            continue
+        predicted = predict_usable(model, windows, trial.request, usable).isel(trial.cells)
+        for first in range(0, len(batch), stations):
+            own = slice(first, first + stations)
+            if usable[own].any():
+                yield pd.Timestamp(batch.times[first]), _one_issue_time(predicted, own)
 
 
-def _one_issue_time(predicted: xr.Dataset, cases: slice) -> dict[str, np.ndarray]:
+def _one_issue_time(predicted: xr.Dataset, cases: slice) -> Arrays:
     """Laid out like a forecast, which ends in the cells or the stations."""
     arrays = {}
     for name, variable in predicted.variables.items():
@@ -211,15 +194,14 @@ def _one_issue_time(predicted: xr.Dataset, cases: slice) -> dict[str, np.ndarray
 
 
 def _alerts(
-    trial: RuleTrial, rule: Rule, times: np.ndarray, evidence: Mapping[np.datetime64, Evidence]
+    trial: RuleTrial, rule: Rule, times: np.ndarray, evidence: Mapping[pd.Timestamp, Evidence]
 ) -> tuple[np.ndarray, list[tuple[pd.Timestamp, Change]]]:
     """Per issue time the number of the alert that stood, from 1, or else 0; and the messages."""
     storm, standing, sent, raised = Storm(), np.zeros(len(times), int), [], 0
-    for position, time in enumerate(times):
-        issued = pd.Timestamp(time)
-        if time in evidence:
+    for position, issued in enumerate(pd.DatetimeIndex(times)):
+        if issued in evidence:
             storm, change = advance(
-                rule, storm, evidence[time], issued=issued, lead=trial.request.lead, max_age=trial.max_age
+                rule, storm, evidence[issued], issued=issued, lead=trial.request.lead, max_age=trial.max_age
             )
             if change:
                 sent.append((issued, change))

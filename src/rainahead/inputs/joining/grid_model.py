@@ -13,8 +13,7 @@ from rainahead.data.observations import Observations, interval_of, step_of
 from rainahead.inputs.joining.predictors import TENDENCY_SPAN, field_names, nowcast_names
 from rainahead.models.input_steps import GridInput, GridModel
 from rainahead.models.interface import Model
-from rainahead.models.manifest import MANIFEST
-from rainahead.models.resolve import ModelLike, resolve_model
+from rainahead.models.resolve import ModelLike, is_saved_model, resolve_model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR
 
@@ -38,10 +37,9 @@ def describe_grid_model(
     step, minute = step_of(grid), pd.Timedelta(minutes=1)
     reach = max(min(lead, model.needs.longest_lead or lead), step)
     shorter = [minutes for minutes in _SPANS_MINUTES if step <= minutes * minute < reach]
-    path = Path(given).expanduser() if isinstance(given, str | Path) else None
     return GridModel(
         name=model.name,
-        folder=str(path.resolve()) if path and (path / MANIFEST).is_file() else None,
+        folder=str(Path(str(given)).expanduser().resolve()) if is_saved_model(given) else None,
         checksum=None if _is_built_in(model, grid) else _checksum(model),
         step=step,
         history=model.needs.frames(step) * step,
@@ -51,7 +49,7 @@ def describe_grid_model(
 
 def open_grid_model(known: GridModel, given: ModelLike | None, grid: Observations) -> Model:
     """The same model again. `given` says where it is now."""
-    if given is None and known.checksum and not (known.folder and Path(known.folder, MANIFEST).is_file()):
+    if given is None and known.checksum and not is_saved_model(known.folder):
         was = f", which is no longer in {known.folder}" if known.folder else ""
         raise RainaheadError(
             f"This model was fed by a {known.name} model of your own{was}. Give it with --grid-model."

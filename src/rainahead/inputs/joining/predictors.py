@@ -13,7 +13,7 @@ from rainahead.data.windows import GRID_PREFIX, Cases, Windows, cut_windows
 from rainahead.inputs.cases import windows_for
 from rainahead.inputs.joining.crops import STATISTICS, Crop
 from rainahead.models.interface import Model
-from rainahead.runtime.progress import progress
+from rainahead.runtime.progress import with_progress
 
 MINUTE = np.timedelta64(1, "m")
 TENDENCY_SPAN = pd.Timedelta(hours=3)
@@ -59,9 +59,8 @@ def field_at_sites(crop: Crop, field: str, stamps: np.ndarray) -> np.ndarray:
         windows = cut_windows(crop.grid, cases, needs)
         earlier, latest = windows.values[field][:, 0], windows.values[field][:, -1]
         now = crop.at_sites(latest)
-        found[:, rows] = np.stack([now, now - crop.at_sites(earlier), now - crop.mean_around(latest)])[
-            :, which
-        ]
+        change, contrast = now - crop.at_sites(earlier), now - crop.mean_around(latest)
+        found[:, rows] = np.stack([now, change, contrast])[:, which]
     return found
 
 
@@ -73,11 +72,9 @@ def _batches(
     frames = needs.frames(step_of(crop.grid)) * len(needs.variables) + frames_made
     size = max(_VALUES_IN_BATCH // (frames * crop.grid.sizes["y"] * crop.grid.sizes["x"]), 1)
     edges = np.append(firsts, len(stamps))
-    with progress("Joining the grid") as report:
-        for start in range(0, len(distinct), size):
-            report(start / len(distinct))
-            rows = slice(edges[start], edges[min(start + size, len(distinct))])
-            yield rows, which[rows] - start, Cases(distinct[start : start + size])
+    for start in with_progress(range(0, len(distinct), size), "Joining the grid"):
+        rows = slice(edges[start], edges[min(start + size, len(distinct))])
+        yield rows, which[rows] - start, Cases(distinct[start : start + size])
 
 
 def _nowcast(crop: Crop, model: Model, windows: Windows, request: Request) -> np.ndarray:

@@ -24,7 +24,7 @@ from rainahead.models.station.outages import with_outages
 from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, station_needs
 from rainahead.models.station.sample import Sample, choose_leads, main_lead, take_sample, thin
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.progress import progress
+from rainahead.runtime.progress import with_progress
 from rainahead.runtime.times import HOUR
 
 WITH_GAUGE, WITHOUT_GAUGE = "gauge", "no-gauge"
@@ -253,17 +253,15 @@ def _fit_trees(
     jobs = [(quantity, kind) for quantity in settings.targets for kind in kinds]
     exceedances: dict[str, dict[str, ExceedanceTrees]] = {quantity: {} for quantity in settings.targets}
     curves: list[list[float]] = []
-    with progress("Training boosted") as report:
-        for done, (quantity, kind) in enumerate(jobs):
-            report(done / len(jobs), f"{quantity}, {kind}")
-            names, able = kinds[kind]
-            cases = able & sample.measured(quantity)
-            boosting = _boosting(settings, kind, seconds=0.8 * seconds / len(jobs))
-            table = features.table(names, cases)
-            exceedances[quantity][kind], losses = ExceedanceTrees.fit(
-                table, names, sample[cases], quantity, boosting
-            )
-            curves.append(losses)
+    for quantity, kind in with_progress(jobs, "Training boosted"):
+        names, able = kinds[kind]
+        cases = able & sample.measured(quantity)
+        boosting = _boosting(settings, kind, seconds=0.8 * seconds / len(jobs))
+        trees, losses = ExceedanceTrees.fit(
+            features.table(names, cases), names, sample[cases], quantity, boosting
+        )
+        exceedances[quantity][kind] = trees
+        curves.append(losses)
     rows = list(enumerate(curves[0], start=1))[:: max(len(curves[0]) // 20, 1)]
     return exceedances, tuple(
         {"step": step, "training": None, "validation": float(loss)} for step, loss in rows
