@@ -112,7 +112,8 @@ def water_vapour():
 
 
 def weather():
-    neighbour = stormy_stations(1, step="30min", seed=1)
+    """The issue time lies between two of the neighbour's stamps, so taking the later one would show."""
+    neighbour = stormy_stations(1, step="45min", seed=1)
     own = receiver()[["rain", "ztd"]]
     return Spy(("pwv", "temperature")), {"observations": own, "weather": neighbour}, {}
 
@@ -134,7 +135,8 @@ def delay():
 
 def joined_grid():
     radar = showers(48, 24, "30min")
-    hourly = placed(drifting_grid(24, (8, 8), step="1h").rename(rain="cape"), 0.25)
+    on_half_hours = drifting_grid(24, (8, 8), step="1h", start="2021-06-01T00:30")
+    hourly = placed(on_half_hours.rename(rain="cape"), 0.25)
     taken = Join.plan([radar, hourly], "extrapolation", lead=pd.Timedelta("1h")).taken
     spy = Spy(tuple(predictor_names(taken)), grid=taken)
     return spy, {"observations": gauge_under(radar), "grid": [radar, hourly]}, {}
