@@ -135,3 +135,11 @@ def test_it_is_kept_for_a_grid_that_is_joined(receiver, logged):
     options = InputOptions.parse(target=logged("10min", 12, rain_mm=1.0), bbox=(6, 44, 8, 46), **PLACE)
     (record,) = InputStage(options, grid=radar_of([2.0] * 30)).read_all(receiver)
     np.testing.assert_allclose(record["rain"], 6)
+
+
+def test_a_named_variable_must_be_in_one_of_the_tables(receiver, logged):
+    gauge = logged("10min", 12, Kipp=0.5, rain_mm=1.0)
+    record = rainahead.read(receiver, target=gauge, variable="Kipp", target_units="mm")
+    np.testing.assert_allclose(record["rain"], 3)
+    with pytest.raises(RainaheadError, match="No table has the column 'Wippe'"):
+        rainahead.read(receiver, target=gauge, variable="Wippe")

@@ -90,9 +90,7 @@ class _Neighbours:
                 self.target = read_record(options.target, reading)
             except RainaheadError as error:
                 raise RainaheadError(error.args[0].replace("--units", "--target-units")) from error
-        if self.target is None or kind_of(self.target) == "station":
-            options.refuse_other_kind("station")
-        self._check_columns([*records, *self.weather, *([] if self.target is None else [self.target])])
+        self._refuse_unused([*records, *self.weather, *([] if self.target is None else [self.target])])
 
     def complete(
         self, record: Observations, source: Source | None, until: pd.Timestamp | None
@@ -119,10 +117,16 @@ class _Neighbours:
                 merged = with_target(finer, rain_at_stations(target, finer), step=step_of(merged))
         return merged
 
-    def _check_columns(self, records: list[Observations]) -> None:
+    def _refuse_unused(self, records: list[Observations]) -> None:
+        """A reader lets pass what may be meant for a neighbour, so all are checked together."""
+        columns = dict(self.options.column)
+        if all(kind_of(record) == "station" for record in records):
+            self.options.refuse_other_kind("station")
+            if self.options.variable:
+                columns.setdefault("rain", self.options.variable)
         found = {name for record in records for name in record.encoding.get("named_columns", ())}
-        if unmet := [name for name in self.options.column if name not in found]:
+        if unmet := [name for name in columns if name not in found]:
             raise RainaheadError(
-                f"No table has the column {self.options.column[unmet[0]]!r}, given for {unmet[0]}. "
+                f"No table has the column {columns[unmet[0]]!r}, given for {unmet[0]}. "
                 "Spell it as in the header."
             )
