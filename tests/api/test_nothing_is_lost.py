@@ -139,3 +139,9 @@ def test_a_chart_of_chances_alone(tmp_path):
     rainahead.write(station_forecast()[["total_probability"]], tmp_path / "chances.png")
     with Image.open(tmp_path / "chances.png") as picture:
         assert picture.width > 500
+
+
+@pytest.mark.parametrize("name", ["grid.zarr", "station.csv"])
+def test_part_of_a_record_does_not_replace_the_file_that_it_was_read_from(station, tmp_path, name):
+    record = rainahead.prepare(drifting_grid(6) if "grid" in name else station, tmp_path / name)
+    assert_refused(tmp_path, lambda: rainahead.prepare(record.isel(time=slice(3)), tmp_path / name))

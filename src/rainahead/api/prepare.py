@@ -6,7 +6,7 @@ from typing import Unpack
 
 from rainahead.data.observations import Observations
 from rainahead.formats.own_files import PREPARED
-from rainahead.formats.reading import Source, files_of
+from rainahead.formats.reading import Source, origins_of
 from rainahead.formats.writers.observations import check_suffix, write_observations
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
@@ -46,7 +46,7 @@ def prepare(
     target = Path(output).expanduser()
     source: Source = list(observations) if isinstance(observations, Iterator) else observations
     options = InputOptions.parse(**reading)
-    inputs = (file for given in (source, *options.weather, *options.target) for file in files_of(given))
+    inputs = (file for given in (source, *options.weather, *options.target) for file in origins_of(given))
     check_output(output, PREPARED, inputs=inputs)
     record = read_input(source, options)
     with cluster.opened() as map_pieces:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 
 from rainahead.inputs.options import InputOptions
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, flag_of
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
 Lead = Annotated[str | None, typer.Option(help="How far ahead, like 60min or 3h.")]
@@ -50,13 +50,14 @@ def numbers(text: str | None, *, option: str) -> list[float] | None:
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command that ends in `**reading` every field of InputOptions as an option.
 
-    Values arrive as typed, and InputOptions converts them: a bool field is a pair of flags, a dict or
+    Values arrive as typed, and InputOptions converts them: a bool field is a flag or a pair, a dict or
     list field is an option that repeats, and any other is one text.
     """
     signature = inspect.signature(command)
     parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     for name, field in InputOptions.model_fields.items():
-        option = typer.Option(help=field.description, rich_help_panel="Reading", show_default=False)
+        flags = [flag_of(name)] if field.annotation is bool else []
+        option = typer.Option(*flags, help=field.description, rich_help_panel="Reading", show_default=False)
         typed: Any = _typed_as(field.annotation)
         parameters.append(
             inspect.Parameter(

@@ -92,14 +92,27 @@ def read_records(source: Source, options: ReadOptions) -> list[Observations]:
     if not records:
         raise failures[0]
     _refuse_idle_zr(records, options)
-    for failure in failures:
-        log.warning("Some data is left out. %s", failure)
-    return records
+    left_out = [f"Some data is left out. {failure}" for failure in failures]
+    for note in left_out:
+        log.warning("%s", note)
+    return [with_notes(record, left_out) for record in records] if left_out else records
 
 
 def files_of(source: Source) -> list[str]:
     paths, _ = _paths_and_objects(source)
     return list_files(paths) if paths else []
+
+
+def origins_of(source: Source) -> list[str]:
+    """The files that a source names, and those that its xarray objects were read from."""
+    files = files_of(source)
+    for item in _paths_and_objects(source)[1]:
+        encoding = item.encoding if isinstance(item, xr.Dataset) else {}
+        if "read_from" in encoding:
+            files += encoding["read_from"]["files"]
+        elif "source" in encoding:
+            files.append(encoding["source"])
+    return files
 
 
 def _paths_and_objects(source: Source) -> tuple[list[str], list[_Object]]:

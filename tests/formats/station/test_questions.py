@@ -63,3 +63,8 @@ def test_the_questions_of_several_files_come_together_and_once(tmp_path):
     with pytest.raises(RainaheadError) as asked:
         rainahead.read(tmp_path)
     assert [str(asked.value).count(text) for text in ("`timezone=", "`units=", '"ztd:m"')] == [1, 1, 1]
+
+
+def test_tenths_are_offered_where_nothing_else_fits(logged):
+    with pytest.raises(RainaheadError, match=r'"T:0\.1degC"'):
+        rainahead.read(logged("10min", T=[112, 180, 243]))

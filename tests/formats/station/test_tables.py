@@ -58,6 +58,7 @@ SPELLINGS = {
     "unknown time header": CLEAN.replace("time", "Aika"),
     "day first": dated("%d/%m/%Y %H:%M"),
     "month first": dated("%m/%d/%y %I:%M %p"),
+    "24 hours with AM and PM": dated("%m/%d/%Y %H:%M %p"),
     "month name": dated("%d %b %Y %H:%M:%S"),
     "compact": dated("%Y%m%d%H%M"),
     "midnight left out": dated("%d.%m.%Y %H:%M").replace(" 00:00", ""),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+from xarray.coding.times import decode_cf_datetime
 
 from rainahead.formats import limits
 from rainahead.formats.grid.raw import RawDataset, RawVariable
@@ -15,6 +15,7 @@ from rainahead.runtime.errors import RainaheadError
 _NAMES = ("valid_time", "end_time", "time")
 # IMERG calls its calendar julian, which counts days like ours from 1901 to 2099.
 _REAL_CALENDARS = ("", "standard", "gregorian", "proleptic_gregorian", "julian")
+_HALF_A_SECOND = np.timedelta64(500, "ms")
 MONTHLY = "it holds monthly means, which are no input for a nowcast. Download hourly or faster data."
 
 
@@ -120,15 +121,14 @@ def _decode(variable: RawVariable, like: RawVariable | None = None) -> np.ndarra
     try:
         times = values.ravel()
         if times.dtype.kind in "fiu":
-            attrs = {
-                "units": units,
-                "calendar": calendar if calendar == "proleptic_gregorian" else "standard",
-            }
             with warnings.catch_warnings(action="ignore"):  # that it falls back on cftime
-                times = xr.coders.CFDatetimeCoder().decode(xr.Variable("time", times, attrs)).values
+                times = decode_cf_datetime(times, units, calendar if "proleptic" in calendar else "standard")
         if times.dtype.kind == "O":
             times = pd.to_datetime([stamp.isoformat() for stamp in times], format="ISO8601", utc=True)
-        stamps = pd.DatetimeIndex(times).as_unit("ns").round("s").values
+        # Days as floats leave a stamp microseconds off its second.
+        stamps = (
+            (pd.DatetimeIndex(times).as_unit("ns").values + _HALF_A_SECOND).astype("M8[s]").astype("M8[ns]")
+        )
         if np.isnat(stamps).any():
             raise ValueError("a stamp is missing")
     except (ValueError, OverflowError) as error:

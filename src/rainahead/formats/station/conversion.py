@@ -79,13 +79,15 @@ def _usual_range(values: np.ndarray) -> np.ndarray:
 
 
 def _question(name: str, column: Column, values: np.ndarray, imperial: bool) -> str:
-    """It offers each of the usual units in which these values are possible."""
+    """It offers each of the usual units in which these values are possible, or else tenths."""
     variable, usual = VARIABLES[name], _usual_range(values)
-    fitting = []
-    for units in _USUAL_UNITS[variable.units]:
+
+    def fits(units: str) -> bool:
         scale, offset = linear_units(units, name) or (np.nan, np.nan)
-        if not variable.is_impossible(usual * scale + offset).any():
-            fitting.append(units)
+        return not variable.is_impossible(usual * scale + offset).any()
+
+    choices = _USUAL_UNITS[variable.units]
+    fitting = list(filter(fits, choices)) or list(filter(fits, [f"0.1{choices[0]}"]))
     if imperial or (variable.units == "K" and usual[1] > _HOTTEST_DEG_C):
         fitting.sort(key=lambda units: units.lower() not in _IMPERIAL)
     offers = " or ".join(example_of(name, column, units) for units in fitting or ["UNITS"])

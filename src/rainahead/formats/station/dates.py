@@ -19,7 +19,13 @@ _COMPACT = re.compile(r"(\d{8})[tT_ ]?(\d\d)(\d\d)?(\d\d)?([zZ]?)")
 _DATE_PARTS = r"\d+|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _CLEAR_DATES = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
 _CLOCK = r"^[t_ ,]?([\d:.,]+)\s*(?:([ap])\.?m?\.?)?\s*(z|utc|gmt)?\s*(?:([+-])(\d\d?):?(\d\d)?)?\s*$"
-_CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p")
+_CLOCK_FORMATS = [
+    layout.format(seconds)
+    for layout in ("%H:%M{}", "%I:%M{}%p", "%H:%M{}%p")
+    for seconds in ("", ":%S", ":%S.%f")
+]
+# pandas puts a time of day without a date on this day.
+_NO_DATE_S = pd.Timestamp("1900-01-01").timestamp()
 _END_OF_DAY = r"(?<![\d:])24(?=[:h]00)"
 
 
@@ -93,11 +99,11 @@ def times_of_day(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         part for _, part in texts.str.lower().str.extract(_CLOCK).items()
     )
     clock = clock.fillna("").str.replace(",", ".") + half.map({"a": "am", "p": "pm"}).fillna("")
-    midnight = parsed(pd.Series(["00:00"]), "%H:%M")
+    clock = clock.str.replace(r"^0?0(?=:.*m$)", "12", regex=True)
     offsets = sign.map({"+": 1, "-": -1}) * (
         hours.astype(float) * 3600 + minutes.astype(float).fillna(0) * 60
     )
-    return parsed(clock, *_CLOCK_FORMATS) - midnight, offsets.mask(sign.isna() & utc.notna(), 0).to_numpy(
+    return parsed(clock, *_CLOCK_FORMATS) - _NO_DATE_S, offsets.mask(sign.isna() & utc.notna(), 0).to_numpy(
         float
     )
 
@@ -118,9 +124,9 @@ def parsed(texts: pd.Series, *formats: str) -> np.ndarray:
         if (left := np.isnan(seconds)).any():
             times = pd.to_datetime(texts[left], format=layout, errors="coerce", utc=True).dt.tz_localize(None)
             seconds[left] = (times.to_numpy("datetime64[ms]") - _EPOCH) / np.timedelta64(1, "s")
-    late = texts[left := np.isnan(seconds)].str.replace(_END_OF_DAY, "23", regex=True)
-    if not late.equals(texts[left]):
-        seconds[left] = parsed(late, *formats) + 3600
+    left = np.isnan(seconds)
+    if left.any() and texts[left].str.contains(_END_OF_DAY).any():
+        seconds[left] = parsed(texts[left].str.replace(_END_OF_DAY, "23", regex=True), *formats) + 3600
     return seconds
 
 

@@ -28,7 +28,7 @@ _PLACE_LIMITS = {
 class _Extent:
     """What one series of files covers."""
 
-    source: str
+    part: Readings
     quantities: frozenset[str]
     first: pd.Timestamp
     last: pd.Timestamp
@@ -38,7 +38,7 @@ class _Extent:
     def of(cls, parts: list[Readings]) -> Self:
         times, one = pd.concat([part.rows["time"] for part in parts]), parts[0]
         quantities = frozenset(["rain"] if one.has_rain else one.variables)
-        return cls(one.source, quantities, times.min(), times.max(), _pace(one))
+        return cls(one, quantities, times.min(), times.max(), _pace(one))
 
 
 def name_stations(parts: list[Readings], options: ReadOptions) -> list[Readings]:
@@ -61,9 +61,8 @@ def name_stations(parts: list[Readings], options: ReadOptions) -> list[Readings]
             labels.append(f"{label}-{len(labels) + 1}" if label in labels or label in names else label)
     else:
         labels = [names[0] if names else _label(groups[0][0].source)] * len(groups)
-        if question := _open_question(groups, names, labels[0]):
-            groups[0][0].findings.questions["station"] = question
-        elif len(parts) > 1:
+        _ask_if_unclear(groups, names)
+        if len(parts) > 1:
             parts[0].notes.append(f"Took {len(parts)} files as one station, {labels[0]}.")
     label_of = {id(part): label for group, label in zip(groups, labels, strict=True) for part in group}
     return [_renamed(part, label_of[id(part)]) if id(part) in label_of else part for part in parts]
@@ -146,21 +145,23 @@ def _renamed(part: Readings, name: str) -> Readings:
     return replace(part, rows=rows, places=part.places.set_axis([name]))
 
 
-def _open_question(groups: list[list[Readings]], names: list[str], label: str) -> str | None:
+def _ask_if_unclear(groups: list[list[Readings]], names: list[str]) -> None:
     """Two files of one quantity may be two stations if they overlap, or log at different paces."""
     if len(names) > 1:
-        return (
+        groups[0][0].findings.questions["station"] = (
             f"it names no station, and the other files hold several ({_listed(names)}). Pick one with "
             "--station, lend its weather to all with --weather, or give --station-per-file."
         )
+        return
     for one, other in combinations(map(_Extent.of, groups), 2):
         overlap = one.first < other.last and other.first < one.last
         if one.quantities == other.quantities and (overlap or one.pace != other.pace):
-            return (
-                f"{one.source} and {other.source} hold the same quantity, and name no station. Give "
-                f'--station-per-file if each is a station of its own, or --station "{label}" if all are one.'
+            one.part.findings.questions["station"] = (
+                f"it names no station, and nor does {other.part.source}, which holds the same quantity. Give "
+                "--station-per-file if each file is a station of its own, "
+                f'or --station "{names[0] if names else _label(one.part.source)}" if all are one.'
             )
-    return None
+            return
 
 
 def _pace(part: Readings) -> int:
