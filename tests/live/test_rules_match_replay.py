@@ -158,3 +158,16 @@ def test_a_seed_of_zero_overrules_the_files(tmp_path, run, monkeypatch):
         seeds.clear()
         run("verify", "--rules", site.config, "--end", site.time(8), *given)
         assert seeds == {expected}
+
+
+def test_a_lead_overrules_the_sources_and_no_gauge_spares_the_radar(tmp_path):
+    site = Site(tmp_path)
+    site.config.write_text(RADAR + STATIONS + FORECAST)
+    drop_radar(site)
+    drop_stations(site)
+    own, longer = (
+        rainahead.verify_rules(site.config, **options).query("model == 'persistence'").set_index("rule")
+        for options in ({}, {"lead": "90min", "no_gauge": True})
+    )
+    assert list(longer.index) == ["Old town", "First", "Second"]
+    assert (longer["issue_times"] < own["issue_times"]).all()

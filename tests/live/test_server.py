@@ -127,3 +127,15 @@ def test_serve_forecasts_as_files_arrive(tmp_path, caplog):
         stop.set()
         thread.join()
     assert "Traceback" not in caplog.text
+
+
+def test_a_station_is_found_by_its_name_or_as_the_only_one(start, logged):
+    site, rounds = start(text='[[source]]\nfiles = "roof.csv"\nmodel = "persistence"', is_shown=True)
+    logged("5min", 6, start=site.time(0), rain_mm=1.0).to_csv(site.folder / "roof.csv", index=False)
+    rounds.at(6)
+    with served(rounds.watcher) as url, httpx.Client(base_url=url, timeout=120) as web:
+        only, named, other = (
+            web.get(f"/api/forecasts/roof/place{query}") for query in ("", "?station=ROOF", "?station=Yard")
+        )
+    assert only.json() == named.json() and other.status_code == 404
+    assert (only.json()["name"], only.json()["ahead"][-1]["total_mm"]) == ("roof", 24)
