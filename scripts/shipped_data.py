@@ -5,20 +5,34 @@ import pandas as pd
 
 import rainahead
 from rainahead.data.observations import make_observations, step_of
+from rainahead.inputs.clutter import with_clutter_removed
 
 DEMO_STARTS = pd.Timestamp("2018-05-16T12:00")
 
-# Per event: what is held out, and the coarser copies made of it, as (frames, cells, averaged in time).
-_FINE = [(2, 1, True), (2, 1, False), (3, 2, False), (6, 4, True)]
-RADAR = {
-    "germany-20180510": ({"time": slice(1296, 1440)}, _FINE),
-    "switzerland-20150515": ({}, _FINE),
-    "switzerland-20170131": (None, _FINE),
-    "finland-20160928": ({"y": slice(0, 350)}, _FINE),
-    "netherlands-20100826": (None, _FINE),
-    "europe-20180824": ({"y": slice(1050, 1400), "x": slice(350, 700)}, [(1, 2, False), (2, 4, True)]),
-    "usa-20190610": ({"y": slice(1050, 1400), "x": slice(1050, 1750)}, [(2, 1, True), (3, 2, False)]),
+# Coarser copies are given as (frames, cells, averaged in time).
+_COARSER = [(3, 2, False), (6, 4, True)]
+# Per event: what is held out, and its copies.
+EVENTS = {
+    "germany-20180510": ({"time": slice(1296, 1440)}, [(2, 1, True), *_COARSER]),
+    "switzerland-20150515": ({}, []),
+    "switzerland-20170131": (None, _COARSER[:1]),
+    "finland-20160928": ({"y": slice(0, 350)}, _COARSER[:1]),
+    "netherlands-20100826": (None, _COARSER[:1]),
+    "europe-20180824": (None, [(2, 4, True)]),
+    "usa-20190610": (None, [(3, 2, False)]),
     "brazil-imerg-202311": ({"time": slice(-96, None)}, []),
+}
+# Per archive: the first and last of the days that are held out, and its copies.
+_SINGAPORE_DAYS = [("2021-09-06", "2021-09-09"), ("2021-11-20", "2021-11-23")]
+ARCHIVES = {
+    "catalonia": (
+        [("2026-03-28", "2026-03-29"), ("2026-05-16", "2026-05-18"), ("2026-07-11", "2026-07-12")],
+        [(2, 2, False), (5, 4, True)],
+    ),
+    "singapore": (_SINGAPORE_DAYS, [(2, 3, True)]),
+    "singapore-city": (_SINGAPORE_DAYS, [(1, 2, False)]),
+    "slovenia": ([("2026-08-06", "2026-08-08")], [(2, 2, True)]),
+    "netherlands-winter": ([("2021-02-04", "2021-02-04")], []),
 }
 # West, south, east and north of the events that have no projection, by their month.
 REGIONS = {
@@ -32,17 +46,38 @@ HOURLY = {
     "india": "era5land-india-2021-2023.nc",
     "iowa": "stage4-iowa.nc",
 }
+# Per archive, the cells along a side that its hourly means are also pooled over.
+HOURLY_MEANS = {"catalonia": (2, 4), "singapore": (2, 4), "slovenia": (2, 4)}
+_FRAMES_AT_ONCE = 120
 
 
 def radar_event(data, name):
-    record = rainahead.read(data / "radar" / "train" / f"{name}.nc")[["rain"]].load()
+    record = with_clutter_removed(rainahead.read(data / "radar" / "train" / f"{name}.nc")[["rain"]]).load()
     if name.startswith("germany"):
         record = record.sel(time=slice(None, DEMO_STARTS - step_of(record)))
     return record
 
 
+def archive(data, name):
+    """It stays on disk."""
+    return with_clutter_removed(rainahead.read(data / "radar" / "archives" / "train" / name)[["rain"]])
+
+
 def hourly_set(data, name):
     return rainahead.read(data / "hourly" / HOURLY[name])[["rain"]].load()
+
+
+def without_outages(record):
+    """Without the frames that lose much of the rain which is there both shortly before and after.
+
+    A radar that drops out of a composite looks dry, and the network must not learn that rain does so.
+    """
+    starts = range(0, record.sizes["time"], _FRAMES_AT_ONCE)
+    parts = (record["rain"][start : start + _FRAMES_AT_ONCE].values[:, ::4, ::4] for start in starts)
+    wet = pd.Series(np.concatenate([(part > 0).mean(axis=(1, 2)) for part in parts]), record["time"].values)
+    span = 5 * step_of(record)
+    around = np.minimum(wet.rolling(span).max(), wet[::-1].rolling(span).max()[::-1])
+    return record.isel(time=((wet >= 0.7 * around) | (around < 0.01)).values)
 
 
 def hold_out(record, where):
@@ -56,20 +91,32 @@ def hold_out(record, where):
     return [rest], [record.isel(where)]
 
 
+def on_days(record, spans):
+    days = record["time"].values.astype("datetime64[D]")
+    inside = [(days >= np.datetime64(first)) & (days <= np.datetime64(last)) for first, last in spans]
+    return {"time": np.any(inside, axis=0)}
+
+
 def coarser(record, frames, cells, is_averaged):
-    """As a slower, coarser product would show it: snapshots, or the means over each step."""
+    """As a slower, coarser product would show it: snapshots, or the means over each step.
+
+    A mean may lack a fifth of its frames.
+    """
     step, times = step_of(record), record["time"].values
     rows, columns = (record.sizes[axis] // cells * cells for axis in "yx")
-    rain = record["rain"].values[:, :rows, :columns]
-    rain = (
-        sum(rain[:, row::cells, column::cells] for row in range(cells) for column in range(cells)) / cells**2
-    )
     numbers = (times - times[0]) // step.to_timedelta64() + 1
     ends = np.flatnonzero(numbers % frames == 0)
-    ends = ends[(ends >= frames - 1) & (numbers[ends] - numbers[ends - frames + 1] == frames - 1)]
-    rain = sum(rain[ends - back] for back in range(frames)) / frames if is_averaged else rain[ends]
-    layout = record.isel(time=ends, y=slice(cells // 2, rows, cells), x=slice(cells // 2, columns, cells))
-    return make_observations(layout.copy(data={"rain": rain}), step=frames * step)
+    starts = np.searchsorted(numbers, numbers[ends] - frames + 1) if is_averaged else ends
+    is_whole = ends - starts + 1 >= 0.8 * frames * is_averaged
+    starts, ends = starts[is_whole], ends[is_whole]
+    rain = np.empty((len(ends), rows // cells, columns // cells), np.float32)
+    for made, start, end in zip(rain, starts, ends, strict=True):
+        mean = record["rain"].variable[start : end + 1].values.mean(axis=0)[:rows, :columns]
+        made[:] = sum(mean[row::cells, column::cells] for row, column in np.ndindex(cells, cells)) / cells**2
+    layout = record.drop_vars("rain").isel(
+        time=ends, y=slice(cells // 2, rows, cells), x=slice(cells // 2, columns, cells)
+    )
+    return make_observations(layout.assign(rain=(("time", "y", "x"), rain)), step=frames * step)
 
 
 def with_copies(records, copies):
@@ -79,22 +126,38 @@ def with_copies(records, copies):
     return [*records, *made]
 
 
-def radar_parts(events):
-    """Training and validation records, from `radar_event`s by name."""
-    train, validation = [], []
-    for name, record in events.items():
-        where, copies = RADAR[name]
-        kept, held = hold_out(record, where)
-        train += with_copies(kept, copies)
-        validation += with_copies(held, copies[:1])
-    return train, validation
+def radar_parts(data, name):
+    """The training and validation records of one event or archive."""
+    if name in EVENTS:
+        record, (where, copies) = radar_event(data, name), EVENTS[name]
+    else:
+        record, (days, copies) = without_outages(archive(data, name)), ARCHIVES[name]
+        where = on_days(record, days)
+    kept, held = hold_out(record, where)
+    return with_copies(kept, copies), held
 
 
-def hourly_parts(data, without):
-    """The hourly sets and hourly means of radar and satellite; the last tenth of each is held out."""
-    records = [hourly_set(data, name) for name in HOURLY if name not in without]
-    germany = radar_event(data, "germany-20180510")
-    records += [coarser(germany, 12, cells, True) for cells in (1, 2, 4)]
-    records += [coarser(radar_event(data, "brazil-imerg-202311"), 2, cells, True) for cells in (1, 2)]
-    parts = [hold_out(record, {"time": slice(round(0.9 * record.sizes["time"]), None)}) for record in records]
+def hourly_parts(data, name):
+    """The same for an hourly set, or for the hourly means of an event or archive."""
+    if name in HOURLY_MEANS:
+        record = without_outages(archive(data, name))
+        means = coarser(record, pd.Timedelta("1h") // step_of(record), 1, True)
+        records = [coarser(means, 1, cells, False) for cells in HOURLY_MEANS[name]]
+        parts = [hold_out(record, on_days(record, ARCHIVES[name][0])) for record in records]
+    else:
+        if name in HOURLY:
+            records = [hourly_set(data, name)]
+        else:
+            event = radar_event(data, name)
+            records = [coarser(event, pd.Timedelta("1h") // step_of(event), cells, True) for cells in (1, 2)]
+        parts = [hold_out(one, {"time": slice(round(0.9 * one.sizes["time"]), None)}) for one in records]
     return [kept for (kept,), _ in parts], [held for _, (held,) in parts]
+
+
+RADAR_SOURCES = (*EVENTS, *ARCHIVES)
+HOURLY_SOURCES = (*HOURLY, *HOURLY_MEANS, "germany-20180510", "brazil-imerg-202311")
+
+
+def joined(parts):
+    """Training and validation records, from pairs of them."""
+    return tuple([record for records in side for record in records] for side in zip(*parts, strict=True))

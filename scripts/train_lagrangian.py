@@ -1,8 +1,7 @@
 """Rebuild shipped lagrangian weights: python scripts/train_lagrangian.py radar --data DIR --work DIR
 
-Radar trains twice: with a part held out, which picks the weights and fits the cuts, then briefly on
-everything. Hourly starts from the shipped radar weights. Finished stages in --work are not repeated.
-The budgets suit a large GPU.
+Each kind goes on from its shipped weights, or from --from. Some days are held out, and pick the weights.
+A finished stage in --work is not repeated. The radar budget suits a large GPU.
 """
 
 import argparse
@@ -10,7 +9,7 @@ import logging
 from datetime import timedelta
 from pathlib import Path
 
-from shipped_data import HOURLY, RADAR, REGIONS, hourly_parts, radar_event, radar_parts, with_copies
+from shipped_data import HOURLY_SOURCES, RADAR_SOURCES, REGIONS, hourly_parts, joined, radar_parts
 
 import rainahead
 from rainahead.data.footprint import footprints_of
@@ -20,27 +19,45 @@ from rainahead.models.resolve import SHIPPED
 
 SHARED = {
     "variety": "all",
-    "leads_per_crop": 2,
-    "memory_gb": 8,
+    "lead": "6h",
+    "leads_per_crop": 3,
+    "memory_gb": 16,
     "weight_decay": 0.05,
     "patience": 0,
     "uses_clock": False,
+    "validation_batches": 32,
 }
-RADAR_CROPS = {"lead": "3h", "crop": 96, "batch_cells": 48 * 96**2, "averaging": 0.998}
-RADAR_FIRST = RADAR_CROPS | {"steps": 7500, "learning_rate": 2.5e-3, "validations": 8}
-RADAR_SECOND = RADAR_CROPS | {"steps": 2000, "learning_rate": 8e-4, "validations": 1, "seed": 1}
-HOURLY_STAGE = {
-    "lead": "6h",
-    "crop": 56,
-    "batch_cells": 64 * 56**2,
-    "averaging": 0.99,
-    "steps": 1200,
-    "learning_rate": 1e-3,
-    "validations": 2,
+STAGES = {
+    "radar": {
+        "crop": 128,
+        "batch_cells": 32 * 128**2,
+        "averaging": 0.999,
+        "steps": 7600,
+        "learning_rate": 1.5e-3,
+        "member_steps": 1100,
+    },
+    "hourly": {
+        "crop": 48,
+        "batch_cells": 12 * 48**2,
+        "leads_per_crop": 2,
+        "averaging": 0.997,
+        "steps": 1450,
+        "learning_rate": 3e-4,
+        "member_steps": 300,
+    },
 }
 ACCEPTS = {
-    "radar": {"steps": (timedelta(minutes=2), timedelta(minutes=30)), "cells_km": (0.4, 13.0)},
-    "hourly": {"steps": (timedelta(hours=1), timedelta(hours=1)), "cells_km": (0.8, 40.0)},
+    "radar": {
+        "steps": (timedelta(seconds=30), timedelta(minutes=30)),
+        "cells_km": (0.095, 13.0),
+        "finest_step": timedelta(minutes=2),
+        "finest_km": 0.28,
+    },
+    "hourly": {
+        "steps": (timedelta(hours=1), timedelta(hours=1)),
+        "cells_km": (0.095, 40.0),
+        "finest_km": 0.8,
+    },
 }
 
 
@@ -72,38 +89,29 @@ def finish(folder, kind, records, output):
     model.save(output)
 
 
-def train_radar(data, work, output):
-    events = {name: radar_event(data, name) for name in RADAR}
-    first = stage(work / "radar-first", *radar_parts(events), start_from="scratch", **RADAR_FIRST)
-    everything = [copy for name, event in events.items() for copy in with_copies([event], RADAR[name][1])]
-    second = stage(work / "radar-second", everything, [], start_from=first, **RADAR_SECOND)
-    finish(second, "radar", list(events.values()), output or SHIPPED / "lagrangian-radar")
-
-
-def train_hourly(data, work, output, without):
-    train, validation = hourly_parts(data, without)
-    folder = work / "-".join(["hourly", *without])
-    stage(folder, train, validation, start_from="lagrangian-radar", **HOURLY_STAGE)
-    finish(folder, "hourly", train + validation, output or SHIPPED / "lagrangian-hourly")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=list(ACCEPTS))
     parser.add_argument("--data", type=Path, required=True, help="the folder of real data")
-    parser.add_argument("--work", type=Path, required=True, help="a folder for the stages")
+    parser.add_argument("--work", type=Path, required=True, help="a folder for checkpoints and the stage")
     parser.add_argument("--output", type=Path, help="by default the package's own folder")
-    parser.add_argument(
-        "--without", nargs="+", default=[], choices=list(HOURLY), help="hourly sets to leave out"
-    )
+    parser.add_argument("--from", dest="start", help="a model's name or folder, or scratch")
+    parser.add_argument("--without", nargs="+", default=[], help="sets to leave out")
     options = parser.parse_args()
-    if options.without and not options.output:
-        parser.error("--without needs --output")
+    kind = options.kind
+    parts, sources = (radar_parts, RADAR_SOURCES) if kind == "radar" else (hourly_parts, HOURLY_SOURCES)
+    if unknown := set(options.without) - set(sources):
+        parser.error(f"there is no set {unknown.pop()}; choose from {', '.join(sources)}")
+    if options.without and not (options.output and options.start):
+        parser.error("--without needs --output, and --from with weights that never saw those sets")
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    if options.kind == "radar":
-        train_radar(options.data, options.work, options.output)
-    else:
-        train_hourly(options.data, options.work, options.output, options.without)
+    train, validation = joined(parts(options.data, name) for name in sources if name not in options.without)
+    folder = options.work / "-".join([kind, *options.without])
+    start = options.start or f"lagrangian-{kind}"
+    stage(
+        folder, train, validation, start_from=start, checkpoints=options.work / "checkpoints", **STAGES[kind]
+    )
+    finish(folder, kind, train + validation, options.output or SHIPPED / f"lagrangian-{kind}")
 
 
 if __name__ == "__main__":

@@ -34,8 +34,8 @@ def test_a_saved_model_is_the_same_model(trained, saved):
 
 def test_a_newer_format_is_refused(saved):
     manifest = json.loads((saved / "model.json").read_text())
-    (saved / "model.json").write_text(json.dumps(manifest | {"format_version": 2, "needs": "changed"}))
-    with pytest.raises(RainaheadError, match=r"format 2.*Upgrade"):
+    (saved / "model.json").write_text(json.dumps(manifest | {"format_version": 99, "needs": "changed"}))
+    with pytest.raises(RainaheadError, match=r"format 99.*Upgrade"):
         rainahead.load(saved)
 
 

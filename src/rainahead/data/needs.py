@@ -30,12 +30,29 @@ class Needs(Options):
     lead: timedelta | None = None
     """The lead given when none is asked for."""
     longest_lead: timedelta | None = None
+    finest_step: timedelta | None = None
+    """Of faster data the model takes every so many frames, and a history in frames counts only those."""
+    finest_km: float | None = None
+    """The model pools smaller cells."""
+
+    def __repr__(self) -> str:
+        stated = self.model_dump(exclude_none=True, exclude_defaults=True)
+        return f"Needs({', '.join(f'{name}={_shown(value)!r}' for name, value in stated.items())})"
+
+    def stride(self, step: pd.Timedelta) -> int:
+        """Frames of the data from one that the model takes to the next."""
+        return math.ceil(self.finest_step / step) if self.finest_step else 1
 
     def frames(self, step: pd.Timedelta) -> int:
-        return _as_frames(self.history, step)
+        return self._as_frames(self.history, step)
 
     def least_frames(self, step: pd.Timedelta) -> int:
-        return _as_frames(self.least_history, step)
+        return self._as_frames(self.least_history, step)
+
+    def _as_frames(self, amount: int | timedelta, step: pd.Timedelta) -> int:
+        if isinstance(amount, int):
+            return (amount - 1) * self.stride(step) + 1
+        return max(1, math.ceil(amount / step))
 
     def check(self, record: Observations, *, model: str, lead: pd.Timedelta | None = None) -> None:
         """Raise unless a model with these needs can forecast from this record."""
@@ -71,5 +88,7 @@ def cells_like(records: Sequence[Observations]) -> tuple[float, float] | None:
     return (min(sides) / _CELL_TOLERANCE, max(sides) * _CELL_TOLERANCE) if sides else None
 
 
-def _as_frames(amount: int | timedelta, step: pd.Timedelta) -> int:
-    return amount if isinstance(amount, int) else max(1, math.ceil(amount / step))
+def _shown(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_shown, value))
+    return format_duration(pd.Timedelta(value)) if isinstance(value, timedelta) else value

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from rainahead.data.geometry import cell_size_km
 from rainahead.data.needs import Needs
@@ -70,6 +71,8 @@ class Windows:
     interval: pd.Timedelta
     cell_km: tuple[float, float] = (np.nan, np.nan)
     """Height and width of a grid's cells."""
+    grid: xr.Dataset | None = None
+    """A grid's coordinates, which tell its place."""
     sites: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Per case at a station: `station`, and `latitude`, `longitude` and `height` (NaN if unknown)."""
 
@@ -156,7 +159,7 @@ def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
     values = _history(record, cases, names, needs.frames(step))
     windows = Windows(values, cases.times, step, interval_of(record))
     if cases.stations is None:
-        return replace(windows, cell_km=cell_size_km(record))
+        return replace(windows, cell_km=cell_size_km(record), grid=record.drop_dims("time"))
     sites = {name: site_values(record, name) for name in SITE_FIELDS}
     sites["station"] = record["station"].values
     return replace(windows, sites={name: column[cases.stations] for name, column in sites.items()})

@@ -13,7 +13,7 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.options import Options
 from rainahead.runtime.outputs import OutputKind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 
 
@@ -63,7 +63,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} has model format {manifest['format_version']}, but this Rainahead reads up to "
             f"{FORMAT_VERSION}. Upgrade Rainahead."
         )
-    return manifest if "inputs" in manifest else _from_format_1(manifest)
+    return _from_format_1(manifest) if manifest["format_version"] == 1 else manifest
 
 
 def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -25,8 +25,12 @@ def save_weights(module: nn.Module, folder: Path, name: str = WEIGHTS) -> None:
     (folder / name).write_bytes(tensors_as_bytes(module.state_dict()))
 
 
-def load_weights(module: nn.Module, folder: Path, name: str = WEIGHTS) -> None:
-    module.load_state_dict(load((folder / name).read_bytes()))
+def load_weights(
+    module: nn.Module, folder: Path, name: str = WEIGHTS, *, may_lack: tuple[str, ...] = ()
+) -> None:
+    """Weights whose names start as in `may_lack` keep their present values if the file has none."""
+    present = {key: value for key, value in module.state_dict().items() if key.startswith(may_lack)}
+    module.load_state_dict(present | load((folder / name).read_bytes()))
     module.eval()
 
 

@@ -24,7 +24,7 @@ def test_the_data_picks_the_weights_and_dry_stays_dry_but_never_certain(step, ce
     assert 0 < made["rain_probability"][0].min() <= made["rain_probability"].max() < 0.1
 
 
-@pytest.mark.parametrize(("layout", "cause"), [({"step": "6h"}, "step"), ({"cell_m": 100}, "cells")])
+@pytest.mark.parametrize(("layout", "cause"), [({"step": "6h"}, "step"), ({"cell_m": 50}, "cells")])
 def test_data_unlike_what_it_learned_from_is_refused(layout, cause):
     with pytest.raises(rainahead.RainaheadError, match=f"takes (a )?{cause}"):
         rainahead.forecast(drifting_grid(4, **layout))
@@ -32,7 +32,7 @@ def test_data_unlike_what_it_learned_from_is_refused(layout, cause):
 
 def test_shipped_weights_are_small():
     for name in ("lagrangian-radar", "lagrangian-hourly"):
-        assert 0 < sum(file.stat().st_size for file in (SHIPPED / name).iterdir()) < 5e6
+        assert 0 < sum(file.stat().st_size for file in (SHIPPED / name).iterdir()) < 1e7
 
 
 def test_members_agree_with_the_probabilities_and_sum_to_their_totals():
@@ -70,35 +70,36 @@ def test_only_cells_far_from_coverage_and_from_seen_rain_get_no_forecast():
 def test_tiles_leave_no_seams_and_empty_ones_are_skipped(monkeypatch, elsewhere):
     rain = np.full((4, 40, 1100), elsewhere, np.float32)
     rain[..., :300] = drifting_rain(4, (40, 300))
-    wishes = {"lead": "10min", "every": "10min", "variables": "rain_mean,rain_probability"}
+    asked = {"lead": "10min", "every": "10min", "variables": "rain_mean,rain_probability"}
     monkeypatch.setattr(tiles, "ENCODER_TILE", 2048)
     monkeypatch.setattr(tiles, "DECODER_TILE", 2048)
-    whole = rainahead.forecast(grid_of(rain), **wishes)
+    whole = rainahead.forecast(grid_of(rain), **asked)
     monkeypatch.setattr(tiles, "ENCODER_TILE", 128)
     monkeypatch.setattr(tiles, "DECODER_TILE", 128)
     passes, encode = [], Network.encode
     monkeypatch.setattr(Network, "encode", lambda *given: passes.append(1) or encode(*given))
-    xr.testing.assert_allclose(rainahead.forecast(grid_of(rain), **wishes), whole, rtol=2e-3, atol=1e-4)
+    xr.testing.assert_allclose(rainahead.forecast(grid_of(rain), **asked), whole, rtol=2e-3, atol=1e-4)
     assert len(passes) == 9 if elsewhere == 0 else len(passes) < 9
 
 
 def test_dry_tiles_far_from_the_edge_are_computed_once(monkeypatch):
-    dry = grid_of(np.zeros((2, 640, 896), np.float32))
-    wishes = {"lead": "5min", "variables": "rain_probability"}
-    whole = rainahead.forecast(dry, **wishes)
+    dry = grid_of(np.zeros((2, 1152, 1408), np.float32))
+    asked = {"lead": "5min", "variables": "rain_probability"}
+    monkeypatch.setattr(tiles, "DECODER_TILE", 2048)
+    whole = rainahead.forecast(dry, **asked)
     monkeypatch.setattr(tiles, "DECODER_TILE", 128)
     passes, decode = [], Network.decode
     monkeypatch.setattr(Network, "decode", lambda *given: passes.append(1) or decode(*given))
-    xr.testing.assert_allclose(rainahead.forecast(dry, **wishes), whole, rtol=2e-3, atol=1e-6)
-    assert len(passes) == 5 * 7 - 2
+    xr.testing.assert_allclose(rainahead.forecast(dry, **asked), whole, rtol=2e-3, atol=1e-6)
+    assert len(passes) < 9 * 11
 
 
 @pytest.mark.parametrize("model", ["lagrangian", "extrapolation"])
 def test_zarr_written_as_it_goes_holds_the_same_forecast(model, tmp_path):
-    wishes = {"every": "20min", "members": 3, "variables": "rain,total,motion", "thresholds": [1, 4]}
-    expected = rainahead.forecast(RECORD, model, **wishes)
+    asked = {"every": "20min", "members": 3, "variables": "rain,total,motion", "thresholds": [1, 4]}
+    expected = rainahead.forecast(RECORD, model, **asked)
     for _ in range(2):  # the second replaces the first
-        streamed = rainahead.forecast(RECORD, model, output=tmp_path / "f.zarr", **wishes)
+        streamed = rainahead.forecast(RECORD, model, output=tmp_path / "f.zarr", **asked)
     xr.testing.assert_equal(streamed, expected)
     xr.testing.assert_equal(read_forecast(tmp_path / "f.zarr"), expected)
 

@@ -6,7 +6,8 @@ from generated import drifting_grid, drifting_rain, grid_of
 import rainahead
 from rainahead.data.needs import Needs
 from rainahead.data.windows import IN_PART
-from rainahead.models.grid.lagrangian.clips import Clips
+from rainahead.models.grid.lagrangian import batches
+from rainahead.models.grid.lagrangian.clips import Clips, shards_of
 from rainahead.models.grid.lagrangian.crops import Crops
 from rainahead.physics.motion import estimate_motion
 
@@ -19,9 +20,12 @@ QUICK = {
 }
 
 
-def clips_of(record, most_values=1e9):
-    needs = Needs(kind="grid", history=10, least_history=2)
-    return Clips([record], needs, scale=None, most_values=most_values, block=8, device=torch.device("cpu"))
+NEEDS = Needs(kind="grid", history=10, least_history=2)
+
+
+def clips_of(record):
+    (spans,) = shards_of([record], NEEDS, 1e9)
+    return Clips([record], spans, NEEDS, scale=None, block=8, device=torch.device("cpu"))
 
 
 def batch_of(record, variety, count=16):
@@ -58,12 +62,36 @@ def test_the_motion_is_turned_and_scaled_with_its_crop():
             np.testing.assert_allclose(np.median(seen, axis=(0, 1)), velocity.mean(axis=(1, 2)), atol=0.4)
 
 
-def test_frames_held_do_not_grow_with_the_archive():
-    held = [
-        len(clips_of(grid_of(np.ones((frames, 16, 16), np.float32)), 100 * 256).values)
-        for frames in (300, 3000)
-    ]
-    assert held[1] <= held[0] < 150 * 256
+def test_a_large_archive_passes_whole_through_the_memory_allowed(monkeypatch):
+    numbers = np.arange(1, 1001, dtype=np.float32) / 16
+    record = grid_of(np.broadcast_to(numbers[:, None, None], (1000, 16, 16)))
+    held, load = [], Clips.__init__
+
+    def noting(clips, *given, **named):
+        load(clips, *given, **named)
+        held.append(clips.values.unique().numpy() if clips.values.max() < 44 else [])
+        assert clips.values.nbytes <= 1e5
+
+    monkeypatch.setattr(Clips, "__init__", noting)
+    monkeypatch.setattr(batches, "BATCHES_PER_SHARD", 1)
+    rainahead.train(record, start_from="scratch", widths="4,4,20,4", steps=6, memory_gb=1e-4, **QUICK)
+    np.testing.assert_array_equal(np.unique(np.concatenate(held))[:690], numbers[:690])
+
+
+def test_fitted_members_take_on_the_texture_of_the_data_and_keep_their_chances():
+    record = drifting_grid(80)
+    plain = rainahead.train(record, start_from="scratch", widths="4,4,20,4", steps=5, **QUICK)
+    fitted = rainahead.train(
+        record, start_from="scratch", widths="4,4,20,4", steps=5, member_steps=60, **QUICK
+    )
+    before, after = (rainahead.forecast(record, model, members=20) for model in (plain, fitted))
+    np.testing.assert_array_equal(after["rain_probability"], before["rain_probability"])
+
+    def roughness(made):
+        return abs(made["rain_members"].diff("x")).mean()
+
+    # The generated rain is smooth, and so must the members become.
+    assert roughness(after) < 0.9 * roughness(before)
 
 
 def test_learns_from_scratch():

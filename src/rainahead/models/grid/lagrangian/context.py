@@ -6,17 +6,39 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rainahead.data.geometry import geographic_bounds
+from rainahead.data.windows import Windows
+
 CHANNELS_PER_PREDICTOR = 2
 _CHANGE_GAIN = 4
+_WIDEST_DEG = 30  # two hours of solar time
+_TILT_DEG, _EQUINOX_DAY = 23.44, 79
 
 
-def context_of(step_minutes: np.ndarray, cell_km: np.ndarray, issue_times: np.ndarray | None) -> np.ndarray:
-    """(case, 4). Only a model fitted to one region is told the time of day."""
-    clock = np.zeros((2, len(step_minutes)))
-    if issue_times is not None:
-        angle = 2 * np.pi * ((issue_times - issue_times.astype("datetime64[D]")) / np.timedelta64(1, "D"))
-        clock = np.array([np.sin(angle), np.cos(angle)])
-    return np.stack([step_minutes, cell_km, *clock], axis=1).astype(np.float32)
+def centre_of(windows: Windows) -> tuple[float, float]:
+    """Latitude and longitude; NaN if the grid has no place, or is too wide to have one time of day."""
+    bounds = None if windows.grid is None else geographic_bounds(windows.grid)
+    if bounds is None or not bounds[2] - bounds[0] <= _WIDEST_DEG:
+        return np.nan, np.nan
+    return (bounds[1] + bounds[3]) / 2, (bounds[0] + bounds[2]) / 2
+
+
+def context_of(
+    step_minutes: np.ndarray, cell_km: np.ndarray, times: np.ndarray, centres: np.ndarray, *, uses_clock: bool
+) -> np.ndarray:
+    """Per case: the step, the cell size, and a sine and cosine each of the time of day and of solar time.
+
+    Only a model fitted to one region is told the first. The second is weighted by the height of the noon
+    sun, so that it fades in winter, and is 0 where `centres`, (case, [latitude, longitude]), are NaN.
+    """
+    day = np.timedelta64(1, "D")
+    clock = 2 * np.pi * ((times - times.astype("datetime64[D]")) / day)
+    season = 2 * np.pi * ((times - times.astype("datetime64[Y]")) / day - _EQUINOX_DAY) / 365.25
+    latitude, longitude = np.radians(centres).T
+    noon_sun = np.cos(latitude - np.radians(_TILT_DEG) * np.sin(season)).clip(0)
+    waves = [(clock, uses_clock), (clock + longitude, noon_sun)]
+    cycles = [weight * wave(angle) for angle, weight in waves for wave in (np.sin, np.cos)]
+    return np.nan_to_num(np.stack([step_minutes, cell_km, *cycles], axis=1)).astype(np.float32)
 
 
 def predictor_channels(last_two_frames: Sequence[Tensor], *, like: Tensor) -> Tensor:

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from rainahead.models.grid.lagrangian.clips import Clips
 from rainahead.models.grid.lagrangian.context import context_of, predictor_channels
-from rainahead.models.grid.lagrangian.network import HISTORY, Inputs
+from rainahead.models.grid.lagrangian.network import Inputs
+from rainahead.models.grid.lagrangian.past import HISTORY
 
 Variety = Literal["none", "gaps", "flips", "all"]
 _VARIETIES = ("none", "gaps", "flips", "all")
-_LATE_LEAD_WEIGHT = 0.15
+_LATE_SHARE = 0.2
+_LONGEST_STRIDE_MINUTES = 20
 _MOST_MMH = 400
 
 
@@ -27,14 +29,15 @@ class Batch(NamedTuple):
 
 class Crops:
     """Each variety includes those before it: gaps in the inputs; flips and quarter turns; and all,
-    which adds any rotation and changes of size, speed and intensity."""
+    which adds any rotation and changes of size, step and intensity. With `leads` of None, every step
+    up to `longest_minutes` is a lead."""
 
     def __init__(
         self,
         clips: Clips,
         *,
         shape: tuple[int, int],
-        leads: int,
+        leads: int | None,
         longest_minutes: float,
         variety: Variety,
         history: int,
@@ -64,30 +67,52 @@ class Crops:
         centres = self._place(centres, sizes, turns, random)
         step_minutes, cell_km = np.array([(clip.step_minutes, clip.cell_km) for clip in clips]).T
         ahead = np.array([clip.ahead[frame] for clip, frame in zip(clips, frames, strict=True)])
-        steps = self._steps(step_minutes, ahead, random)
-        offsets = np.concatenate(
-            [np.broadcast_to(np.arange(1 - HISTORY, 1), (count, HISTORY)), steps], axis=1
-        )
+        strides = self._strides(step_minutes, ahead, random)
+        step_minutes = step_minutes * strides
+        steps = self._steps(step_minutes, ahead // strides, random)
+        history = np.broadcast_to(np.arange(1 - HISTORY, 1), (count, HISTORY))
+        wanted = frames[:, None] + strides[:, None] * np.concatenate([history, steps], axis=1)
 
         places = self._places(centres, turns, size=1)
-        rain = self._frames(numbers, frames[:, None] + offsets, 0, places)
+        rain = self._frames(numbers, wanted, 0, places)
         others = [
-            self._frames(numbers, frames[:, None] + np.array([-1, 0]), variable, places)
-            for variable in range(1, len(clips[0].values))
+            self._frames(numbers, wanted[:, HISTORY - 2 : HISTORY], variable, places)
+            for variable in range(1, self.clips.variables)
         ]
-        if self.level >= _VARIETIES.index("all"):
-            rain = self._vary_intensity(rain, random)
-            # Storms look alike across scales, so the labels of step and size need not be exact.
-            step_minutes = step_minutes * np.exp(random.normal(0, 0.25, count))
-            cell_km = cell_km * zooms * np.exp(random.normal(0, 0.25, count))
         times = np.array([clip.times[frame] for clip, frame in zip(clips, frames, strict=True)])
+        grid_centres = np.array([clip.centre for clip in clips])
+        if self.level >= _VARIETIES.index("all"):
+            # Some products are snapshots, and others are means over the step.
+            if (means := np.flatnonzero((strides == 2) & (random.random(count) < 0.6))).size:
+                which = self._tensor(means)
+                rain[which] = (
+                    rain[which] + self._frames(numbers[means], wanted[means] - 1, 0, places[which])
+                ) / 2
+            rain = self._vary_intensity(rain, random)
+            # Storms look alike across scales, so the labels need not be exact, and then they name no radar.
+            step_minutes = step_minutes * np.exp(random.normal(0, 0.2, count))
+            cell_km = cell_km * zooms * np.exp(random.normal(0, 0.25, count))
+            grid_centres += random.normal(0, 8, (count, 2))
+            grid_centres[random.random(count) < 0.3] = np.nan
         inputs = Inputs(
             rain=self._with_gaps(rain[:, :HISTORY], random),
-            velocity=self._velocity(numbers, frames, centres, turns),
-            context=self._tensor(context_of(step_minutes, cell_km, times if self.has_clock else None)),
+            velocity=self._velocity(numbers, frames, centres, turns)
+            * self._tensor(strides)[:, None, None, None],
+            context=self._tensor(
+                context_of(step_minutes, cell_km, times, grid_centres, uses_clock=self.has_clock)
+            ),
             predictors=predictor_channels(others, like=rain),
         )
         return Batch(inputs, self._tensor(steps), rain[:, HISTORY:])
+
+    def _strides(
+        self, step_minutes: np.ndarray, ahead: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """Frames from one step to the next: more than one mimics a slower radar."""
+        if self.level < _VARIETIES.index("all"):
+            return np.ones(len(ahead), np.int64)
+        strides = random.choice([1, 2, 3], len(ahead), p=[0.68, 0.26, 0.06])
+        return np.where((strides <= ahead) & (strides * step_minutes <= _LONGEST_STRIDE_MINUTES), strides, 1)
 
     def _turns(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Matrices from (row, column) in the crop to those in the record, and their scales."""
@@ -98,7 +123,7 @@ class Crops:
             angles = np.pi / 2 * (quarters if self.shape[0] == self.shape[1] else quarters // 2 * 2)
             mirrors = random.choice([-1, 1], count)
         if self.level >= _VARIETIES.index("all"):
-            is_resampled = random.random(count) < 0.6
+            is_resampled = random.random(count) < 0.65
             angles = angles + is_resampled * random.uniform(0, np.pi / 2, count)
             zooms = np.exp(is_resampled * random.uniform(-0.6, 0.45, count))
         cosine, sine = np.round([np.cos(angles), np.sin(angles)], 12) * zooms
@@ -119,10 +144,13 @@ class Crops:
     def _steps(self, step_minutes: np.ndarray, ahead: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Leads spread over what each case allows, mostly within the first hour or three steps."""
         most = np.minimum(ahead, np.ceil(self.longest_minutes / step_minutes))[:, None]
+        if self.leads is None:
+            return np.minimum(np.arange(most.max()) + 1, most).astype(np.int64)
         usual = np.minimum(most, np.maximum(3, np.ceil(65 / step_minutes))[:, None])
         shares = (np.arange(self.leads) + random.random((len(ahead), self.leads))) / self.leads
-        along = shares * (usual + _LATE_LEAD_WEIGHT * (most - usual))
-        steps = np.where(along < usual, along, usual + (along - usual) / _LATE_LEAD_WEIGHT)
+        late = _LATE_SHARE * (1 - usual / most)
+        beyond = (shares - (1 - late)).clip(0) / late.clip(1e-9)
+        steps = np.where(beyond > 0, usual * (most / usual) ** beyond, usual * shares / (1 - late))
         return np.minimum(np.floor(steps) + 1, most).astype(np.int64)
 
     def _places(self, centres: np.ndarray, turns: np.ndarray, *, size: int) -> Tensor:
@@ -181,8 +209,8 @@ class Crops:
 
     def _vary_intensity(self, rain: Tensor, random: np.random.Generator) -> Tensor:
         count = len(rain)
-        gains = self._tensor(np.exp(random.normal(0.25, 0.55, count)))[:, None, None, None]
-        powers = self._tensor(np.exp(random.normal(0.03, 0.1, count)))[:, None, None, None]
+        gains = self._tensor(np.exp(random.normal(0.05, 0.45, count)))[:, None, None, None]
+        powers = self._tensor(np.exp(random.normal(0, 0.1, count)))[:, None, None, None]
         floors = self._tensor(random.choice([0, 0, 0.1, 0.3], count))[:, None, None, None]
         rain = (rain.pow(powers) * gains).clamp_(max=_MOST_MMH)
         return rain.masked_fill_(rain < floors, 0)

@@ -1,26 +1,34 @@
-"""Training the network, and fitting its cuts on the validation part."""
+"""Training the network, and then the noise of its members."""
 
-import math
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from functools import cache
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
-from torch import Tensor
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rainahead.data.needs import Needs
-from rainahead.data.observations import Observations
-from rainahead.models.grid.lagrangian.clips import Clips
+from rainahead.data.observations import Observations, step_of
+from rainahead.models.grid.lagrangian.batches import Batches
+from rainahead.models.grid.lagrangian.clips import Clips, Span, shards_of
 from rainahead.models.grid.lagrangian.crops import Batch, Crops, Variety
-from rainahead.models.grid.lagrangian.cuts import Cuts, nearest_lead
-from rainahead.models.grid.lagrangian.distribution import KNOTS_MMH, LOG_KNOTS
-from rainahead.models.grid.lagrangian.network import HISTORY, Network
+from rainahead.models.grid.lagrangian.member_scores import member_losses
+from rainahead.models.grid.lagrangian.network import Network
+from rainahead.models.grid.lagrangian.past import HISTORY
+from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.interface import Model
 from rainahead.models.neural import NeuralSettings, fingerprint_of
 from rainahead.runtime.errors import RainaheadError
@@ -28,11 +36,20 @@ from rainahead.training.devices import choose_device
 from rainahead.training.loop import Curves, Task, run_training
 from rainahead.training.settings import Share
 
-# Heavy rain is rare and matters most. Weights per threshold keep the loss a proper score.
-_GAP_WEIGHTS = (0.5, 1.0, 1.5, 2.5, 3.0, 3.0, 3.0)
 _MEAN_WEIGHT = 0.4
+_USUAL_LOSS = 0.4
 _ROUNDING = 0.999  # frames are held as float16
-_CELLS_FOR_CUTS = 2_000_000
+_HELD_SHARE = 0.9  # of the memory allowed; the rest is for the motion and for reading
+_MEMBER_SETTINGS = {
+    "minutes": None,
+    "epochs": None,
+    "learning_rate": 0.008,
+    "weight_decay": 0,
+    "averaging": 0.995,
+    "batch_cells": 1,
+    "validation_batches": 0,  # a few noisy batches would pick worse than the average of the last steps
+    "patience": 0,
+}
 _VALUES_PER_MINUTE = 1e8  # about what a minute of training on a CPU can look at
 
 
@@ -52,8 +69,11 @@ Widths = Annotated[
 class LagrangianSettings(NeuralSettings):
     start_from: Annotated[str, BeforeValidator(_as_folder)] = "lagrangian"
     """The model to fine-tune: by default the shipped one for this data; "scratch" for none."""
-    learning_rate: PositiveFloat = 1.5e-3
+    learning_rate: PositiveFloat = 4e-4
+    """From scratch it is by default 0.0015."""
     averaging: Share = 0.98
+    clip: NonNegativeFloat = 5.0
+    """Cutting every gradient would shrink those of surprises most, and so make rain too rare."""
     validations: PositiveInt | None = 10
     variety: Variety = "gaps"
     """How crops are varied: none, gaps, flips or all."""
@@ -64,13 +84,21 @@ class LagrangianSettings(NeuralSettings):
     validation_batches: PositiveInt = 24
     leads_per_crop: PositiveInt = 3
     memory_gb: PositiveFloat = 1.0
-    """For the frames held to draw crops from. Of a larger archive, evenly spread runs are held."""
+    """For the frames held to draw crops from. A larger archive passes through it shard by shard."""
     uses_clock: bool | None = None
     """Whether to learn the daily cycle; by default with at least 20 days of one grid."""
     widths: Widths | None = None
     """Channels at each level of the U-Net, when starting from scratch."""
     dropout: Share = 0.1
     learns_motion: bool = True
+    member_steps: NonNegativeInt = 0
+    """Optimiser steps that then fit the members' noise to this data. With none, it is the parent's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _faster_from_scratch(cls, given: dict[str, Any]) -> dict[str, Any]:
+        is_scratch = str(given.get("start_from")).lower() == "scratch"
+        return {"learning_rate": 1.5e-3} | given if is_scratch else given
 
 
 class Fitting:
@@ -79,94 +107,93 @@ class Fitting:
         network: Network,
         needs: Needs,
         settings: LagrangianSettings,
+        train: Sequence[Observations],
+        validation: Sequence[Observations],
         *,
-        scale: Callable[[str, np.ndarray], np.ndarray],
-        uses_clock: bool,
+        state: State,
     ) -> None:
-        self.network, self.needs, self.settings = network, needs, settings
-        self.scale, self.uses_clock = scale, uses_clock
+        self.network, self.needs, self.settings, self.state = network, needs, settings, state
+        self.train, self.validation = train, validation
         self.device = choose_device(settings.device)
-        self.held_out: list[Batch] = []
-
-    def run(
-        self, train: Sequence[Observations], validation: Sequence[Observations], *, began: float
-    ) -> Curves:
-        settings = self.settings
-        most_values = settings.memory_gb * 1e9 / 2
+        self.most_values = _HELD_SHARE * settings.memory_gb * 1e9 / 2
         if self.device.type == "cpu" and settings.minutes and not settings.steps:
-            most_values = min(most_values, settings.minutes * _VALUES_PER_MINUTE)
-        draw = self._drawer(train, settings.variety, most_values)
-        if draw is None:
+            self.most_values = min(self.most_values, settings.minutes * _VALUES_PER_MINUTE)
+
+    def fit_network(self, *, began: float) -> Curves:
+        task = self._task(losses, self.settings, leads=self.settings.leads_per_crop)
+        return run_training(
+            self.network, task, self.settings, name="lagrangian", seconds_spent=time.monotonic() - began
+        )
+
+    def fit_members(self, steps: int) -> Curves:
+        """On the first hour, or three steps of hourly data. The network stays as it is."""
+        span = max(timedelta(hours=1), 3 * min(map(step_of, self.train)))
+        own = {
+            "steps": steps,
+            "lead": min(span, self.settings.lead or span),
+            "crop": min(self.settings.crop, 96),
+        }
+        settings = self.settings.model_copy(update=_MEMBER_SETTINGS | own)
+        network = self.network.to(self.device).eval()
+        task = self._task(partial(member_losses, network), settings, leads=None)
+        curves = run_training(network.scatter.requires_grad_(True), task, settings, name="the members")
+        network.scatter.requires_grad_(False)
+        return curves
+
+    def _task(
+        self,
+        losses: Callable[[Any, Batch], dict[str, Tensor]],
+        settings: LagrangianSettings,
+        *,
+        leads: int | None,
+    ) -> Task:
+        # These are drawn first, so that their frames are let go before the training part's are read.
+        validation = self.validation if settings.validation_batches else []
+        batches = self._batches(validation, settings.model_copy(update={"variety": "none"}), leads)
+        held_out = [
+            batches.draw(0, [number]) for number in range(settings.validation_batches if batches else 0)
+        ]
+        batches = self._batches(self.train, settings, leads)
+        if not batches:
             raise RainaheadError(
                 "The training part has no two frames in a row with a third after them. Give more data."
             )
-        if draw_held_out := self._drawer(validation, "none", most_values / 4):
-            self.held_out = [draw_held_out([number]) for number in range(settings.validation_batches)]
-        task = Task(
-            batches=lambda number: draw([settings.seed, 1, number]),
+
+        def validate(module: nn.Module) -> float:
+            return float(sum(sum(losses(module, batch).values()) for batch in held_out)) / len(held_out)
+
+        return Task(
+            batches=lambda number: batches.draw(number, [settings.seed, 1]),
             losses=losses,
-            validate=self._validate if self.held_out else None,
-            fingerprint=fingerprint_of([*train, *validation], settings),
-        )
-        return run_training(
-            self.network, task, settings, name="lagrangian", seconds_spent=time.monotonic() - began
+            validate=validate if held_out else None,
+            fingerprint=fingerprint_of([*self.train, *self.validation], settings),
         )
 
-    @torch.no_grad()
-    def fit_cuts(self, cuts: Cuts) -> Cuts:
-        gathered = defaultdict(list)
-        stride = math.ceil(math.sqrt(sum(batch.targets.numel() for batch in self.held_out) / _CELLS_FOR_CUTS))
-        for inputs, steps, targets in self.held_out:
-            chances = (
-                self.network(inputs, steps)
-                .logits[..., ::stride, ::stride]
-                .sigmoid()
-                .flatten(0, 1)
-                .cpu()
-                .numpy()
+    def _batches(
+        self, records: Sequence[Observations], settings: LagrangianSettings, leads: int | None
+    ) -> Batches:
+        shape, needs = self.network.shape, self.needs
+
+        def load(spans: Sequence[Span]) -> Crops | None:
+            clips = Clips(
+                records, spans, needs, scale=self.state.scaled, block=shape.block, device=self.device
             )
-            leads = nearest_lead((steps * inputs.context[:, :1]).flatten().cpu().numpy())
-            fell = targets[..., ::stride, ::stride].flatten(0, 1).cpu().numpy()
-            for lead, chance, rain in zip(leads, chances, fell, strict=True):
-                seen = ~np.isnan(rain)
-                gathered[lead].append(
-                    (chance[:, seen], rain[seen] >= np.array(KNOTS_MMH)[:, None] * _ROUNDING)
-                )
-        return cuts.refitted(
-            {lead: [np.hstack(side) for side in zip(*pairs, strict=True)] for lead, pairs in gathered.items()}
-        )
+            if not any(clip.ahead.any() for clip in clips.clips):
+                return None
+            sides = np.minimum(clips.shapes[:, 1:].max(axis=0), settings.crop * shape.patch)
+            rows, columns = (-(-sides // shape.multiple) * shape.multiple).tolist()
+            return Crops(
+                clips,
+                shape=(rows, columns),
+                leads=leads,
+                longest_minutes=(settings.lead or timedelta(hours=1)) / timedelta(minutes=1),
+                variety=settings.variety,
+                history=needs.history if isinstance(needs.history, int) else HISTORY,
+                has_clock=self.state.uses_clock,
+            )
 
-    def _validate(self, network: Network) -> float:
-        total = sum(sum(losses(network, batch).values()) for batch in self.held_out)
-        return float(total) / len(self.held_out)
-
-    def _drawer(
-        self, records: Sequence[Observations], variety: Variety, most_values: float
-    ) -> Callable[[list[int]], Batch] | None:
-        shape, settings = self.network.shape, self.settings
-        clips = Clips(
-            records,
-            self.needs,
-            scale=self.scale,
-            most_values=most_values,
-            block=shape.block,
-            device=self.device,
-        )
-        if not len(clips):
-            return None
-        sides = np.minimum(clips.shapes[:, 1:].max(axis=0), settings.crop * shape.patch)
-        rows, columns = (-(-sides // shape.multiple) * shape.multiple).tolist()
-        crops = Crops(
-            clips,
-            shape=(rows, columns),
-            leads=settings.leads_per_crop,
-            longest_minutes=(settings.lead or timedelta(hours=1)) / timedelta(minutes=1),
-            variety=variety,
-            history=self.needs.history if isinstance(self.needs.history, int) else HISTORY,
-            has_clock=self.uses_clock,
-        )
-        count = max(2, round(settings.batch_cells * shape.patch**2 / (rows * columns)))
-        return lambda seed: crops.draw(count, np.random.default_rng(seed))
+        shards = shards_of(records, needs, self.most_values)
+        return Batches(shards, load, cells=settings.batch_cells * shape.patch**2)
 
 
 def losses(network: Network, batch: Batch) -> dict[str, Tensor]:
@@ -178,7 +205,7 @@ def losses(network: Network, batch: Batch) -> dict[str, Tensor]:
     latest = batch.inputs.rain[:, -2:].nan_to_num(0)
     strength = (latest.square().sum(dim=(1, 2, 3)) / (latest.sum(dim=(1, 2, 3)) + 1) + 1).sqrt()
 
-    log_knots, weights = _constants(rain.device)
+    log_knots, weights = network.log_knots, network.gap_weights
     shares = (2 * torch.rand((*batch.steps.shape, len(weights), 1, 1), device=rain.device) - 0.6).clamp(
         min=0
     ) / 1.4
@@ -187,12 +214,20 @@ def losses(network: Network, batch: Batch) -> dict[str, Tensor]:
     entropy = F.binary_cross_entropy_with_logits(logits, (rain >= thresholds).float(), reduction="none")
     deviance = outlook.log_mean.exp() - rain * outlook.log_mean + torch.xlogy(rain, rain) - rain
     cells = seen.numel()
+    if network.training:
+        seen = seen / (_expected_loss(outlook.logits.detach(), weights) + _USUAL_LOSS)
     return {
         "distribution": ((entropy * seen).sum(dim=(0, 1, 3, 4)) * weights).sum() / cells,
         "mean": _MEAN_WEIGHT * ((deviance * seen).sum(dim=(1, 2, 3, 4)) / strength).sum() / cells,
     }
 
 
-@cache
-def _constants(device: torch.device) -> tuple[Tensor, Tensor]:
-    return torch.tensor(LOG_KNOTS, device=device)[:, None, None], torch.tensor(_GAP_WEIGHTS, device=device)
+def _expected_loss(logits: Tensor, weights: Tensor) -> Tensor:
+    """Per case and lead, by the network's own chances.
+
+    Dividing by it keeps a few unforeseeable storms from drowning every other gradient. It does not depend on
+    what came, so the score stays proper.
+    """
+    some = logits[:, :, :-1, ::4, ::4]
+    entropy = F.binary_cross_entropy_with_logits(some, some.sigmoid(), reduction="none")
+    return (entropy.mean(dim=(3, 4), keepdim=True) * weights[:, None, None]).sum(dim=2, keepdim=True)

@@ -22,8 +22,9 @@ from rainahead.data.windows import Windows
 from rainahead.models.grid.extrapolation import motion_variables
 from rainahead.models.grid.lagrangian.context import CHANNELS_PER_PREDICTOR
 from rainahead.models.grid.lagrangian.fitting import Fitting, LagrangianSettings
-from rainahead.models.grid.lagrangian.network import HISTORY, Network
+from rainahead.models.grid.lagrangian.network import Network
 from rainahead.models.grid.lagrangian.nowcast import Nowcast
+from rainahead.models.grid.lagrangian.past import HISTORY
 from rainahead.models.grid.lagrangian.products import empty_arrays
 from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.interface import Model, Provenance
@@ -56,13 +57,12 @@ class Lagrangian(Model):
         model = cls(_needs(train, settings, state), state, seed=settings.seed)
         if parent:
             model._inherit(parent)
-        fitting = Fitting(
-            model.network, model.needs, settings, scale=state.scaled, uses_clock=state.uses_clock
-        )
-        curves = fitting.run(train, validation, began=began)
+        fitting = Fitting(model.network, model.needs, settings, train, validation, state=state)
+        curves = fitting.fit_network(began=began)
+        if settings.member_steps:
+            fitting.fit_members(settings.member_steps)
         for parameter in model.network.parameters():
             parameter.data.copy_(parameter.half())  # as it will be stored
-        model.state = state.model_copy(update={"cuts": fitting.fit_cuts(state.cuts)})
         model.network.cpu()
         model.provenance = Provenance(curves=curves, fitted_on=parent.provenance.fitted_on if parent else ())
         return model
@@ -74,14 +74,14 @@ class Lagrangian(Model):
         together = max(1, _PATCHES_PER_PASS * self.state.shape.patch**2 // math.prod(cells))
         for first in range(0, len(windows), together):
             some = slice(first, first + together)
-            nowcast = Nowcast(self.network, self.state, windows[some], request)
+            nowcast = Nowcast(self.network, self.state, self.needs, windows[some], request)
             for lead, step in enumerate(request.lead_steps):
                 nowcast.fill(step, {name: array[..., some, lead, :, :] for name, array in arrays.items()})
             velocities += nowcast.velocities() if MOTION in request.variables else []
         return predictions(arrays | motion_variables(velocities, windows), request)
 
     def predict_in_parts(self, windows: Windows, request: Request) -> Iterator[xr.Dataset]:
-        nowcast = Nowcast(self.network, self.state, windows, request)
+        nowcast = Nowcast(self.network, self.state, self.needs, windows, request)
         motion = motion_variables(nowcast.velocities() if MOTION in request.variables else [], windows)
         for step in request.lead_steps:
             arrays = empty_arrays(request, (len(windows), 1, *windows.values["rain"].shape[2:]))
@@ -94,8 +94,10 @@ class Lagrangian(Model):
 
     @classmethod
     def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
-        model = cls(needs, State(**state))
-        load_weights(model.network, folder)
+        # Format 1 held probability thresholds for its map, and none of the branches that start at zero.
+        is_format_1 = "cuts" in state
+        model = cls(needs, State(**{name: value for name, value in state.items() if name != "cuts"}))
+        load_weights(model.network, folder, may_lack=("refine.", "scatter.") if is_format_1 else ())
         return model
 
     def _inherit(self, parent: "Lagrangian") -> None:

@@ -11,15 +11,28 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rainahead.models.grid.lagrangian import scene
 from rainahead.models.grid.lagrangian.distribution import KNOTS_MMH
+from rainahead.models.grid.lagrangian.layers import (
+    EMBEDDING,
+    Block,
+    Condition,
+    WideBlock,
+    channels_last,
+    embedder,
+    zeroed,
+)
+from rainahead.models.grid.lagrangian.noise import Scatter
+from rainahead.models.grid.lagrangian.past import LOG_SCALE, MOVED_CHANNELS, UNMOVED_CHANNELS, past_of, squash
 from rainahead.models.grid.lagrangian.warping import enlarge, sample, trace_back
 from rainahead.runtime.options import Options
 
-HISTORY = 10
-_DRIZZLE_MMH = 0.2
-_LOG_SCALE = 2.5
-_EMBEDDING = 64
+# In the loss. Heavy rain is rare and matters most, and weights per threshold keep a score proper.
+_GAP_WEIGHTS = (0.4, 0.9, 1.5, 2.5, 3.5, 5.0, 8.0)
 _STAYING = 16  # coarse features that the head also reads where the cell is, not where its rain is from
+_STANDING = (8, 16)  # features that only stay, per patch and per 2 x 2 patches
+_DEEPER_BLOCKS = (2, 4, 3)  # at the middle, coarse and bottom levels
+_SCENE, _SCENE_LEARNED, _SCENE_HIDDEN = 32, 24, 128
 
 
 class Shape(Options):
@@ -42,11 +55,15 @@ class Shape(Options):
 
     @property
     def encoder_reach(self) -> int:
-        return 88 * self.patch
+        return 120 * self.patch
+
+    @property
+    def scene_reach(self) -> int:
+        return (scene.WINDOWS[-1] // 2 + 1) * self.multiple
 
     @property
     def decoder_reach(self) -> int:
-        return 24 * self.patch
+        return 32 * self.patch
 
 
 class Inputs(NamedTuple):
@@ -55,7 +72,7 @@ class Inputs(NamedTuple):
     velocity: Tensor
     """(case, [rightward, downward], block row, block column) in cells per step."""
     context: Tensor
-    """(case, [step in minutes, cell size in km, sine and cosine of the time of day])."""
+    """(case, 6), from `context_of`."""
     predictors: Tensor
     """(case, channel, y, x), scaled."""
 
@@ -68,6 +85,16 @@ class Features(NamedTuple):
     coarse: Tensor
     corrections: Tensor
     """To the motion: for short leads, then for long ones."""
+    standing_fine: Tensor
+    standing_middle: Tensor
+    sums: Tensor
+    """For the statistics of the scene."""
+    summary: Tensor
+    """Learned features, which are pooled over the scene too."""
+
+    def velocity(self, inputs: Inputs) -> Tensor:
+        """With the correction for short leads."""
+        return inputs.velocity + self.corrections[:, :2]
 
 
 class Outlook(NamedTuple):
@@ -76,37 +103,42 @@ class Outlook(NamedTuple):
     logits: Tensor
     """Of reaching each of the knots."""
     log_mean: Tensor
-    shift: Tensor
-    """From each cell back to where its rain is at the issue time."""
     from_seen: Tensor
 
 
-class _Block(nn.Module):
-    """A residual block whose middle is scaled and shifted by the conditions."""
+class _Refinements(nn.Module):
+    """Branches that add nothing until they are trained, so that weights without them forecast the same."""
 
-    def __init__(self, width: int, *, dropout: float = 0, dilation: int = 1) -> None:
+    def __init__(self, shape: Shape, carried: tuple[int, int, int]) -> None:
         super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.condition = _Condition(width)
-        self.dropout = nn.Dropout2d(dropout)
-        self.second = _zeroed(nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation))
-
-    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
-        return self.second(self.dropout(self.condition(self.first(F.silu(x)), embedding))) + x
-
-
-class _Condition(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.linear = _zeroed(nn.Linear(_EMBEDDING, 2 * width))
-
-    def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
-        gain, offset = self.linear(embedding)[..., None, None].chunk(2, dim=1)
-        return F.silu(torch.addcmul(offset, x, gain + 1))
+        w0, w1, w2, w3 = shape.widths
+        self.sun, self.sun_at_lead = embedder(2), embedder(9)
+        zeroed(self.sun[-1])
+        zeroed(self.sun_at_lead[-1])
+        self.stem = zeroed(nn.Conv2d(UNMOVED_CHANNELS, w0, 3, padding=1, bias=False))
+        self.middle, self.coarse, self.bottom = (
+            nn.ModuleList(WideBlock(width, dropout=shape.dropout * (width >= w2)) for _ in range(count))
+            for width, count in zip((w1, w2, w3), _DEEPER_BLOCKS, strict=True)
+        )
+        self.standing_fine = nn.Conv2d(w0, _STANDING[0], 3, padding=1)
+        self.standing_middle = nn.Conv2d(w1, _STANDING[1], 1)
+        self.summary = nn.Conv2d(w3, _SCENE_LEARNED, 1)
+        self.scene = nn.Sequential(
+            nn.Conv2d(scene.STATISTICS + _SCENE_LEARNED, _SCENE_HIDDEN, 1),
+            nn.SiLU(),
+            nn.Dropout2d(shape.dropout),
+            nn.Conv2d(_SCENE_HIDDEN, _SCENE, 1),
+        )
+        self.join_fine, self.join_middle, self.join_scene = (
+            zeroed(nn.Conv2d(a, b, 1, bias=False)) for a, b in zip((*_STANDING, _SCENE), carried, strict=True)
+        )
+        self.head = WideBlock(carried[2], dropout=shape.dropout)
 
 
 class Network(nn.Module):
     knot_gaps: Tensor
+    log_knots: Tensor
+    gap_weights: Tensor
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -114,99 +146,154 @@ class Network(nn.Module):
         w0, w1, w2, w3 = shape.widths
         self.carried = (w0, w1 * 2 // 3, w2 * 4 // 5)
         c0, c1, c2 = self.carried
-        self.embed_context, self.embed_lead = _embedder(2), _embedder(5)
-        self.embed_clock = _zeroed(nn.Linear(2, _EMBEDDING, bias=False))
-        self.stem = nn.Conv2d(2 * HISTORY + 6, w0, 3, padding=1)
+        self.embed_context, self.embed_lead = embedder(2), embedder(5)
+        self.embed_clock = zeroed(nn.Linear(2, EMBEDDING, bias=False))
+        self.stem = nn.Conv2d(MOVED_CHANNELS, w0, 3, padding=1)
         if shape.predictors:
-            self.predictor_stem = _zeroed(nn.Conv2d(shape.predictors, w0, 3, padding=1, bias=False))
+            self.predictor_stem = zeroed(nn.Conv2d(shape.predictors, w0, 3, padding=1, bias=False))
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2) for a, b in ((w0, w1), (w1, w2), (w2, w3)))
         self.up = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in ((w3, w2), (w2, w1), (w1, w0)))
         self.blocks = nn.ModuleList(
-            _Block(width, dropout=shape.dropout * (width >= w2)) for width in (w0, w1, w2, w3, w3, w2, w1)
+            Block(width, dropout=shape.dropout * (width >= w2)) for width in (w0, w1, w2, w3, w3, w2, w1)
         )
         self.carry = nn.ModuleList(
             [nn.Conv2d(w0, c0 - 1, 3, padding=1), nn.Conv2d(w1, c1, 1), nn.Conv2d(w2, c2, 1)]
         )
-        self.correct_motion = _zeroed(nn.Conv2d(w3, 4, 3, padding=1))
+        self.correct_motion = zeroed(nn.Conv2d(w3, 4, 3, padding=1))
 
         self.join = nn.Conv2d(c2 + _STAYING + 1, c2, 1)
-        self.coarse_head = _Block(c2, dropout=shape.dropout, dilation=2)
+        self.coarse_head = Block(c2, dropout=shape.dropout, dilation=2)
         self.lift = nn.ModuleList([nn.Conv2d(c2, c1, 1), nn.Conv2d(c1, c0, 3, padding=1)])
-        self.conditions = nn.ModuleList([_Condition(c1), _Condition(c0)])
+        self.conditions = nn.ModuleList([Condition(c1), Condition(c0)])
         self.mix = nn.Conv2d(c0, c0, 1)
-        self.emit = _zeroed(nn.Conv2d(c0, len(KNOTS_MMH) + 5, 1))
-        self.register_buffer(
-            "knot_gaps", _squash(torch.tensor(KNOTS_MMH)).diff()[:, None, None], persistent=False
-        )
+        self.emit = zeroed(nn.Conv2d(c0, len(KNOTS_MMH) + 5, 1))
+        self.refine = _Refinements(shape, self.carried)
+        self.scatter = Scatter().requires_grad_(False)  # it is fitted afterwards, on its own
+        knots = torch.tensor(KNOTS_MMH)[:, None, None]
+        self.register_buffer("knot_gaps", squash(knots).diff(dim=0), persistent=False)
+        self.register_buffer("log_knots", knots.log(), persistent=False)
+        self.register_buffer("gap_weights", torch.tensor(_GAP_WEIGHTS), persistent=False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: Inputs, steps: Tensor) -> Outlook:
         """The outlook for `steps` (case, lead) ahead."""
         rows, columns = inputs.rain.shape[-2:]
-        return self.decode(self.encode(inputs), inputs, steps, (slice(0, rows), slice(0, columns)))
+        features = self.encode(inputs)
+        whole = (slice(0, rows), slice(0, columns))
+        return self.decode(features, self.survey(features), inputs, steps, whole)
 
     def encode(self, inputs: Inputs) -> Features:
-        stack, latest, detail = self._in_rain_frame(inputs)
+        past, refine, context = (
+            past_of(inputs.rain, inputs.velocity, self.shape.patch),
+            self.refine,
+            inputs.context,
+        )
         embedding = F.silu(
-            self.embed_context(_scales(inputs.context)) + self.embed_clock(inputs.context[:, 2:])
+            self.embed_context(_scales(context))
+            + self.embed_clock(context[:, 2:4])
+            + refine.sun(context[:, 4:])
         )
-        x = self.stem(_channels_last(stack))
-        if self.shape.predictors:
-            x = x + self.predictor_stem(_channels_last(F.avg_pool2d(inputs.predictors, self.shape.patch)))
-        fine = self.blocks[0](x, embedding)
-        middle = self.blocks[1](self.down[0](fine), embedding)
-        coarse = self.blocks[2](self.down[1](middle), embedding)
-        bottom = self.blocks[4](self.blocks[3](self.down[2](coarse), embedding), embedding)
-        coarse = self.blocks[5](coarse + enlarge(self.up[0](bottom), 2), embedding)
-        middle = self.blocks[6](middle + enlarge(self.up[1](coarse), 2), embedding)
-        fine = fine + enlarge(self.up[2](middle), 2)
 
-        corrections = enlarge(self.correct_motion(F.silu(bottom)).float(), 2) * self.shape.learns_motion
-        fine, middle, coarse = (
-            carry(F.silu(level)).float().contiguous()
-            for carry, level in zip(self.carry, (fine, middle, coarse), strict=True)
+        def deeper(blocks: nn.ModuleList, x: Tensor) -> Tensor:
+            for block in blocks:
+                x = block(x, embedding)
+            return x
+
+        x = self.stem(channels_last(past.moved)) + refine.stem(channels_last(past.unmoved))
+        if self.shape.predictors:
+            x = x + self.predictor_stem(channels_last(F.avg_pool2d(inputs.predictors, self.shape.patch)))
+        fine = self.blocks[0](x, embedding)
+        middle = deeper(refine.middle[:1], self.blocks[1](self.down[0](fine), embedding))
+        coarse = deeper(refine.coarse[:2], self.blocks[2](self.down[1](middle), embedding))
+        bottom = self.blocks[4](
+            deeper(refine.bottom, self.blocks[3](self.down[2](coarse), embedding)), embedding
         )
-        return Features(detail, torch.cat([latest, fine], dim=1), middle, coarse, corrections)
+        coarse = deeper(refine.coarse[2:], self.blocks[5](coarse + enlarge(self.up[0](bottom), 2), embedding))
+        middle = deeper(refine.middle[1:], self.blocks[6](middle + enlarge(self.up[1](coarse), 2), embedding))
+        fine = fine + enlarge(self.up[2](middle), 2)
+        fine, middle, coarse, bottom = map(F.silu, (fine, middle, coarse, bottom))
+
+        corrections = enlarge(self.correct_motion(bottom).float(), 2) * self.shape.learns_motion
+        carried = [
+            carry(level).float().contiguous()
+            for carry, level in zip(self.carry, (fine, middle, coarse), strict=True)
+        ]
+        wetness = torch.tanh(8 * F.avg_pool2d(past.latest, scene.SQUARE))
+        return Features(
+            detail=past.detail,
+            fine=torch.cat([past.latest, carried[0]], dim=1),
+            middle=carried[1],
+            coarse=carried[2],
+            corrections=corrections,
+            standing_fine=refine.standing_fine(fine),
+            standing_middle=refine.standing_middle(middle),
+            sums=past.sums,
+            summary=torch.cat([wetness, wetness * refine.summary(bottom).float()], dim=1),
+        )
+
+    def survey(self, features: Features) -> Tensor:
+        """What the head is told of the region around each block. It needs the features of the whole grid."""
+        pooled = scene.window_mean(features.summary, scene.WINDOWS[-1])
+        both = torch.cat(
+            [scene.regional_statistics(features.sums), pooled[:, 1:] / (pooled[:, :1] + 0.01)], 1
+        )
+        return enlarge(self.refine.scene(channels_last(both)), 2)
 
     def decode(
-        self, features: Features, inputs: Inputs, steps: Tensor, window: tuple[slice, slice]
+        self, features: Features, region: Tensor, inputs: Inputs, steps: Tensor, window: tuple[slice, slice]
     ) -> Outlook:
         """The outlook within a window of cells. Its rain may come from anywhere on the grid."""
         (cases, leads), patch, block = steps.shape, self.shape.patch, self.shape.block
         each = inputs.context.repeat_interleave(leads, dim=0)
         steps = steps.flatten().float()
-        hours = steps * each[:, 0] / 60
-        lead = torch.stack([steps.log() / 2, hours.log() / 2, 1 / steps], dim=1)
-        embedding = F.silu(
-            self.embed_lead(torch.cat([lead, _scales(each)], dim=1)) + self.embed_clock(each[:, 2:])
-        )
+        embedding, refine = self._lead_embedding(steps.clamp(min=1), each), self.refine
 
         velocities = features.corrections + inputs.velocity.repeat(1, 2, 1, 1)
         short, long = velocities.repeat_interleave(leads, dim=0).chunk(2, dim=1)
         velocity = torch.lerp(short, long, (steps / (steps + 6))[:, None, None, None])
         shift, beyond = trace_back(velocity, steps, block, window)
-        rows, columns = (slice(part.start // block, part.stop // block) for part in window)
-        staying = features.coarse[:, :_STAYING, rows, columns].repeat_interleave(leads, dim=0)
+
+        def staying(level: Tensor, size: int) -> Tensor:
+            rows, columns = (slice(part.start // size, part.stop // size) for part in window)
+            return (
+                level[..., rows, columns].repeat_interleave(leads, dim=0)
+                if leads > 1
+                else level[..., rows, columns]
+            )
 
         def carried(level: Tensor, size: int, padding: str = "border") -> Tensor:
             return sample(level, enlarge(shift, block // size), size, window, padding=padding)
 
-        x = self.join(_channels_last(torch.cat([carried(features.coarse, block), staying, beyond], dim=1)))
-        x = enlarge(self.lift[0](self.coarse_head(x, embedding)), 2)
-        x = self.conditions[0](x + carried(features.middle, 2 * patch).to(x.dtype), embedding)
+        coarse = [carried(features.coarse, block), staying(features.coarse[:, :_STAYING], block), beyond]
+        x = self.join(channels_last(torch.cat(coarse, dim=1))) + refine.join_scene(staying(region, block))
+        x = enlarge(self.lift[0](refine.head(self.coarse_head(x, embedding), embedding)), 2)
+        x += refine.join_middle(staying(features.standing_middle, 2 * patch))
+        x = self.conditions[0](x.add_(carried(features.middle, 2 * patch).to(x.dtype)), embedding)
         x, fine = enlarge(self.lift[1](x), 2), carried(features.fine, patch)
-        x = self.conditions[1](x + fine.to(x.dtype), embedding)
+        x += refine.join_fine(staying(features.standing_fine, patch))
+        x = self.conditions[1](x.add_(fine.to(x.dtype)), embedding)
         parameters = self._distribution(self.emit(F.silu(self.mix(x)) + x).float().contiguous(), fine[:, :1])
 
         shift = enlarge(shift, block)
         detail, from_seen = sample(features.detail, shift, 1, window, padding="zeros").chunk(2, dim=1)
-        logits, log_mean, detail_gains = enlarge(parameters, patch).split([len(KNOTS_MMH), 1, 2], dim=1)
-        logits = torch.addcmul(logits, detail, detail_gains[:, :1])
+        logits, others = (enlarge(part, patch) for part in parameters)
+        log_mean, detail_gains = others.split([1, 2], dim=1)
+        logits.addcmul_(detail, detail_gains[:, :1])
         log_mean = torch.addcmul(log_mean, detail, detail_gains[:, 1:]).clamp(max=math.log(KNOTS_MMH[-1]))
-        return Outlook(*(part.unflatten(0, (cases, leads)) for part in (logits, log_mean, shift, from_seen)))
+        return Outlook(*(part.unflatten(0, (cases, leads)) for part in (logits, log_mean, from_seen)))
 
-    def _distribution(self, raw: Tensor, advected: Tensor) -> Tensor:
-        """Logits that fall from knot to knot, the log of the mean, and how much detail each takes."""
+    def _lead_embedding(self, steps: Tensor, context: Tensor) -> Tensor:
+        hours = steps * context[:, 0] / 60
+        lead = torch.cat([torch.stack([steps.log() / 2, hours.log() / 2, 1 / steps], 1), _scales(context)], 1)
+        (sine, cosine), turn = context[:, 4:].T, hours * (math.pi / 12)
+        sun_then = [sine * turn.cos() + cosine * turn.sin(), cosine * turn.cos() - sine * turn.sin()]
+        with_sun = torch.cat([lead, context[:, 4:], torch.stack(sun_then, dim=1)], dim=1)
+        return F.silu(
+            self.embed_lead(lead) + self.embed_clock(context[:, 2:4]) + self.refine.sun_at_lead(with_sun)
+        )
+
+    def _distribution(self, raw: Tensor, advected: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits that fall from knot to knot; and the log of the mean, with how much detail each takes."""
         centre, sharpness, trust, log_mean, detail, detail_in_mean, gaps = raw.split(
             [1] * 6 + [len(KNOTS_MMH) - 1], 1
         )
@@ -214,56 +301,11 @@ class Network(nn.Module):
         advected = advected * (0.6 + trust)
         first = sharpness * (advected + centre - 0.5)
         falls = (sharpness * self.knot_gaps * (F.softplus(2 * gaps + 0.5) + 0.05)).cumsum(dim=1)
-        log_mean = _LOG_SCALE * (advected + log_mean) - 2
-        return torch.cat([first, first - falls, log_mean, sharpness * detail, detail_in_mean], dim=1)
-
-    @torch.no_grad()
-    def _in_rain_frame(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
-        """The past frames moved to the issue time; the latest rain per patch; and the detail within."""
-        patch, block = self.shape.patch, self.shape.block
-        (cases, frames, rows, columns), velocity = inputs.rain.shape, inputs.velocity
-        window = (slice(0, rows), slice(0, columns))
-        rain = _squash(inputs.rain).flatten(0, 1)[:, None]
-        seen = (inputs.rain == inputs.rain).flatten(0, 1)[:, None].float()
-
-        newest, before = (
-            torch.cat([rain[at::frames], seen[at::frames]], dim=1) for at in (frames - 1, frames - 2)
+        log_mean = LOG_SCALE * (advected + log_mean) - 2
+        return torch.cat([first, first - falls], 1), torch.cat(
+            [log_mean, sharpness * detail, detail_in_mean], 1
         )
-        stand_in = sample(before, -enlarge(velocity, block), 1, window, padding="zeros")
-        latest, latest_seen = torch.lerp(stand_in, newest, newest[:, 1:]).chunk(2, dim=1)
-        latest_mean = F.avg_pool2d(latest, patch)
-
-        past = torch.cat([F.avg_pool2d(rain, patch), F.avg_pool2d(seen, patch)], dim=1)
-        velocity = enlarge(velocity, block // patch)
-        ages = torch.arange(frames - 1, -1, -1, device=rain.device)[:, None, None, None]
-        moved = sample(past, (velocity[:, None] * -ages).flatten(0, 1), patch, window, padding="zeros")
-        unmoved = past[:, 0].unflatten(0, (cases, frames))
-        standing = unmoved.mean(dim=1, keepdim=True)
-        # Motion enters only where there is rain, so that any dry tile gives the same features.
-        course = torch.asinh(velocity / 2) * torch.tanh(4 * standing)
-        others = [latest_mean, F.max_pool2d(latest, patch), standing, unmoved[:, -2:-1], course]
-        stack = torch.cat([moved.reshape(cases, 2 * frames, *moved.shape[2:]), *others], dim=1)
-        return stack, latest_mean, torch.cat([latest - enlarge(latest_mean, patch), latest_seen], dim=1)
-
-
-def _squash(rain: Tensor) -> Tensor:
-    """Unseen cells count as dry here; a channel of their own says where they are."""
-    return rain.nan_to_num(0).div_(_DRIZZLE_MMH).log1p_().div_(_LOG_SCALE)
 
 
 def _scales(context: Tensor) -> Tensor:
     return torch.stack([(context[:, 0] / 10).log(), (context[:, 1] / 2).log()], dim=1) / 2
-
-
-def _embedder(size: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(size, _EMBEDDING), nn.SiLU(), nn.Linear(_EMBEDDING, _EMBEDDING))
-
-
-def _zeroed(layer: nn.Module) -> nn.Module:
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
-    return layer
-
-
-def _channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)

@@ -1,98 +1,156 @@
 """The noise behind the members: the part of the coming rain that cannot be known.
 
-It starts from nothing and takes on the spectrum of the latest rain, each wavelength as fast as features
-of that size live and die. One periodic field serves all members, each reading it at a random offset,
-and each cell reads it where its rain comes from, so the noise moves with the flow.
+It is a mix of four random fields, from fine and short-lived to broad and lasting, and of one value for the
+whole grid. A small network sets the mix for each place and lead, from what the rain has been doing. One
+periodic copy of the fields serves all members: each reads it at a random offset that moves with the flow.
 """
 
-import cv2
-import numpy as np
-from numpy import fft
+import math
+from typing import NamedTuple
 
-_USUAL_SLOPE = 2.8
-_BANDS_PER_OCTAVE = 2
-# Features live for 3.5 minutes at a wavelength of 1 km, half an hour at 20 km and two hours at 100 km.
-_LIFETIME_MINUTES = 3.5
-_LIFETIME_EXPONENT = 0.75
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rainahead.data.request import MOST_MEMBERS
+from rainahead.models.grid.lagrangian.scene import STATISTICS, window_mean
+from rainahead.models.grid.lagrangian.warping import enlarge
+
+FIELDS = 4
+_KNOTS_SEEN = (0, 2, 3, 4)
+_HIDDEN = 48
+_SAMPLES_PER_SQUARE = 4
+_FLOW_BLOCKS = 9  # the noise follows the motion averaged over so many blocks, since shear would fray it
+
+
+class Scatter(nn.Module):
+    """What is learned about the noise. It reads no features of the network, so it survives fine-tuning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_wavelength = nn.Parameter(torch.tensor([2.5, 8, 28, 130]).log())
+        self.log_steepness = nn.Parameter(torch.full((FIELDS,), 2.2).log())
+        self.log_lifetime = nn.Parameter(torch.tensor([5.0, 12, 30, 110, 220]).log())
+        """In minutes, on cells of 1 km."""
+        self.lifetime_power = nn.Parameter(torch.tensor(0.4))
+        self.tail = nn.Parameter(torch.tensor(0.5))
+        self.usual = nn.Parameter(torch.tensor([-1.8, -0.4, 0.4, 0.3, -1.5]))
+        self.with_lead = nn.Parameter(torch.tensor([-0.8, -0.4, 0.0, 0.3, 0.3]))
+        self.from_scene = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(STATISTICS, _HIDDEN, 1))
+        self.from_outlook = nn.Conv2d(2 * len(_KNOTS_SEEN) + 3, _HIDDEN, 1)
+        self.emit = nn.Conv2d(_HIDDEN, FIELDS + 1, 1)
+        for parameter in self.emit.parameters():
+            nn.init.zeros_(parameter)
+
+    def mix(self, statistics: Tensor, logits: Tensor, minutes: Tensor, context: Tensor) -> Tensor:
+        """Each part's share of the variance, (lead, part, square row, square column), for one case.
+
+        `logits` are (lead, knot, y, x), and `minutes` the leads.
+        """
+        stride = logits.shape[-1] // statistics.shape[-1] // _SAMPLES_PER_SQUARE
+        chances = logits[:, _KNOTS_SEEN, ::stride, ::stride].sigmoid()
+        pooled = F.avg_pool2d(torch.cat([chances, chances * (1 - chances)], dim=1), _SAMPLES_PER_SQUARE)
+        lead = (minutes / 30).log()[:, None, None, None]
+        labels = [lead, (context[0] / 10).log().expand_as(lead), context[1].log().expand_as(lead)]
+        outlook = [
+            torch.log1p(50 * window_mean(pooled, 3)),
+            torch.cat(labels, 1).expand(-1, -1, *pooled.shape[2:]),
+        ]
+        hidden = F.silu(self.from_scene(statistics) / 4 + self.from_outlook(torch.cat(outlook, dim=1)))
+        return (self.usual[:, None, None] + self.with_lead[:, None, None] * lead + self.emit(hidden)).softmax(
+            1
+        )
+
+
+class Draw(NamedTuple):
+    """The noise of one step. A member's value in a cell is the weighted sum of what it reads."""
+
+    fields: Tensor
+    """(field, place), standard normal. A cell of a member reads at its place plus the member's offset."""
+    wholes: Tensor
+    """Per member."""
+    offsets: Tensor
+    """Per member."""
+    places: Tensor
+    """(y, x)"""
+    weights: Tensor
+    """(part, y, x)"""
+    tail: Tensor
+    """Beyond a chance of 1%, where the network knows little, the noise grows at only this rate."""
 
 
 class Noise:
+    """Of one case, whose `velocity` is (1, [rightward, downward], block row, block column)."""
+
     def __init__(
         self,
-        latest_rain: np.ndarray,
+        scatter: Scatter,
+        velocity: Tensor,
         *,
+        block: int,
         members: int,
         step_minutes: float,
         cell_km: float,
         seed: list[int],
     ) -> None:
-        self.size = int(np.clip(2 ** np.ceil(np.log2(2 * max(latest_rain.shape))), 128, 512))
-        self._random, placing = np.random.default_rng(seed).spawn(2)
-        self.offsets = placing.integers(self.size**2, size=members).astype(np.int32)
-        frequency = np.maximum(_frequencies(self.size, self.size), 1 / self.size)
-        self._amplitude = np.sqrt(_spectrum_like(latest_rain, frequency)).astype(np.float32)
-        self._amplitude[0, 0] = 0
-        lifetime = _LIFETIME_MINUTES * (cell_km / frequency) ** _LIFETIME_EXPONENT
-        self._kept = np.exp(-step_minutes / lifetime).astype(np.float32)[..., None]
-        self._renewed = np.sqrt(1 - self._kept**2) * self._amplitude[..., None]
-        self._waves = np.zeros((*frequency.shape, 2), np.float32)
-        self._step = 0
+        self.scatter, self.block, self.device = scatter, block, velocity.device
+        self.size = 256 if block * max(velocity.shape[2:]) <= 128 else 512
+        self._random = np.random.default_rng(seed)
+        self.offsets = self._tensor(
+            self._random.integers(self.size**2, size=MOST_MEMBERS, dtype=np.int32)[:members]
+        )
+        self._flow = window_mean(velocity, _FLOW_BLOCKS) / window_mean(
+            torch.ones_like(velocity), _FLOW_BLOCKS
+        )
+        self._fresh = self._random_fields()
+        self._kept = torch.exp(-step_minutes / (scatter.log_lifetime.exp() * cell_km**scatter.lifetime_power))
+        self._fields, self._wholes, self._step = (
+            torch.zeros_like(self._fresh),
+            self._kept.new_zeros(members),
+            0,
+        )
 
-    def at(self, step: int) -> np.ndarray:
-        """The flat field after so many steps, as standard logistic values. Steps must not go back."""
-        for _ in range(self._step, step):
-            fresh = self._random.standard_normal(self._waves.shape, np.float32)
-            self._waves = self._kept * self._waves + self._renewed * fresh
+    def at(self, step: int, shares: Tensor) -> Draw:
+        """After so many steps, which must not go back. `shares` are those of `Scatter.mix` for this lead."""
+        for _ in range(self._step, step):  # it starts from nothing, as a forecast's error does
+            renewed = self._fresh.roll(int(self._random.integers(self.size**2)), dims=1)
+            self._fields = torch.addcmul(renewed, self._fields, self._kept[:FIELDS, None])
+            normal = self._tensor(self._random.standard_normal(MOST_MEMBERS, np.float32)[: len(self._wholes)])
+            self._wholes = normal + self._kept[FIELDS] * self._wholes
         self._step = step
-        normal = fft.irfft2(self._waves.view(np.complex64)[..., 0]).ravel()
-        normal /= normal.std()
-        # The logit of the normal distribution function, to 1.4e-4 in probability (Page 1977).
-        return normal * (1.5976 + 0.070566 * normal * normal)
+        whole_spread = (self._kept[FIELDS] ** (2 * torch.arange(step, device=self.device))).sum().sqrt()
+        spreads = torch.cat([self._fields[:, ::37].square().mean(dim=1).sqrt(), whole_spread[None]])
+        weights = enlarge(enlarge(shares[None], 2).sqrt() / spreads[:, None, None], self.block)[0]
+        return Draw(
+            self._fields,
+            self._wholes,
+            self.offsets,
+            self._places(step),
+            weights,
+            self.scatter.tail.clamp(0.1, 1),
+        )
 
-    def places(self, shift: np.ndarray) -> np.ndarray:
-        """Where each cell reads the field, given its shift ([rightward, downward], y, x) to its origin."""
-        across, down = np.rint(shift).astype(np.int32)
-        rows, columns = (np.arange(size, dtype=np.int32) for size in across.shape)
-        return ((down + rows[:, None]) * np.int32(self.size) + (across + columns)).ravel()
+    def _random_fields(self) -> Tensor:
+        """Each has a flat spectrum down to its wavelength, and a power law beyond."""
+        frequency = torch.hypot(torch.fft.fftfreq(self.size)[:, None], torch.fft.rfftfreq(self.size))
+        wavelength, steepness = (
+            value.exp()[:, None, None] for value in (self.scatter.log_wavelength, self.scatter.log_steepness)
+        )
+        frequency = frequency.to(self.device)
+        amplitude = torch.exp(torch.log1p((frequency * wavelength).square()) * (-steepness / 2)) * (
+            frequency > 0
+        )
+        phases = self._tensor(self._random.random(amplitude.shape, np.float32)) * (2 * math.pi)
+        fields = torch.fft.irfft2(torch.complex(amplitude * phases.cos(), amplitude * phases.sin())).flatten(
+            1
+        )
+        return fields / fields.std(dim=1, keepdim=True)
 
+    def _places(self, step: int) -> Tensor:
+        across, down = enlarge(self._flow * -step, self.block)[0].round_().int()
+        rows, columns = (torch.arange(size, dtype=torch.int32, device=self.device) for size in across.shape)
+        return down.add_(rows[:, None]).mul_(self.size).add_(across).add_(columns)
 
-def _spectrum_like(rain: np.ndarray, frequency: np.ndarray) -> np.ndarray:
-    """Power of log rain at these frequencies; products differ most at the small scales."""
-    usual = _usual_spectrum(frequency)
-    field = np.log1p(np.fmax(_wettest_part(rain), 0) * np.float32(2))
-    if min(field.shape) < 12 or np.count_nonzero(field > 0.2) < 30 or field.std() < 1e-3:
-        return usual
-    window = np.sqrt(np.outer(*(np.hanning(size + 2)[1:-1] for size in field.shape))).astype(np.float32)
-    power = np.abs(fft.rfft2((field - field.mean()) * window)) ** 2
-    own = _frequencies(*field.shape)
-    # The longest waves are too few to measure; they follow the usual slope.
-    is_measured = (own >= 4 / max(field.shape)) & (own <= 0.5)
-    own, power = own[is_measured], power[is_measured]
-    band = np.round(-_BANDS_PER_OCTAVE * np.log2(own)).astype(int)
-    counts = np.bincount(band)
-    excess = np.bincount(band, power / _usual_spectrum(own))[counts > 0] / counts[counts > 0]
-    levels = np.interp(
-        -_BANDS_PER_OCTAVE * np.log2(frequency), np.flatnonzero(counts), np.log(excess + 1e-12)
-    )
-    return usual * np.exp(levels - levels.max())
-
-
-def _usual_spectrum(frequency: np.ndarray) -> np.ndarray:
-    """A power law that levels off at a wavelength of 256 cells."""
-    return (frequency**2 + 256.0**-2) ** (-_USUAL_SLOPE / 2)
-
-
-def _wettest_part(rain: np.ndarray, size: int = 512) -> np.ndarray:
-    if max(rain.shape) <= size:
-        return rain
-    wet = cv2.blur(
-        (rain[::16, ::16] > 0.1).astype(np.float32), (size // 16, size // 16), borderType=cv2.BORDER_CONSTANT
-    )
-    centre = np.array(np.unravel_index(wet.argmax(), wet.shape)) * 16
-    top, left = np.clip(centre - size // 2, 0, np.maximum(np.array(rain.shape) - size, 0))
-    return rain[top : top + size, left : left + size]
-
-
-def _frequencies(rows: int, columns: int) -> np.ndarray:
-    """In cycles per cell, laid out as rfft2 gives them."""
-    return np.hypot(fft.fftfreq(rows)[:, None], fft.rfftfreq(columns)).astype(np.float32)
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.device)

@@ -8,13 +8,17 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from rainahead.data.needs import Needs
 from rainahead.data.request import Request
 from rainahead.data.windows import Windows
 from rainahead.models.grid.extrapolation import scales_of
-from rainahead.models.grid.lagrangian.context import context_of, predictor_channels
-from rainahead.models.grid.lagrangian.network import HISTORY, Inputs, Network
+from rainahead.models.grid.lagrangian.context import centre_of, context_of, predictor_channels
+from rainahead.models.grid.lagrangian.network import Inputs, Network
 from rainahead.models.grid.lagrangian.noise import Noise
+from rainahead.models.grid.lagrangian.past import HISTORY
 from rainahead.models.grid.lagrangian.products import Products, members_needed, needs_every_step
+from rainahead.models.grid.lagrangian.resampling import Resampling
+from rainahead.models.grid.lagrangian.scene import regional_statistics
 from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.grid.lagrangian.tiles import TiledNetwork
 from rainahead.models.grid.lagrangian.warping import enlarge
@@ -26,42 +30,73 @@ _REACH_BEYOND_COVERAGE = 8
 
 class Nowcast:
     @torch.inference_mode()
-    def __init__(self, network: Network, state: State, windows: Windows, request: Request) -> None:
-        self.request, self.step = request, 0
+    def __init__(
+        self, network: Network, state: State, needs: Needs, windows: Windows, request: Request
+    ) -> None:
+        self.request, self.step, self.scatter = request, 0, network.scatter
+        self.resampling = Resampling.of(windows, needs)
+        self.shape = windows.values["rain"].shape[2:]
+        windows = self.resampling.thin(windows)
         rows, columns = windows.values["rain"].shape[2:]
         self.cells = (..., slice(rows), slice(columns))
         inputs = _inputs(state, windows)
-        rain = inputs.rain.numpy()[self.cells]
-        self.is_far = np.stack([_far_from_coverage(frames) for frames in rain])
-        self.products = [
-            Products(request, state.cuts, _noise(windows[case : case + 1], frames, request))
-            for case, frames in enumerate(rain)
-        ]
+        self.is_far = np.stack([_far_from_coverage(frames) for frames in inputs.rain.numpy()[self.cells]])
+        self.products = [Products(request) for _ in range(len(windows))]
         self.tiled = TiledNetwork(network, inputs)
+        self.noises = (
+            [self._noise(windows, case) for case in range(len(windows))] if members_needed(request) else []
+        )
+        self.statistics = regional_statistics(self.tiled.features.sums) if self.noises else torch.empty(0)
 
     def fill(self, step: int, out: Mapping[str, np.ndarray]) -> None:
         """Write the variables, each (..., case, y, x), at this many steps ahead. Steps must rise."""
         for between in range(self.step + 1, step) if needs_every_step(self.request) else ():
             self._advance(between, {})
         if out:
-            self._advance(step, out)
+            coarse = {name: self.resampling.room_for(array) for name, array in out.items()}
+            self._advance(step, coarse)
+            for name, array in out.items():
+                self.resampling.enlarge(coarse[name], array)
 
     def velocities(self) -> list[np.ndarray]:
         """Per case, (y, x, [rightward, downward]) in cells per step, with the network's correction."""
-        velocity = self.tiled.inputs.velocity + self.tiled.features.corrections[:, :2]
-        return list(enlarge(velocity, self.tiled.shape.block)[self.cells].permute(0, 2, 3, 1).numpy())
+        velocity = self._velocity() * self.resampling.cells
+        in_cells = enlarge(velocity, self.tiled.shape.block * self.resampling.cells)
+        return list(in_cells[..., : self.shape[0], : self.shape[1]].permute(0, 2, 3, 1).numpy())
+
+    def _velocity(self) -> torch.Tensor:
+        """In the network's cells, per step of the data."""
+        return self.tiled.features.velocity(self.tiled.inputs) / self.resampling.frames
+
+    def _noise(self, windows: Windows, case: int) -> Noise:
+        # With the issue time in the seed, the luck of one draw does not repeat in every forecast.
+        seconds = int(windows.issue_times.astype("datetime64[s]").astype(np.int64)[case])
+        return Noise(
+            self.scatter,
+            self._velocity()[case : case + 1],
+            block=self.tiled.shape.block,
+            members=members_needed(self.request),
+            step_minutes=self.request.step.total_seconds() / 60,
+            cell_km=scales_of(windows)["cell_km"],
+            seed=[self.request.seed, seconds % 2**32],
+        )
 
     @torch.inference_mode()
     def _advance(self, step: int, out: Mapping[str, np.ndarray]) -> None:
-        self.step = step
-        logits, mean, shift, from_seen = (part[self.cells] for part in self.tiled.outlook(step))
-        logits, mean = logits.contiguous(), mean[:, 0].exp()
-        unknown = self.is_far & (from_seen[:, 0].numpy() < 0.5)
+        self.step, steps = step, step / self.resampling.frames
+        logits, log_mean, from_seen = self.tiled.outlook(steps)
+        logits, mean = logits.contiguous(), log_mean[self.cells][:, 0].exp().numpy()
+        unknown = self.is_far & (from_seen[self.cells][:, 0].numpy() < 0.5)
         for case, products in enumerate(self.products):
+            noise, one = None, slice(case, case + 1)
+            if self.noises:
+                context = self.tiled.inputs.context[case]
+                shares = self.scatter.mix(
+                    self.statistics[one], logits[one], max(steps, 1) * context[:1], context
+                )
+                noise = self.noises[case].at(step, shares[0])
             own = {name: array[..., case, :, :] for name, array in out.items()}
-            products.add(
-                step, own, logits[case].numpy(), mean[case].numpy(), shift[case].numpy(), unknown[case]
-            )
+            products.add(own, logits[case].numpy(), mean[case], noise, unknown[case])
 
 
 def _inputs(state: State, windows: Windows) -> Inputs:
@@ -78,7 +113,8 @@ def _inputs(state: State, windows: Windows) -> Inputs:
     velocity = torch.from_numpy(np.stack([motion.on_blocks(state.shape.block) for motion in motions]))
     others = [padded(state.scaled(name, windows.values[name][:, -2:]), 2) for name in state.scales]
     step_minutes, cell_km = (np.full(len(windows), value) for value in scales.values())
-    context = context_of(step_minutes, cell_km, windows.issue_times if state.uses_clock else None)
+    centres = np.tile(centre_of(windows), (len(windows), 1))
+    context = context_of(step_minutes, cell_km, windows.issue_times, centres, uses_clock=state.uses_clock)
     return Inputs(
         rain=history,
         velocity=velocity.permute(0, 3, 1, 2).contiguous(),
@@ -87,16 +123,7 @@ def _inputs(state: State, windows: Windows) -> Inputs:
     )
 
 
-def _noise(case: Windows, rain: np.ndarray, request: Request) -> Noise | None:
-    if not (members := members_needed(request)):
-        return None
-    latest = np.where(np.isnan(rain[-1]), rain[-2], rain[-1])
-    # With the issue time in the seed, the luck of one draw does not repeat in every forecast.
-    seed = [request.seed, int(case.issue_times.astype("datetime64[s]").astype(np.int64)[0]) % 2**32]
-    return Noise(latest, members=members, seed=seed, **scales_of(case))
-
-
 def _far_from_coverage(frames: np.ndarray) -> np.ndarray:
     is_seen = ~np.isnan(np.fmax.reduce(frames, axis=0))
-    around = np.ones((2 * _REACH_BEYOND_COVERAGE + 1,) * 2, np.uint8)
+    around = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * _REACH_BEYOND_COVERAGE + 1,) * 2)
     return cv2.dilate(is_seen.view(np.uint8), around) == 0

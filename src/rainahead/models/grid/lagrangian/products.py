@@ -1,18 +1,22 @@
 """A forecast's variables, filled in lead by lead from the network's outlooks."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from rainahead.data.request import SUFFIXES, Request
-from rainahead.models.grid.lagrangian.cuts import Cuts
-from rainahead.models.grid.lagrangian.distribution import draw, probability, rates_at_cuts
-from rainahead.models.grid.lagrangian.noise import Noise
+from rainahead.models.grid.lagrangian.distribution import KNOTS_MMH, chances_between_knots, probability
+from rainahead.models.grid.lagrangian.matching import LEVELS, LEVELS_PER_GAP, STRIDE, match
+from rainahead.models.grid.lagrangian.members import draw_members
+from rainahead.models.grid.lagrangian.noise import Draw
 from rainahead.runtime.times import HOUR
 from rainahead.scores.events import reaches
 
 # Totals and peaks have no closed form. Fewer members than this would make their probabilities coarse.
 _LEAST_MEMBERS = 40
-# The best total or peak is the one reached with this chance: about the cut that gives the best CSI.
-_BEST_CHANCE = 0.35
+_NO_CHANCE = -30.0
+_LIGHT_RAIN_KNOT = KNOTS_MMH.index(0.5)
+_COMBINED = {"total": np.add, "peak": np.maximum}
 
 
 def needs_every_step(request: Request) -> bool:
@@ -36,47 +40,57 @@ def _accumulated(request: Request) -> list[str]:
     return [name for name in request.variables if name.startswith(("total", "peak"))]
 
 
+def _ranking(logits: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """By the mean alone, a long shot at heavy rain would outrank sure light rain, and cost hits."""
+    with np.errstate(over="ignore"):
+        odds_against = np.exp(-logits[[0, _LIGHT_RAIN_KNOT]])
+        odds_against += 1
+        return 3 * np.sqrt(mean / odds_against.prod(axis=0))
+
+
 class Products:
     """Of one case."""
 
-    def __init__(self, request: Request, cuts: Cuts, noise: Noise | None) -> None:
-        self.request, self.cuts, self.noise = request, cuts, noise
+    def __init__(self, request: Request) -> None:
+        self.request = request
         self.hours = np.float32(request.step / HOUR)
         self.so_far: dict[str, np.ndarray] = {}
         self.ever_unknown: np.ndarray | bool = False
 
     def add(
         self,
-        step: int,
         out: dict[str, np.ndarray],
         logits: np.ndarray,
         mean: np.ndarray,
-        shift: np.ndarray,
+        noise: Draw | None,
         unknown: np.ndarray,
     ) -> None:
         """Take the next step's outlook, and fill `out`, which is empty between the leads asked for.
 
-        `unknown` marks the cells that get no forecast.
+        `unknown` marks the cells that get no forecast. `logits` may cover a larger grid.
         """
+        own = logits[:, : mean.shape[0], : mean.shape[1]]
         if has_unknown := unknown.any():
-            np.copyto(logits, -30, where=unknown)
+            np.copyto(own, _NO_CHANCE, where=unknown)
+            np.copyto(mean, 0, where=unknown)
             self.ever_unknown = self.ever_unknown | unknown
-        self._write_rain(out, logits, mean, step)
-        if self.noise:
-            self._draw_members(self.noise, out, logits, shift, step)
-        if "total_mean" in self.request.variables:
-            self.so_far["total_mean"] = self.so_far.get("total_mean", 0) + mean * self.hours
-        for quantity in ("total", "peak"):
-            self._write_accumulated(quantity, out)
+        with ThreadPoolExecutor(1) as beside:  # these maps take one thread, and would leave the others idle
+            maps = beside.submit(self._write_rain, out, own, mean)
+            if noise:
+                self._draw_members(noise, out, logits, mean.shape)
+            maps.result()
+        for quantity, combine in _COMBINED.items():
+            if quantity in self.request.quantities:
+                self.so_far[f"{quantity}_mean"] = combine(self.so_far.get(f"{quantity}_mean", 0), mean)
+                self._write_accumulated(quantity, out)
         for name, values in out.items():
             if has_unknown or np.any(self.ever_unknown):
                 np.copyto(values, np.nan, where=unknown if name.startswith("rain") else self.ever_unknown)
 
-    def _write_rain(
-        self, out: dict[str, np.ndarray], logits: np.ndarray, mean: np.ndarray, step: int
-    ) -> None:
+    def _write_rain(self, out: dict[str, np.ndarray], logits: np.ndarray, mean: np.ndarray) -> None:
         if "rain" in out:
-            rates_at_cuts(logits, self.cuts.for_forecast(logits, 60 * step * float(self.hours)), out["rain"])
+            of_levels = chances_between_knots(logits[:, ::STRIDE, ::STRIDE], LEVELS_PER_GAP)
+            match(_ranking(logits, mean), of_levels, mean[::STRIDE, ::STRIDE], out["rain"])
         if "rain_mean" in out:
             out["rain_mean"][:] = mean
         if (chances := out.get("rain_probability")) is not None:
@@ -85,15 +99,15 @@ class Products:
                 np.minimum(chances[index], chances[max(0, index - 1)], out=chances[index])  # against rounding
 
     def _draw_members(
-        self, noise: Noise, out: dict[str, np.ndarray], logits: np.ndarray, shift: np.ndarray, step: int
+        self, noise: Draw, out: dict[str, np.ndarray], logits: np.ndarray, shape: tuple[int, ...]
     ) -> None:
         asked, count = out.get("rain_members"), len(noise.offsets)
         is_in_place = asked is not None and len(asked) == count
-        rates = out["rain_members"] if is_in_place else np.empty((count, *logits.shape[1:]), np.float32)
-        draw(logits, noise.at(step), noise.places(shift), noise.offsets, rates)
+        rates = out["rain_members"] if is_in_place else np.empty((count, *shape), np.float32)
+        draw_members(logits, noise, rates)
         if asked is not None and not is_in_place:
             asked[:] = rates[: len(asked)]
-        for quantity, combine in (("total", np.add), ("peak", np.maximum)):
+        for quantity, combine in _COMBINED.items():
             if quantity in self.so_far:
                 combine(self.so_far[quantity], rates, out=self.so_far[quantity])
             elif quantity in self.request.quantities:
@@ -102,8 +116,10 @@ class Products:
     def _write_accumulated(self, quantity: str, out: dict[str, np.ndarray]) -> None:
         """Totals are kept as sums of rates, which `scale` turns into mm."""
         members, scale = self.so_far.get(quantity), self.hours if quantity == "total" else np.float32(1)
+        # A peak's mean needs members. The highest of the steps' means is only good for ranking the cells.
+        ranking = self.so_far[f"{quantity}_mean"] * scale
         if (mean := out.get(f"{quantity}_mean")) is not None:
-            mean[:] = self.so_far["total_mean"] if quantity == "total" else self.so_far["peak"].mean(axis=0)
+            mean[:] = ranking if quantity == "total" else self.so_far["peak"].mean(axis=0)
         if members is None:
             return
         if (asked := out.get(f"{quantity}_members")) is not None:
@@ -114,6 +130,6 @@ class Products:
                     members
                 )
         if (best := out.get(quantity)) is not None:
-            ranked = np.moveaxis(members, 0, -1).copy()
-            ranked.sort()
-            np.multiply(ranked[..., round((1 - _BEST_CHANCE) * len(members))], scale, out=best)
+            some = members[:, ::STRIDE, ::STRIDE] * scale
+            counts = np.stack([reaches(some, level).sum(axis=0, dtype=np.uint16) for level in LEVELS])
+            match(ranking, counts / np.float32(len(members)), some.mean(axis=0), best)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from rainahead.data.scaling import Scale
-from rainahead.models.grid.lagrangian.cuts import Cuts
 from rainahead.models.grid.lagrangian.network import Shape
 from rainahead.runtime.options import Options
 
@@ -13,7 +12,6 @@ class State(Options):
     scales: dict[str, Scale] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Of the predictors besides rain."""
     uses_clock: bool = False
-    cuts: Cuts = Cuts()
 
     def scaled(self, predictor: str, values: np.ndarray) -> np.ndarray:
         """Centred, so that 0 can stand in for what was not seen."""

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rainahead.models.grid.lagrangian.network import HISTORY, Features, Inputs, Network, Outlook
+from rainahead.models.grid.lagrangian.network import Features, Inputs, Network, Outlook
+from rainahead.models.grid.lagrangian.past import HISTORY
 
 Window = tuple[slice, slice]
 ENCODER_TILE = 1024
@@ -25,18 +26,18 @@ class TiledNetwork:
         is_tiled = max(self.extent) > 1.5 * DECODER_TILE
         self._contents = _contents(inputs.rain.numpy(), self.shape.multiple) if is_tiled else None
         self.features = Features(*self._assemble(self._encode, ENCODER_TILE, self._lookback, self._lookback))
-
+        self.region = network.survey(self.features)
         self.inputs = inputs._replace(rain=inputs.rain.new_empty(len(inputs.rain), 0))  # frees the history
 
-    def outlook(self, step: int) -> Outlook:
+    def outlook(self, step: float) -> Outlook:
         steps = torch.full((len(self.inputs.rain), 1), step, device=self.inputs.rain.device)
         speed = float(self.inputs.velocity.abs().max() + self.features.corrections.abs().max())
         rim = self.shape.decoder_reach
         parts = self._assemble(
-            lambda window: self.network.decode(self.features, self.inputs, steps, window),
+            lambda window: self.network.decode(self.features, self.region, self.inputs, steps, window),
             DECODER_TILE,
             rim,
-            rim + step * speed + self._lookback,
+            rim + max(step * speed, self.shape.scene_reach) + self._lookback,
         )
         return Outlook(*(part[:, 0] for part in parts))
 

@@ -4,6 +4,8 @@ A field is (case, channel, row, column) on squares of `size` cells. A shift is i
 downward. A window is a pair of slices of cells.
 """
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -23,6 +25,10 @@ def sample(field: Tensor, shift: Tensor, size: int, window: tuple[slice, slice],
     cases, channels = field.shape[:2]
     rows, columns = shift.shape[-2:]
     places = torch.stack(_places(field, shift, size, window), dim=-1).view(cases, -1, columns, 2)
+    if cases == 1 and field.is_cpu and not torch.is_grad_enabled():
+        # On a CPU, grid_sample gives each case one thread, so groups of channels pose as cases.
+        groups = math.gcd(channels, torch.get_num_threads())
+        field, places = field[0].unflatten(0, (groups, -1)), places.expand(groups, -1, -1, -1)
     sampled = F.grid_sample(field, places, padding_mode=padding, align_corners=False)
     return sampled.view(cases, channels, -1, rows, columns).transpose(1, 2).flatten(0, 1)
 
