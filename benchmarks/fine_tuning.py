@@ -1,7 +1,7 @@
 """lagrangian against the recurrent models on each hourly set, given the same minutes on one core each.
 
 lagrangian starts from weights that never saw the set. Make them first, for each entry of STARTS:
-python scripts/train_lagrangian.py hourly --without SETS --output STARTS/without-SETS ...
+python scripts/train_lagrangian.py hourly --from lagrangian-radar --without SETS --output STARTS/without-SETS
 """
 
 import multiprocessing

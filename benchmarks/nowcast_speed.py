@@ -22,6 +22,7 @@ FASTEST_STEPS = {
     "vel_pert_method": None,
     "extrap_kwargs": {"interp_order": 0},
     "num_workers": psutil.cpu_count(),
+    "leaves_decibels": True,
 }
 
 
@@ -56,7 +57,8 @@ def extrapolation(data):
 
 
 def skill(data):
-    from benchmarks.peers import Pysteps, wet_issue_times
+    from benchmarks.peers import PystepsExtrapolation
+    from benchmarks.radar_cases import issue_times
     from rainahead.data.observations import step_of
 
     rows = []
@@ -67,12 +69,11 @@ def skill(data):
         )  # that record lasts 72 minutes
         steps = 2 * pd.Timedelta(every) // step_of(record)
         count = int(max(2, min(24, 3e6 // record["rain"][0].size)))
-        at = wet_issue_times(record, count, steps=steps, first=3, least_share=0.005)
-        with tempfile.TemporaryDirectory() as cache:
-            models = {"pysteps": Pysteps("extrapolation", Path(cache))}
-            scores = rainahead.verify(
-                record, models, at=at, lead=2 * pd.Timedelta(every), every=every, scales=[1]
-            )
+        at = issue_times(record, count, steps=steps, first=3, least_share=0.005)
+        models = {"pysteps": PystepsExtrapolation()}
+        scores = rainahead.verify(
+            record, models, at=at, lead=2 * pd.Timedelta(every), every=every, scales=[1]
+        )
         csi = (
             scores.query("score == 'csi' and lead != 'all' and season == 'all'")
             .groupby("model")["value"]

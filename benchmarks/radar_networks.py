@@ -1,4 +1,4 @@
-"""Train grid networks on the 5-minute, 1 km training events, for the table of benchmarks.radar."""
+"""Train grid networks on the 5-minute, 1 km training events, to score them on radar with verify."""
 
 from pathlib import Path
 
