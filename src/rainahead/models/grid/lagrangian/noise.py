@@ -21,7 +21,9 @@ FIELDS = 4
 _KNOTS_SEEN = (0, 2, 3, 4)
 _HIDDEN = 48
 _SAMPLES_PER_SQUARE = 4
-_FLOW_BLOCKS = 9  # the noise follows the motion averaged over so many blocks, since shear would fray it
+# Shear would draw the noise into streaks. So it follows the motion averaged over these many blocks: the first
+# for an hour, and the second from then on.
+_FLOW_BLOCKS = (9, 65)
 
 
 class Scatter(nn.Module):
@@ -100,9 +102,11 @@ class Noise:
         self.offsets = self._tensor(
             self._random.integers(self.size**2, size=MOST_MEMBERS, dtype=np.int32)[:members]
         )
-        self._flow = window_mean(velocity, _FLOW_BLOCKS) / window_mean(
-            torch.ones_like(velocity), _FLOW_BLOCKS
-        )
+        self._flows = [
+            window_mean(velocity, side) / window_mean(torch.ones_like(velocity), side)
+            for side in _FLOW_BLOCKS
+        ]
+        self._steps_per_hour = 60 / step_minutes
         self._fresh = self._random_fields()
         self._kept = torch.exp(-step_minutes / (scatter.log_lifetime.exp() * cell_km**scatter.lifetime_power))
         self._fields, self._wholes, self._step = (
@@ -148,7 +152,9 @@ class Noise:
         return fields / fields.std(dim=1, keepdim=True)
 
     def _places(self, step: int) -> Tensor:
-        across, down = enlarge(self._flow * -step, self.block)[0].round_().int()
+        early = min(step, self._steps_per_hour)
+        travelled = self._flows[0] * early + self._flows[1] * (step - early)
+        across, down = enlarge(-travelled, self.block)[0].round_().int()
         rows, columns = (torch.arange(size, dtype=torch.int32, device=self.device) for size in across.shape)
         return down.add_(rows[:, None]).mul_(self.size).add_(across).add_(columns)
 
