@@ -125,7 +125,7 @@ class Fitting:
             self.network, task, self.settings, name="lagrangian", seconds_spent=time.monotonic() - began
         )
 
-    def fit_members(self, steps: int) -> Curves:
+    def fit_members(self, steps: int) -> None:
         """On the first hour, or three steps of hourly data. The network stays as it is."""
         span = max(timedelta(hours=1), 3 * min(map(step_of, self.train)))
         own = {
@@ -136,9 +136,8 @@ class Fitting:
         settings = self.settings.model_copy(update=_MEMBER_SETTINGS | own)
         network = self.network.to(self.device).eval()
         task = self._task(partial(member_losses, network), settings, leads=None)
-        curves = run_training(network.scatter.requires_grad_(True), task, settings, name="the members")
+        run_training(network.scatter.requires_grad_(True), task, settings, name="the members")
         network.scatter.requires_grad_(False)
-        return curves
 
     def _task(
         self,

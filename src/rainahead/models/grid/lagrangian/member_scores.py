@@ -40,8 +40,10 @@ def member_losses(network: Network, scatter: Scatter, batch: Batch) -> dict[str,
 def _members(network: Network, scatter: Scatter, inputs: Inputs, steps: Tensor) -> Tensor:
     """(member, step, y, x)"""
     with torch.no_grad():
-        features, whole = network.encode(inputs), tuple(slice(0, size) for size in inputs.rain.shape[2:])
-        logits = network.decode(features, network.survey(features), inputs, steps[None], whole).logits[0]  # type: ignore[arg-type]
+        features, (rows, columns) = network.encode(inputs), inputs.rain.shape[2:]
+        statistics = regional_statistics(features.sums)
+        region, whole = network.survey(features, statistics), (slice(0, rows), slice(0, columns))
+        logits = network.decode(features, region, inputs, steps[None], whole).logits[0]
     with torch.autocast(logits.device.type, enabled=False):
         context = inputs.context[0]
         noise = Noise(
@@ -53,7 +55,7 @@ def _members(network: Network, scatter: Scatter, inputs: Inputs, steps: Tensor) 
             cell_km=float(context[1]),
             seed=torch.randint(2**31, (1,)).tolist(),
         )
-        shares = scatter.mix(regional_statistics(features.sums), logits, steps * context[0], context)
+        shares = scatter.mix(statistics, logits, steps * context[0], context)
         draws = (noise.at(step, own) for step, own in enumerate(shares, start=1))
         return torch.stack([differentiable_members(*pair) for pair in zip(logits, draws, strict=True)], dim=1)
 

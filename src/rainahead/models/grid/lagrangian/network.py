@@ -180,7 +180,8 @@ class Network(nn.Module):
         rows, columns = inputs.rain.shape[-2:]
         features = self.encode(inputs)
         whole = (slice(0, rows), slice(0, columns))
-        return self.decode(features, self.survey(features), inputs, steps, whole)
+        region = self.survey(features, scene.regional_statistics(features.sums))
+        return self.decode(features, region, inputs, steps, whole)
 
     def encode(self, inputs: Inputs) -> Features:
         past, refine, context = (
@@ -231,12 +232,10 @@ class Network(nn.Module):
             summary=torch.cat([wetness, wetness * refine.summary(bottom).float()], dim=1),
         )
 
-    def survey(self, features: Features) -> Tensor:
-        """What the head is told of the region around each block. It needs the features of the whole grid."""
+    def survey(self, features: Features, statistics: Tensor) -> Tensor:
+        """What the head is told of each block's region, from the whole grid's features and statistics."""
         pooled = scene.window_mean(features.summary, scene.WINDOWS[-1])
-        both = torch.cat(
-            [scene.regional_statistics(features.sums), pooled[:, 1:] / (pooled[:, :1] + 0.01)], 1
-        )
+        both = torch.cat([statistics, pooled[:, 1:] / (pooled[:, :1] + 0.01)], 1)
         return enlarge(self.refine.scene(channels_last(both)), 2)
 
     def decode(

@@ -18,7 +18,6 @@ from rainahead.models.grid.lagrangian.noise import Noise
 from rainahead.models.grid.lagrangian.past import HISTORY
 from rainahead.models.grid.lagrangian.products import Products, members_needed, needs_every_step
 from rainahead.models.grid.lagrangian.resampling import Resampling
-from rainahead.models.grid.lagrangian.scene import regional_statistics
 from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.grid.lagrangian.tiles import TiledNetwork
 from rainahead.models.grid.lagrangian.warping import enlarge
@@ -46,7 +45,6 @@ class Nowcast:
         self.noises = (
             [self._noise(windows, case) for case in range(len(windows))] if members_needed(request) else []
         )
-        self.statistics = regional_statistics(self.tiled.features.sums) if self.noises else torch.empty(0)
 
     def fill(self, step: int, out: Mapping[str, np.ndarray]) -> None:
         """Write the variables, each (..., case, y, x), at this many steps ahead. Steps must rise."""
@@ -92,7 +90,7 @@ class Nowcast:
             if self.noises:
                 context = self.tiled.inputs.context[case]
                 shares = self.scatter.mix(
-                    self.statistics[one], logits[one], max(steps, 1) * context[:1], context
+                    self.tiled.statistics[one], logits[one], max(steps, 1) * context[:1], context
                 )
                 noise = self.noises[case].at(step, shares[0])
             own = {name: array[..., case, :, :] for name, array in out.items()}

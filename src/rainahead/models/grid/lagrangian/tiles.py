@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rainahead.models.grid.lagrangian.network import Features, Inputs, Network, Outlook
 from rainahead.models.grid.lagrangian.past import HISTORY
+from rainahead.models.grid.lagrangian.scene import regional_statistics
 
 Window = tuple[slice, slice]
 ENCODER_TILE = 1024
@@ -26,7 +27,8 @@ class TiledNetwork:
         is_tiled = max(self.extent) > 1.5 * DECODER_TILE
         self._contents = _contents(inputs.rain.numpy(), self.shape.multiple) if is_tiled else None
         self.features = Features(*self._assemble(self._encode, ENCODER_TILE, self._lookback, self._lookback))
-        self.region = network.survey(self.features)
+        self.statistics = regional_statistics(self.features.sums)
+        self.region = network.survey(self.features, self.statistics)
         self.inputs = inputs._replace(rain=inputs.rain.new_empty(len(inputs.rain), 0))  # frees the history
 
     def outlook(self, step: float) -> Outlook:
