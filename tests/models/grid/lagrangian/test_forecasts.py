@@ -91,7 +91,7 @@ def test_dry_tiles_far_from_the_edge_are_computed_once(monkeypatch):
     passes, decode = [], Network.decode
     monkeypatch.setattr(Network, "decode", lambda *given: passes.append(1) or decode(*given))
     xr.testing.assert_allclose(rainahead.forecast(dry, **asked), whole, rtol=2e-3, atol=1e-6)
-    assert len(passes) < 9 * 11
+    assert len(passes) == 9 * 11 - 2
 
 
 @pytest.mark.parametrize("model", ["lagrangian", "extrapolation"])

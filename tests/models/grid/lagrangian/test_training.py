@@ -91,7 +91,7 @@ def test_fitted_members_take_on_the_texture_of_the_data_and_keep_their_chances()
         return abs(made["rain_members"].diff("x")).mean()
 
     # The generated rain is smooth, and so must the members become.
-    assert roughness(after) < 0.9 * roughness(before)
+    assert roughness(after) < 0.8 * roughness(before)
 
 
 def test_learns_from_scratch():
