@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 
 import pandas as pd
@@ -27,16 +27,28 @@ _REST_PER_WORK = 20
 
 
 @contextmanager
-def until_interrupted() -> Iterator[None]:
-    """Ctrl-C and a service manager's SIGTERM both end the block quietly."""
+def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    """Ctrl-C or a service manager's SIGTERM sets `stop`. A second signal takes its usual course.
+
+    An exception raised from the handler would be lost whenever it lands in a library's bare `except`.
+    """
     is_main = threading.current_thread() is threading.main_thread()
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    earlier = {kind: signal.getsignal(kind) for kind in (signal.SIGINT, signal.SIGTERM)} if is_main else {}
+
+    def restore() -> None:
+        for kind, handler in earlier.items():
+            signal.signal(kind, handler)
+
+    def ask_to_stop(*_: object) -> None:
+        restore()
+        threading.Thread(target=stop.set).start()  # the interrupted thread may hold the event's lock
+
+    for kind in earlier:
+        signal.signal(kind, ask_to_stop)
     try:
-        with suppress(KeyboardInterrupt):
-            yield
+        yield
     finally:
-        if is_main:
-            signal.signal(signal.SIGTERM, earlier)
+        restore()
 
 
 def keep_watching(watcher: Watcher, stop: threading.Event) -> None:

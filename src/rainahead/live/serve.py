@@ -68,7 +68,7 @@ def serve_config(
     )
     token, stop = _token(config, address.host), stop or threading.Event()
     with (
-        running.until_interrupted(),
+        running.stopping_on_signals(stop),
         _listen(address) as listener,
         closing(open_watcher(config, replay=replay, is_shown=True)) as watcher,
         serving(watcher, listener, token),

@@ -59,7 +59,7 @@ def watch(
             _sum_up(watcher)
         else:
             log.info("Watching. Forecasts and alerts go to %s.", watcher.folder.path)
-            with running.until_interrupted():
+            with running.stopping_on_signals(stop):
                 running.keep_watching(watcher, stop)
         return watcher.folder.path
 
