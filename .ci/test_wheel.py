@@ -23,6 +23,7 @@ import pytest
 import xarray as xr
 from live_scenes import Site
 from offline import closed_port, only_loopback  # noqa: F401
+from polar_files import write_odim
 from provider_files import mrms_message, showers, write_fmi_pgm
 from stand_ins import KEY, Cds
 
@@ -160,6 +161,11 @@ def use_pysteps(user):
     for minute in ("00", "05"):
         write_fmi_pgm(Path(f"2016092816{minute}_fmi.pgm.gz"), np.full((2, 3), 144, np.uint8))
     user.run("prepare", "*.pgm.gz", "--importer", "fmi_pgm", "-o", "rain.nc")
+
+
+def use_radar(user):
+    write_odim("volume.h5", {0.5: np.full((360, 40), 30.0)})
+    user.run("prepare", "volume.h5", "-o", "rain.nc")
 
 
 def use_tables(user):
