@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rainahead.runtime.errors import RainaheadError
 
 if TYPE_CHECKING:
+    from rainahead.api.clean import clean
     from rainahead.api.demo import demo
     from rainahead.api.explore import explore
     from rainahead.api.fetch import fetch
@@ -35,6 +36,7 @@ __all__ = [
     "Request",
     "Settings",
     "Windows",
+    "clean",
     "demo",
     "explore",
     "fetch",

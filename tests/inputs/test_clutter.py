@@ -43,7 +43,7 @@ def test_only_the_frames_that_are_used_are_read(cluttered):
     assert asked == [[5, 6]]
 
 
-def test_training_gets_clean_rain_and_scores_get_what_was_observed(cluttered, monkeypatch, tmp_path):
+def test_training_and_its_scores_get_clean_rain(cluttered, monkeypatch, tmp_path):
     fit, highest = ConvGRU.fit.__func__, []
 
     def watched(kind, train, validation, settings):
@@ -54,12 +54,12 @@ def test_training_gets_clean_rain_and_scores_get_what_was_observed(cluttered, mo
     rainahead.train(cluttered, "convgru", steps=1, lead="5min", channels=4, output=tmp_path)
     assert len(highest) == 2 and max(highest) < 100
     provenance = rainahead.load(tmp_path).provenance
-    assert provenance.inputs.remove_clutter
+    assert provenance.inputs.cleaned
     rmse = next(row for row in provenance.scores if (row["model"], row["score"]) == ("convgru", "rmse"))
-    assert rmse["value"] > 0.9 * 300 * (20 / (64 * 80)) ** 0.5
+    assert rmse["value"] < 0.5 * 300 * (20 / (64 * 80)) ** 0.5
 
 
-def test_a_model_that_takes_rain_as_it_is_also_learns_from_that(cluttered, monkeypatch):
+def test_raw_turns_cleaning_off_in_training(cluttered, monkeypatch):
     highest = []
 
     def watched(kind, train, validation, settings):
@@ -67,5 +67,5 @@ def test_a_model_that_takes_rain_as_it_is_also_learns_from_that(cluttered, monke
         return kind()
 
     monkeypatch.setattr(Persistence, "fit", classmethod(watched))
-    assert not rainahead.train(cluttered, "persistence", lead="5min").provenance.inputs.remove_clutter
+    assert not rainahead.train(cluttered, "persistence", lead="5min", raw=True).provenance.inputs.cleaned
     assert highest == [300, 300]

@@ -18,7 +18,7 @@ from rainahead.formats.reading import Source
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
-from rainahead.inputs.stage import InputStage, notes_for_forecast
+from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
 from rainahead.runtime.errors import RainaheadError
@@ -89,7 +89,8 @@ def forecast(
     is_grid, frames = kind_of(record) == "grid", chosen.needs.frames(step_of(record))
     if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
         record = stage.read(observations, until=until, frames=frames)
-    record = stage.for_forecast(record, chosen, issue_time)
+    if not is_grid:
+        record = stage.for_forecast(stage.clean(record), chosen, issue_time)
     wanted = record.isel(stage.cells_wanted(record))
     chosen.needs.check(wanted, model=chosen.name)
     chosen.check_gauge(record)
@@ -104,10 +105,10 @@ def forecast(
     )
     chosen.needs.check(wanted, model=chosen.name, lead=request.lead)
     if is_grid:
-        record = stage.with_margin(record, request.lead).isel(time=slice(-frames, None))
+        record = stage.clean_and_note(stage.with_margin(record, request.lead).isel(time=slice(-frames, None)))
     is_streamed = is_grid and output is not None and suffix_of(output) == ".zarr"
     _check_size(record, request, leads=1 if is_streamed else len(request.lead_steps))
-    notes, cells = notes_for_forecast(record, chosen), stage.cells_wanted(record)
+    notes, cells = [*notes_of(record), *chosen.provenance.notes], stage.cells_wanted(record)
     windows = windows_for(chosen, record, cases_at(record, np.array([issue_time.to_datetime64()])))
     usable = windows.suffice(chosen.needs)
     if not usable.any():

@@ -15,7 +15,6 @@ from rainahead.data.request import default_lead, make_request
 from rainahead.data.splits import Parts, SplitMethod, split_records
 from rainahead.data.windows import list_cases
 from rainahead.formats.reading import Source
-from rainahead.inputs.clutter import with_clutter_removed
 from rainahead.inputs.delays import DelayLike
 from rainahead.inputs.keywords import lists_read_keywords
 from rainahead.inputs.options import InputOptions
@@ -151,8 +150,6 @@ def _fit(kind: type[Model], parts: Parts, settings: Settings, stage: InputStage)
         for part in (parts.train, parts.validation)
     )
     seen = [*training, *validation]
-    if kind.provenance.inputs.remove_clutter:
-        training, validation = ([*map(with_clutter_removed, part)] for part in (training, validation))
     model = kind.fit(training, validation, settings)
     own = model.provenance
     notes = _notes_on_training(own.curves)
@@ -259,7 +256,8 @@ def _score(
         return
     log.info("Scoring on the test part, up to %s", format_instant(parts.test[-1]["time"].values[-1]))
     try:
-        stage = InputStage(options)  # the parts hold the grid's predictors already
+        # The parts are cleaned already, and hold the grid's predictors.
+        stage = InputStage(options.model_copy(update={"raw": True}))
         result = compare(parts.test, [model], lead=settings.lead, training=parts.train, stage=stage)
     except RainaheadError as error:
         log.warning("The model is trained, but has no scores: %s", error)

@@ -17,6 +17,7 @@ COMMANDS = (
     "demo",
     "inspect",
     "fetch",
+    "clean",
     "prepare",
     "explore",
     "train",

@@ -6,14 +6,11 @@ import xarray as xr
 from rainahead.data.observations import Observations
 from rainahead.data.request import Request
 from rainahead.data.windows import Cases, Windows, cut_windows
-from rainahead.inputs.clutter import with_clutter_removed
 from rainahead.models.interface import Model
 
 
 def windows_for(model: Model, record: Observations, cases: Cases) -> Windows:
-    """The history of these cases, cleaned as the model's training data was."""
-    if model.provenance.inputs.remove_clutter:
-        record = with_clutter_removed(record)
+    """The history of these cases, as this model takes it."""
     return cut_windows(record, cases, model.needs)
 
 

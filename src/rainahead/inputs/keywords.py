@@ -44,6 +44,7 @@ class ReadKeywords(TypedDict, total=False):
     weather_height: float | None
     target: Source | None
     target_units: str | None
+    raw: bool | None
 
 
 def lists_read_keywords(verb: Verb) -> Verb:

@@ -19,6 +19,7 @@ class InputOptions(ReadOptions):
         default_factory=list, description="A nearby gauge, or radar, whose rain is the target and no input."
     )
     target_units: str | None = Field(None, description="Units of the target's rain, where it does not say.")
+    raw: bool = Field(False, description="Take the data as it is read, with no quality control.")
 
     @field_validator("weather", "target", mode="before")
     @classmethod

@@ -14,7 +14,7 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import EmptyPeriodError
 from rainahead.formats.reading import Source, read_records
 from rainahead.inputs.box import Cells, cells_around_box, cells_in_box
-from rainahead.inputs.clutter import clutter_notes
+from rainahead.inputs.cleaning import cleaned, with_findings
 from rainahead.inputs.delays import (
     GRID,
     DelayLike,
@@ -68,7 +68,9 @@ class InputStage:
         self.delays = parse_delays(delay)
         self.join: Join | None = None
 
-    def read(self, source: Source, *, until: pd.Timestamp | None, frames: int) -> Observations:
+    def read(
+        self, source: Source, *, until: pd.Timestamp | None = None, frames: int | None = None
+    ) -> Observations:
         """One record up to `until`. A grid may lack all but its newest `frames`."""
         options = self.own_options()
         try:
@@ -106,10 +108,19 @@ class InputStage:
             return record
         return record.isel(cells_around_box(record, self.options.bbox, lead))
 
+    def clean(self, record: Observations) -> Observations:
+        """Once for each record: a grid after `with_margin`, and stations before all that follows here."""
+        return record if self.options.raw else cleaned(record)
+
+    def clean_and_note(self, record: Observations) -> Observations:
+        """As `clean`, but all frames of a grid are looked at now, so that its notes say what was found."""
+        return record if self.options.raw else with_findings(cleaned(record), record)
+
     def for_training(self, records: Sequence[Observations], *, lead: pd.Timedelta) -> list[Observations]:
-        """Stations with all that a model may take besides their own variables."""
+        """Cleaned, and stations with all that a model may take besides their own variables."""
+        records = [self.clean(self.with_margin(record, lead)) for record in records]
         if any(kind_of(record) == "grid" for record in records):
-            return list(records)
+            return records
         records = [with_pwv_gradient(record) for record in records]
         if self.grid is not None:
             times = np.concatenate([record["time"].values[[0, -1]] for record in records])
@@ -135,7 +146,7 @@ class InputStage:
         """The provenance of a model that was fitted on what `for_training` gave, with these steps in it."""
         provenance = model.provenance
         steps: dict[str, Any] = {
-            "remove_clutter": type(model).provenance.inputs.remove_clutter,
+            "cleaned": not self.options.raw,
             "delays": describe_delays(self.delays),
         }
         added: dict[str, Any] = {
@@ -234,13 +245,7 @@ class InputStage:
                 f"{error} Here that option is the station's: convert the grid first, with rainahead prepare."
             ) from error
         # One stamp alone tells no step, and makes no nowcast.
-        return [self.with_margin(grid, lead) for grid in grids if "step" in grid.attrs]
-
-
-def notes_for_forecast(record: Observations, model: Model) -> list[str]:
-    """What a user must know about the record, which holds just the model's history, and about the model."""
-    is_cleaned = model.provenance.inputs.remove_clutter and kind_of(record) == "grid" and "rain" in record
-    return [*notes_of(record), *(clutter_notes(record) if is_cleaned else []), *model.provenance.notes]
+        return [self.clean(self.with_margin(grid, lead)) for grid in grids if "step" in grid.attrs]
 
 
 def with_grid_unseen(record: Observations, taken: GridInput, issue_time: pd.Timestamp) -> Observations:

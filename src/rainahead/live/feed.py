@@ -20,7 +20,7 @@ from rainahead.formats.writers.contents import issue_time_of
 from rainahead.inputs.box import cells_in_box
 from rainahead.inputs.joining.grid_model import history_needed
 from rainahead.inputs.merging import group_stations
-from rainahead.inputs.stage import with_grid_unseen
+from rainahead.inputs.stage import InputStage, with_grid_unseen
 from rainahead.live.grids import GridReader
 from rainahead.live.source import NO_STAMPS, Source
 from rainahead.live.stations import held_by, join
@@ -49,6 +49,7 @@ class Feed:
         self.name, self.reader, self.is_grid = first.name, first.reader, first.reader.kind == "grid"
         self.sources, self.config, self.is_shown = [first], config, is_shown
         self.box = first.table.reading.bbox if self.is_grid else None
+        self._stage = InputStage(first.table.reading)
         self.stamps = NO_STAMPS
         self.view: View | None = None
         self.targets: dict[str, Target] = {}
@@ -81,7 +82,8 @@ class Feed:
         if self.is_grid:
             self.stamps, self.step = sources[0].stamps, self.reader.step
         else:
-            self._stations, self.stamps = join(sources)
+            joined, self.stamps = join(sources)
+            self._stations = self._stage.clean(joined)
             self.step = step_of(self._stations)
 
     def newest_record(self) -> Observations:
@@ -103,7 +105,7 @@ class Feed:
 
     def _with_margin(self, at: pd.Timestamp, frames: int) -> Observations:
         if isinstance(self.reader, GridReader):
-            return self.reader.record(at, frames, self.lead)
+            return self._stage.clean_and_note(self.reader.record(at, frames, self.lead))
         return self._stations
 
     def _in_box(self, record: Observations) -> Observations:
@@ -144,8 +146,9 @@ class Feed:
         asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown)
         if self._is_deterministic:  # it has said so once
             asked |= {"thresholds": None, "members": None}
+        # Both records are cleaned already.
         made = forecast(
-            record, self._model, at=at, lead=self.lead, grid=around or None, bbox=self.box, **asked
+            record, self._model, at=at, lead=self.lead, grid=around or None, bbox=self.box, raw=True, **asked
         )
         self._is_deterministic = not any(str(name).endswith(("_probability", "_members")) for name in made)
         return View(self._in_box(record), made)

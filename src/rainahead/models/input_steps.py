@@ -29,8 +29,8 @@ class GridInput(Options):
 
 
 class InputSteps(Options):
-    remove_clutter: bool = True
-    """From a grid's rain."""
+    cleaned: bool = True
+    """Whether the training data went through quality control."""
     delays: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """How late a station's variables arrive, like {"pwv": "45min"}."""
     grid: GridInput | None = None

@@ -67,13 +67,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """It kept delays and the grid among the settings, and only two of its models removed clutter."""
+    """It kept delays and the grid among the settings, and had no quality control."""
     settings = manifest["settings"]
     if grid := settings.pop("grid", None):
         grid["model"] = grid.pop("nowcaster")
-    inputs = {
-        "remove_clutter": manifest["model"] in ("extrapolation", "lagrangian"),
-        "delays": settings.pop("delay", {}),
-        "grid": grid,
-    }
+    inputs = {"cleaned": False, "delays": settings.pop("delay", {}), "grid": grid}
     return manifest | {"inputs": inputs, "data_notes": []}

@@ -7,16 +7,12 @@ from rainahead.data.forecast import deterministic
 from rainahead.data.needs import Needs
 from rainahead.data.request import Request
 from rainahead.data.windows import Windows
-from rainahead.models.input_steps import InputSteps
 from rainahead.models.interface import FixedModel
-from rainahead.models.manifest import Provenance
 
 
 class Persistence(FixedModel):
     name = "persistence"
     needs = Needs(kind="both", history=2, least_history=1)
-    # As a baseline it stays what other studies mean by it: the observation itself.
-    provenance = Provenance(inputs=InputSteps(remove_clutter=False))
 
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
         newest = np.where(windows.frames_present(self.needs)[:, -1], -1, -2)

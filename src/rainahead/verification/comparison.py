@@ -48,9 +48,9 @@ def compare(
     _check(records, method)
     times = _issue_times(at, stored)
     trials, left_out, beyond_data = [], Counter[str](), times
-    for number, record in enumerate(records):
-        lineup = line_up(models, record, stored)
-        record = stage.for_hindcast(record, lineup, at=record["time"].values[:0])
+    for number, read in enumerate(records):
+        lineup = line_up(models, read, stored)
+        record = stage.for_hindcast(read, lineup, at=read["time"].values[:0])
         wanted = record.isel(stage.cells_wanted(record))
         request = _request(wanted, lineup, list(stored.values()), asked)
         cases, counts = choose_cases(wanted, lineup, request, method, times)
@@ -58,7 +58,8 @@ def compare(
         if beyond_data is not None:
             beyond_data = np.setdiff1d(beyond_data, list_cases(record, steps=request.steps).times)
         if len(cases):
-            record = stage.with_margin(stage.for_hindcast(record, lineup, at=cases.times), request.lead)
+            record = stage.clean(stage.with_margin(read, request.lead))
+            record = stage.for_hindcast(record, lineup, at=cases.times)
             lineup = {label: _placed(model, record) for label, model in lineup.items()}
             is_unbroken = not counts["thinned"] and (times is None or _is_run(times, record))
             cells = stage.cells_wanted(record)
@@ -71,7 +72,7 @@ def compare(
             )
         left_out["unobserved"] += beyond_data.size
     names = [str(number) for number in range(len(records))]
-    trials = _with_climatology(trials, training)
+    trials = _with_climatology(trials, [stage.clean(record) for record in training])
     with (cluster or Cluster()).opened() as map_batches:
         return run_trials(trials, left_out, records=names, reference=reference, map_batches=map_batches)
 

@@ -96,7 +96,8 @@ def rule_trial(
     check_rain(record)
     lead = config.lead_for(archive.source) or shortest_lead(models)
     request = make_request(record, lead=lead, **config.forecast.keywords(record, rules))
-    record = stage.with_margin(stage.for_hindcast(record, models, record["time"].values), request.lead)
+    record = stage.clean(stage.with_margin(record, request.lead))
+    record = stage.for_hindcast(record, models, record["time"].values)
     # Only a window reads a station's members, whose draws depend on which stations are forecast together.
     if kind_of(record) == "station" and all(rule.window is None for rule in rules):
         record = record.isel(station=np.unique([locate(rule, record).cells for rule in rules]))

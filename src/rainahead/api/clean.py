@@ -1,0 +1,51 @@
+"""`rainahead.clean`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Unpack
+
+import pandas as pd
+
+from rainahead.data.observations import Observations
+from rainahead.formats.own_files import PREPARED
+from rainahead.formats.reading import Source, origins_of
+from rainahead.formats.writers.observations import check_suffix, write_observations
+from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
+from rainahead.inputs.options import InputOptions
+from rainahead.inputs.stage import InputStage
+from rainahead.runtime.outputs import PathLike, check_output
+
+
+@lists_read_keywords
+def clean(
+    observations: Source, output: PathLike | None = None, **reading: Unpack[ReadKeywords]
+) -> Observations:
+    """The record as forecasts, training, scores and alerts get it: with the faults of its sensors taken out.
+
+    Args:
+        observations: Whatever `read` takes.
+        output: A .nc file, a .zarr store or, for stations, a .csv file to write the record to.
+        **reading: Options of `read`.
+
+    Returns:
+        A Dataset like that of `read`, in which NaN is not seen. `attrs["notes"]` says, one to a line, what
+        was found. A grid's values load when they are used.
+
+    Examples:
+        >>> radar = rainahead.read("sample-radar.nc").load()
+        >>> radar["rain"][:, 5, 5] = 1205
+        >>> bool(rainahead.clean(radar)["rain"][:, 5, 5].max() < 10)
+        True
+    """
+    source: Source = list(observations) if isinstance(observations, Iterator) else observations
+    options = InputOptions.parse(**reading)
+    if output is not None:
+        check_suffix(output)
+        inputs = (file for given in (source, *options.weather, *options.target) for file in origins_of(given))
+        check_output(output, PREPARED, inputs=inputs)
+    stage = InputStage(options)
+    record = stage.clean_and_note(stage.with_margin(stage.read(source), pd.Timedelta(0)))
+    record = record.isel(stage.cells_wanted(record))
+    if output is not None:
+        write_observations(record, Path(output).expanduser())
+    return record
