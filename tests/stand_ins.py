@@ -44,6 +44,8 @@ class Reply:
 
 
 CUT = "cut off half way"
+DROPPED = "closed without a reply"
+BAD_GATEWAY = Reply(b"<html>Bad Gateway</html>", 502)
 THROTTLED = Reply(status=429, headers={"Retry-After": "0"})
 EMPTY = Reply()
 LOGIN_PAGE = Reply(b"<html><body>Please log in to this network</body></html>" * 2000)
@@ -88,6 +90,8 @@ class _Handler(BaseHTTPRequestHandler):
         waiting = [faults for text, faults in stand_in.faults.items() if text in call.path and faults]
         fault = waiting[0].pop(0) if waiting and call.method != "HEAD" else None
         reply = fault if isinstance(fault, Reply) else stand_in.answer(call)
+        if fault == DROPPED:
+            return
         body = json.dumps(reply.body).encode() if isinstance(reply.body, dict) else reply.body
         self.send_response(reply.status)
         for name, value in {"Content-Length": len(body), **reply.headers}.items():
@@ -96,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
         if call.method != "HEAD":
             self.wfile.write(body[: len(body) // 2] if fault == CUT else body)
 
-    do_HEAD = do_POST = do_GET
+    do_HEAD = do_POST = do_DELETE = do_GET
 
     def log_message(self, *said):
         pass
@@ -131,12 +135,16 @@ def era5_values(name, times, latitude, longitude):
 
 
 class Cds(Files):
-    """The retrieve API: a job is queued once, and then done."""
+    """The retrieve API. A job is "accepted" for `polls` looks at it, and then ends."""
 
     def __init__(self):
         super().__init__()
         self.requests, self.most_days, self.fails_with = [], 31, None
-        self._polled = set()
+        self.polls, self.rejections, self.jobs = 1, 0, {}
+        self._looks = defaultdict(int)
+
+    def queued(self):
+        return [job for job, status in self.jobs.items() if status == "accepted"]
 
     def answer(self, call):
         if call.path.startswith("/cache/"):
@@ -149,23 +157,42 @@ class Cds(Files):
             return Reply({"id": "reanalysis-era5-single-levels"})
         if call.method == "POST":
             return self._submit(json.loads(call.body)["inputs"])
+        if call.path == "/retrieve/v1/jobs":
+            return Reply({"jobs": [{"jobID": job} for job in self.queued()]})
         job, _, results = call.path.removeprefix("/retrieve/v1/jobs/").partition("/")
-        if results and self.fails_with:
-            return Reply({"title": "The job has failed", "traceback": self.fails_with}, 400)
-        if results:
-            asset = {"href": f"/cache/{job}", "file:size": len(self.files[f"/cache/{job}"])}
-            return Reply({"asset": {"value": asset}})
-        status = ("failed" if self.fails_with else "successful") if job in self._polled else "accepted"
-        self._polled.add(job)
-        return Reply({"jobID": job, "status": status})
+        if job not in self.jobs:
+            return Reply({"title": "job not found"}, 404)
+        if call.method == "DELETE":
+            del self.jobs[job]
+            return Reply({"jobID": job, "status": "dismissed"})
+        return self._results(job) if results else self._status(job)
 
     def _submit(self, request):
         if len(request["day"]) > self.most_days:
             return Reply({"title": "cost limits exceeded", "detail": "Your request is too large"}, 403)
         self.requests.append(request)
-        job = len(self.requests)
-        self.files[f"/cache/{job}"] = _as_the_cds_packs(request)
+        job = str(len(self.requests))
+        self.jobs[job], self.files[f"/cache/{job}"] = "accepted", _as_the_cds_packs(request)
         return Reply({"links": [{"rel": "monitor", "href": f"{self.url}/retrieve/v1/jobs/{job}"}]}, 201)
+
+    def _status(self, job):
+        self._looks[job] += 1
+        if self.jobs[job] == "accepted" and self._looks[job] > self.polls:
+            self.jobs[job] = "rejected" if self.rejections else "failed" if self.fails_with else "successful"
+            self.rejections = max(self.rejections - 1, 0)
+        links = [{"rel": "self", "href": f"{self.url}/retrieve/v1/jobs/{job}"}]
+        metadata = {"request": {"ids": self.requests[int(job) - 1]}}
+        return Reply({"jobID": job, "status": self.jobs[job], "links": links, "metadata": metadata})
+
+    def _results(self, job):
+        if self.jobs[job] == "rejected":
+            why = "Number queued requests for this dataset is temporarily limited."
+            return Reply({"title": "The job has been rejected", "traceback": why}, 400)
+        if self.jobs[job] == "failed":
+            return Reply({"title": "The job has failed", "traceback": self.fails_with}, 400)
+        if (body := self.files.get(f"/cache/{job}")) is None:
+            return Reply({"title": "results expired"}, 404)
+        return Reply({"asset": {"value": {"href": f"/cache/{job}", "file:size": len(body)}}})
 
 
 def _as_the_cds_packs(request):

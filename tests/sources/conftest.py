@@ -6,6 +6,8 @@ from stand_ins import KEY, Bucket, Cds, Files, arco_files
 def no_waiting(monkeypatch):
     monkeypatch.setattr("rainahead.sources.web.FIRST_WAIT_S", 0)
     monkeypatch.setattr("rainahead.sources.cds.FIRST_POLL_S", 0)
+    monkeypatch.setattr("rainahead.sources.cds_client.OUTAGE_WAIT_S", 0)
+    monkeypatch.setattr("rainahead.sources.cds_client.LONGEST_OUTAGE_S", 20)
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_only_the_days_that_are_missing_are_asked_for(cds, tmp_path):
 
 @pytest.mark.parametrize("where", ["/execution", "/jobs/", "/results", "/cache/"])
 def test_cds_faults_that_pass(cds, tmp_path, where):
-    cds.faults[where] = [THROTTLED, EMPTY, CUT, LOGIN_PAGE]
+    cds.faults[where] = [THROTTLED, EMPTY, LOGIN_PAGE, CUT]
     (path,) = fetch("era5", tmp_path, **DAY)
     assert path.read_bytes() in cds.files.values()
     assert not cds.faults[where]
@@ -70,9 +70,9 @@ def test_a_failed_run_keeps_whole_months_and_the_next_goes_on(cds, tmp_path):
     period = {"start": "2020-01-31", "end": "2020-02-01", "tries": 2, **BOX}
     with pytest.raises(RainaheadError, match="2 tries"):
         fetch("era5", tmp_path, **period)
-    assert len(list(tmp_path.iterdir())) == 1
+    assert len(list(tmp_path.glob("era5_*"))) == 1
     assert len(fetch("era5", tmp_path, **period)) == 2
-    assert [request["month"] for request in cds.requests] == [["01"], ["02"], ["02"]]
+    assert [request["month"] for request in cds.requests] == [["01"], ["02"]]
 
 
 def test_refusals_say_what_to_do(cds, tmp_path):

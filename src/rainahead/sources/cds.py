@@ -1,46 +1,40 @@
-"""ERA5 from the Copernicus Climate Data Store, through its own client."""
+"""ERA5 from the Copernicus Climate Data Store: one job at a time, and none left behind."""
 
 import logging
 import time
-import warnings
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from rich.filesize import decimal
 
-from rainahead.runtime.errors import RainaheadError, import_extra
-from rainahead.runtime.outputs import OutputKind, whole_files
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.outputs import OutputKind, check_folder, whole_files
 from rainahead.runtime.progress import progress
+from rainahead.sources.cds_client import CdsClient, JobEndedError, QueueFullError, TooLargeError
+from rainahead.sources.cds_job_file import InUseError, JobFile, job_path, job_paths, locked, read_job_file
 from rainahead.sources.downloads import is_whole_zip, make_room
 from rainahead.sources.era5 import Era5Folder, days_within
 from rainahead.sources.options import Era5Options, now
-from rainahead.sources.web import TIMEOUT_S, TransientError, Web, raise_if_transient
+from rainahead.sources.web import GaveUpError, Web
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
-DATASET = "reanalysis-era5-single-levels"
 FIRST_POLL_S = 1.0
-LONGEST_QUEUE_S = 24 * 3600
+LONGEST_QUEUE_S = 7 * 24 * 3600
+_LONGEST_POLL_S = 60
+_LONGEST_RESUBMIT_S = 600
 _FIRST_DAY = pd.Timestamp("1940-01-01")
 # The newest days come in part, and a file must hold the whole of the days in its name.
 _DELAY = pd.Timedelta(days=7)
-_KEY_HELP = (
-    "Put the `url:` and `key:` lines from https://cds.climate.copernicus.eu/how-to-api into ~/.cdsapirc, "
-    "or set CDSAPI_URL and CDSAPI_KEY. Without an account, use --via arco."
-)
 # Only days that no file holds are asked for, so nothing is ever to be replaced.
 _DOWNLOAD = OutputKind("a download", lambda path: False)
-
-
-class _TooLargeError(RainaheadError):
-    pass
 
 
 def fetch_cds(folder: Path, options: Era5Options) -> list[Path]:
@@ -51,27 +45,29 @@ def fetch_cds(folder: Path, options: Era5Options) -> list[Path]:
     log.info("CDS: %d of %d days to download, %s unpacked.", len(missing), len(days), decimal(size))
     if options.dry_run:
         return []
-    if not missing.empty:
+    if not missing.empty or job_paths(folder):
+        check_folder(folder)
         make_room(folder, size // 4)  # it arrives packed, and mostly dry rain packs well
-        with Web("CDS", tries=options.tries) as web:
-            _fetch_days(_Store(web), held, missing)
+        with Web("CDS", tries=options.tries) as web, progress("CDS") as report:
+            jobs = _Jobs(CdsClient(web), web, held)
+            jobs.take_over(missing, partial(report, 0))
+            _fetch_days(jobs, missing.difference(held.days()), report)
     return held.files(days)
 
 
-def _fetch_days(store: "_Store", held: Era5Folder, missing: pd.DatetimeIndex) -> None:
+def _fetch_days(jobs: "_Jobs", missing: pd.DatetimeIndex, report: Callable[[float, str], None]) -> None:
     done, most = 0, 31
-    with progress("CDS") as report:
-        while done < len(missing):
-            days = _first_run(missing[done : done + most])
-            try:
-                store.retrieve(held, days, partial(report, done / len(missing)))
-            except _TooLargeError:
-                if len(days) == 1:
-                    raise
-                most = (len(days) + 1) // 2
-                log.info("CDS finds %d days too many at once. Asking for %d.", len(days), most)
-            else:
-                done += len(days)
+    while done < len(missing):
+        days = _first_run(missing[done : done + most])
+        try:
+            jobs.fetch(days, partial(report, done / len(missing)))
+        except TooLargeError:
+            if len(days) == 1:
+                raise
+            most = (len(days) + 1) // 2
+            log.info("CDS finds %d days too many at once. Asking for %d.", len(days), most)
+        else:
+            done += len(days)
 
 
 def _first_run(days: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -107,105 +103,112 @@ def _is_whole(path: Path) -> bool:
         return False
 
 
-class _Store:
-    """The client, with our retries in place of its 500, and with the key kept out of every message."""
+@dataclass(frozen=True)
+class _Jobs:
+    """A job has its file in the folder from before it is submitted until it has left the CDS's queue."""
 
-    def __init__(self, web: Web) -> None:
-        cdsapi = import_extra("cdsapi", extra="fetch", purpose="Downloading from the CDS")
+    client: CdsClient
+    web: Web
+    held: Era5Folder
+
+    def fetch(self, days: pd.DatetimeIndex, report: Callable[[str], None]) -> None:
+        """Ask for these days, and again while the account's queue is full."""
+        path = job_path(self.held, days)
+        asked = JobFile(first=days[0].date(), last=days[-1].date(), request=_request(self.held.options, days))
+        began, wait_s = time.monotonic(), 15 * FIRST_POLL_S
+        with locked(path):
+            while True:
+                try:
+                    return self._follow(path, asked, self._submit(path, asked), report)
+                except QueueFullError:
+                    if time.monotonic() - began > LONGEST_QUEUE_S:
+                        raise
+                log.info("CDS: your account's queue is full. Asking again in %.0f s.", wait_s)
+                time.sleep(wait_s)
+                wait_s = min(2 * wait_s, _LONGEST_RESUBMIT_S)
+
+    def take_over(self, missing: pd.DatetimeIndex, report: Callable[[str], None]) -> None:
+        """Of the jobs that earlier runs left, resume those of missing days, and delete the others."""
+        for path in job_paths(self.held.path):
+            with suppress(InUseError), locked(path):
+                asked = read_job_file(path)
+                job = asked and self.client.find(asked.what, asked.job_id, asked.request)
+                if asked is None or job is None:
+                    path.unlink(missing_ok=True)
+                elif self._is_wanted(asked, missing):
+                    self._resume(path, asked, job, report)
+                else:
+                    self._delete(path, asked, job)
+
+    def _is_wanted(self, asked: JobFile, missing: pd.DatetimeIndex) -> bool:
+        days, lacking = asked.days, missing.difference(self.held.days())
+        is_lacking = not days.empty and bool(days.isin(lacking).all())
+        return is_lacking and asked.request == _request(self.held.options, days)
+
+    def _resume(self, path: Path, asked: JobFile, job: Any, report: Callable[[str], None]) -> None:
+        log.info("CDS: resuming the job for %s.", asked.what)
         try:
-            url, key, verify = cdsapi.api.get_url_key_verify(None, None, None)
-        except Exception:  # the client raises nothing more specific
-            raise RainaheadError(f"No CDS key was found. {_KEY_HELP}") from None
-        self._web, self._key = web, key.strip().strip("\"'")
-        if not self._key or ":" in self._key or not (self._key.isascii() and self._key.isprintable()):
-            raise RainaheadError(f"The CDS key is empty, damaged or of the retired UID:KEY kind. {_KEY_HELP}")
-        quiet = dict.fromkeys(("info_callback", "debug_callback"), lambda *said, **details: None)
-        with warnings.catch_warnings(action="ignore"):  # a fault here comes again with the first request
-            self._client = cdsapi.Client(
-                url=url.strip().strip("\"'").rstrip("/"),
-                key=self._key,
-                verify=verify,
-                timeout=TIMEOUT_S,
-                retry_max=1,
-                quiet=True,
-                delete=False,
-                wait_until_complete=False,
-                warning_callback=self._warn,
-                error_callback=self._warn,
-                **quiet,
-            )
+            self._follow(path, asked, job, report)
+        except RainaheadError as error:
+            # A finished job's file may have expired or be damaged, so that only a new job can help.
+            if path.exists() and job.last_status != "successful":
+                raise
+            path.unlink(missing_ok=True)
+            log.info("CDS: asking anew, since that job gave nothing. %s", error)
 
-    def retrieve(self, held: Era5Folder, days: pd.DatetimeIndex, report: Callable[[str], None]) -> None:
-        what = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
-        job = self._ask(what, lambda: self._client.retrieve(DATASET, _request(held.options, days)))
+    def _submit(self, path: Path, asked: JobFile) -> Any:
+        asked.write(path)
+        try:
+            return self.client.submit(asked.what, asked.request)
+        except GaveUpError:  # the CDS may have made a job, and the next run looks for it
+            raise
+        except RainaheadError:
+            path.unlink()
+            raise
+
+    def _follow(self, path: Path, asked: JobFile, job: Any, report: Callable[[str], None]) -> None:
+        """Wait for the job and download its file. After a fault that may pass, the job's file stays."""
+        try:
+            asked.model_copy(update={"job_id": job.request_id}).write(path)
+            self._wait(asked.what, job, report)
+            self._download(asked, job, report)
+        except (JobEndedError, QueueFullError, TooLargeError):
+            self.client.delete(asked.what, job)
+            path.unlink(missing_ok=True)
+            raise
+        except KeyboardInterrupt:
+            if job.last_status != "successful":  # a finished job holds no place in the queue
+                self._delete(path, asked, job)
+            raise
+        path.unlink(missing_ok=True)
+
+    def _wait(self, what: str, job: Any, report: Callable[[str], None]) -> None:
         began, wait_s = time.monotonic(), FIRST_POLL_S
-        while not self._ask(what, lambda: job.results_ready):
+        while not self.client.is_ready(what, job):
             if time.monotonic() - began > LONGEST_QUEUE_S:
-                raise RainaheadError(f"CDS has kept {what} in its queue for a day. Try later, or --via arco.")
+                raise RainaheadError(
+                    f"CDS has kept {what} in its queue for a week. "
+                    "Run the same command to go on waiting for that job, or use --via arco."
+                )
             report(f"{what}: {job.last_status}")
             time.sleep(wait_s)
-            wait_s = min(1.5 * wait_s, 60)
-        url, size = self._ask(what, lambda: _result_of(job))
-        with whole_files(held.path, _DOWNLOAD) as staging:
-            path = staging / held.file_for(days, ".nc").name
-            self._web.download(
+            wait_s = min(1.5 * wait_s, _LONGEST_POLL_S)
+
+    def _download(self, asked: JobFile, job: Any, report: Callable[[str], None]) -> None:
+        what = asked.what
+        url, size = self.client.result(what, job)
+        with whole_files(self.held.path, _DOWNLOAD) as staging:
+            path = staging / self.held.file_for(asked.days, ".nc").name
+            self.web.download(
                 url, path, size=size, is_whole=_is_whole, report=lambda had: report(f"{what}: {decimal(had)}")
             )
             if zipfile.is_zipfile(path):
                 path.rename(path.with_suffix(".zip"))
         log.info("CDS: got %s, %s.", what, decimal(size))
 
-    def _ask(self, what: str, question: Callable[[], Result]) -> Result:
-        def attempt() -> Result:
-            with self._in_our_words(what):
-                return question()
-
-        return self._web.retrying(what, attempt)
-
-    @contextmanager
-    def _in_our_words(self, what: str) -> Iterator[None]:
-        import requests
-        from ecmwf.datastores.processing import LinkError, ProcessingFailedError
-
-        try:
-            yield
-        except requests.HTTPError as error:
-            assert error.response is not None
-            raise_if_transient(error.response.status_code, error.response.headers)
-            raise self._refusal(what, error, error.response.status_code) from None
-        except ProcessingFailedError as error:
-            raise self._refusal(what, error, None) from None
-        except (
-            requests.ConnectionError,
-            requests.Timeout,
-            requests.exceptions.ChunkedEncodingError,
-        ) as error:
-            raise TransientError(f"the connection failed ({type(error).__name__})") from None
-        except (requests.JSONDecodeError, LinkError, KeyError, AssertionError):
-            raise TransientError("the reply was empty or not understood") from None
-        except requests.RequestException as error:
-            raise self._refusal(what, error, None) from None
-
-    def _refusal(self, what: str, error: Exception, status: int | None) -> RainaheadError:
-        said = self._without_key(error)
-        refused = f"CDS refused {what}: {said.rstrip('.')}."
-        if "cost limits" in said.lower() or "too large" in said.lower():
-            return _TooLargeError(f"{refused} Ask for fewer variables or a smaller box.")
-        if "licence" in said.lower():
-            return RainaheadError(
-                f"{refused} Log in on the CDS website, and accept the licence of {DATASET}."
-            )
-        if status in (401, 403, 404):
-            return RainaheadError(f"{refused} Check the address and the key. {_KEY_HELP}")
-        return RainaheadError(f"{refused} Run the same command later, or use --via arco.")
-
-    def _warn(self, message: object, *arguments: object, **details: object) -> None:
-        log.warning("CDS says: %s", self._without_key(message))
-
-    def _without_key(self, said: object) -> str:
-        return " ".join(str(said).replace(self._key, "***").split())
-
-
-def _result_of(job: Any) -> tuple[str, int]:
-    results = job.get_results()
-    return results.location, results.content_length
+    def _delete(self, path: Path, asked: JobFile, job: Any) -> None:
+        if self.client.delete(asked.what, job):
+            path.unlink(missing_ok=True)
+            log.info("CDS: deleted the job for %s.", asked.what)
+        else:
+            log.warning("CDS did not delete the job for %s. The next run here sees to it.", asked.what)

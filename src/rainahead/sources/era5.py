@@ -34,11 +34,14 @@ class Era5Folder:
     def files(self, days: pd.DatetimeIndex) -> list[Path]:
         return [path for path, held in self._held().items() if held.isin(days).any()]
 
+    def days(self) -> list[pd.Timestamp]:
+        return [day for some in self._held().values() for day in some]
+
     def missing(self, days: pd.DatetimeIndex) -> pd.DatetimeIndex:
         held = self._held()
         if any(_NAME.fullmatch(path.name) and path not in held for path in self.path.glob("era5_*")):
             log.warning("%s also holds ERA5 of another box or other variables.", self.path)
-        return days.difference([day for some in held.values() for day in some])
+        return days.difference(self.days())
 
     def unpacked_bytes(self, days: int) -> int:
         north, west, south, east = self.options.box

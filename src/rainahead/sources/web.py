@@ -37,6 +37,10 @@ class TransientError(Exception):
         self.wait_s = wait_s
 
 
+class GaveUpError(RainaheadError):
+    """Every try met a fault that may yet pass."""
+
+
 def address_of(setting: str) -> str:
     return (os.environ.get(setting) or ADDRESSES[setting]).strip().rstrip("/")
 
@@ -81,7 +85,7 @@ class Web:
             if self.stopped.wait(wait_s):
                 break
         tried = "1 try" if number == 1 else f"{number} tries"
-        raise RainaheadError(
+        raise GaveUpError(
             f"Cannot get {what} from {self.service} in {tried}: {reason}. "
             "Run the same command later: it keeps what it has."
         )
