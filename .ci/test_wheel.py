@@ -127,6 +127,14 @@ def use_geotiff(user):
     user.run("forecast", "incoming", "--interval", "5min", "--model", "persistence", "-o", "forecast.tif")
 
 
+def use_gis(user):
+    """A GeoPackage that is cut short, which only the extra's library can tell."""
+    Path("basins.gpkg").write_bytes(b"SQLite format 3")
+    with user.start("forecast", RADAR, "--places", "basins.gpkg") as process:
+        said = process.communicate()[1]
+    assert "truncated or corrupt" in said, said
+
+
 def use_gnss(user):
     """RINEX that unpacks to no observations, so that no orbits are needed."""
     header = f"{'     3.05           NAVIGATION DATA     M':60}RINEX VERSION / TYPE\n"

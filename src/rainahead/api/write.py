@@ -9,7 +9,7 @@ import xarray as xr
 
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.points import Points, parse_points
+from rainahead.data.points import Points, check_points
 from rainahead.formats.forecasts import open_forecast_store
 from rainahead.formats.own_files import FORECAST
 from rainahead.formats.reading import Source
@@ -112,7 +112,7 @@ def check_output(path: PathLike, *, point: Points | None = None, layout: str | N
     if suffix == ".tif":
         import_extra("rasterio", extra="geotiff", purpose="Writing GeoTIFF")
     if point is not None:
-        parse_points(point)
+        check_points(point)
     if _layout(layout) == "pysteps" and suffix == ".nc" and point is not None:
         raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
     outputs.check_output(path, _kind_of_output(path))

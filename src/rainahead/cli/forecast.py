@@ -42,7 +42,7 @@ def command(
     grid: Grid = None,
     grid_model: GridModel = None,
     point: Annotated[
-        list[str] | None, typer.Option(metavar="LAT,LON", help="A place on a grid; may repeat.")
+        list[str] | None, typer.Option(metavar="LAT,LON|TOWN", help="A place on a grid; may repeat.")
     ] = None,
     layout: Annotated[str | None, typer.Option(help="Of NetCDF: cf (the default) or pysteps.")] = None,
     **reading: Any,
@@ -50,13 +50,13 @@ def command(
     """Forecast rain, say it in words, and write files and pictures."""
     from rainahead.api.forecast import forecast
     from rainahead.api.write import PICTURES, check_contents, check_output, recent_past, suffix_of, write
-    from rainahead.data.points import parse_points
+    from rainahead.data.points import check_points
     from rainahead.report.summary import summarise
 
     files, grid = sort_out_grid(files, grid)
     paths = output or []
     if point is not None:
-        parse_points(point)
+        check_points(point)
     for path in paths:
         check_output(path, point=point, layout=layout)
     if layout is not None and ".nc" not in map(suffix_of, paths):

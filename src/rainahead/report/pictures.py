@@ -15,7 +15,7 @@ from PIL import Image
 from rainahead.data.forecast import Forecast
 from rainahead.data.geometry import to_axes
 from rainahead.data.observations import Observations, kind_of
-from rainahead.data.points import Points, parse_points
+from rainahead.data.points import Points, points_on
 from rainahead.formats.writers.contents import (
     PAST_FRAMES,
     UNITS,
@@ -94,7 +94,9 @@ def write_gif(
 ) -> None:
     """The best map, a probability and a member side by side, from the past into the future."""
     panels = list(_series(forecast, quantities_of(forecast)[0], _past_rain(forecast, observations), most=1))
-    marked = None if point is None else to_axes(forecast, *zip(*parse_points(point), strict=True))
+    marked = (
+        None if point is None else to_axes(forecast, *zip(*points_on(forecast, point).values(), strict=True))
+    )
     colours = Image.new("P", (1, 1))
     colours.putpalette(palette().tobytes())
     frames = [_in_palette(frame, colours) for frame in _frames(forecast, panels, marked)]

@@ -1,0 +1,1 @@
+"""Named points and polygons, from tables, GIS files and Python objects."""
