@@ -13,7 +13,7 @@ from rainahead.api.write import check_output, suffix_of, write, write_as_it_come
 from rainahead.data.forecast import Forecast, make_forecast
 from rainahead.data.observations import Observations, kind_of, notes_of, step_of, with_notes
 from rainahead.data.request import QUANTITIES, Request, make_request
-from rainahead.data.windows import Windows, cases_at
+from rainahead.data.windows import Windows, cases_at, without_neighbours
 from rainahead.formats.reading import Source
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
@@ -90,8 +90,9 @@ def forecast(
     if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
         record = stage.read(observations, until=until, frames=frames)
     if not is_grid:
+        (record,) = stage.with_neighbours([record], observations)
         record = stage.for_forecast(stage.clean(record), chosen, issue_time)
-    wanted = record.isel(stage.cells_wanted(record))
+    wanted = without_neighbours(record).isel(stage.cells_wanted(record))
     chosen.needs.check(wanted, model=chosen.name)
     chosen.check_gauge(record)
     request = make_request(

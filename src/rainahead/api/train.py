@@ -112,7 +112,7 @@ def train(
     reading = {key: options.pop(key) for key in list(options) if key in InputOptions.model_fields}
     inputs = {key: options.pop(key, None) for key in ("grid", "grid_model", "delay")}
     stage = InputStage(InputOptions.parse(**reading), **inputs)
-    records = stage.read_all(observations)
+    records = stage.with_neighbours(stage.read_all(observations), observations)
     kind = model_class(model or name or DEFAULT_MODELS[kind_of(records[0])])
     defaults: dict[str, Any] = {
         "lead": default_lead(records[0]),

@@ -128,6 +128,8 @@ def verify(
         check_folder(output, REPORT)
     stage = InputStage(InputOptions.parse(**reading), **inputs)
     records = stage.read_all(observations)
+    if forecast is None:
+        records = stage.with_neighbours(records, observations)
     if training is not None and kind_of(records[0]) == "grid":
         raise RainaheadError("--training is for the climatology of stations. Leave it out for grids.")
     earlier = [] if training is None else read_inputs(training, stage.own_options().without({"start", "end"}))

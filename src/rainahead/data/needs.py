@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from rainahead.data.geometry import cell_size_km, mean_side_km
+from rainahead.data.neighbourhood import MOST_NEIGHBOURS
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.options import Options
@@ -34,6 +35,10 @@ class Needs(Options):
     """Of faster data the model takes every so many frames, and a history in frames counts only those."""
     finest_km: float | None = None
     """The model pools smaller cells."""
+    neighbours: timedelta | None = None
+    """For how long back it takes the rain of the gauges around a station, if there are any."""
+    climate: timedelta | None = None
+    """Over how many days it takes a summary of a station's rain, as far as the record has them."""
 
     def __repr__(self) -> str:
         stated = self.model_dump(exclude_none=True, exclude_defaults=True)
@@ -48,6 +53,19 @@ class Needs(Options):
 
     def least_frames(self, step: pd.Timedelta) -> int:
         return self._as_frames(self.least_history, step)
+
+    def reach(self, step: pd.Timedelta) -> pd.Timedelta:
+        """How far back from an issue time anything is taken."""
+        climate = self.climate + timedelta(days=1) if self.climate else timedelta(0)
+        return pd.Timedelta(max(self.frames(step) * step, self.neighbours or timedelta(0), climate))
+
+    def neighbour_frames(self, step: pd.Timedelta) -> int:
+        return self._as_frames(self.neighbours, step) if self.neighbours else 0
+
+    def values_per_case(self, step: pd.Timedelta) -> int:
+        """At most, for a station or for each cell of a grid."""
+        own = self.frames(step) * max(len(self.variables + self.optional_variables), 1)
+        return own + self.neighbour_frames(step) * MOST_NEIGHBOURS
 
     def _as_frames(self, amount: int | timedelta, step: pd.Timedelta) -> int:
         if isinstance(amount, int):

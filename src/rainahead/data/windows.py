@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rainahead.data.climate import climate_before
 from rainahead.data.geometry import cell_size_km
 from rainahead.data.needs import Needs
+from rainahead.data.neighbourhood import neighbourhoods_of
 from rainahead.data.observations import Observations, interval_of, kind_of, site_values, step_of
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration
@@ -19,6 +21,8 @@ from rainahead.runtime.times import format_duration
 IN_PART = "in_part"
 # A scalar coordinate of a station record whose rain is only a target: the site will have no gauge.
 BORROWED_RAIN = "borrowed_rain"
+# A boolean coordinate along station. It marks those that are not forecast, but seen by those that are.
+ONLY_NEIGHBOUR = "only_neighbour"
 # With a variable's name, a scalar coordinate: for so many steps before each issue time it has not arrived.
 LATE_STEPS_OF = "late_steps_of_"
 # Variables so named sum up a grid as it was known at their stamp. Each costs a nowcast, so a window holds
@@ -26,6 +30,8 @@ LATE_STEPS_OF = "late_steps_of_"
 GRID_PREFIX = "grid."
 GAUGE = ("rain", "rain_peak")
 SITE_FIELDS = ("latitude", "longitude", "height")
+# A station counts as part of a network while a gauge within this distance reports.
+_NEAR_KM = 30.0
 
 Selection = slice | np.ndarray
 
@@ -75,6 +81,11 @@ class Windows:
     """A grid's coordinates, which tell its place."""
     sites: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Per case at a station: `station`, and `latitude`, `longitude` and `height` (NaN if unknown)."""
+    neighbours: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """If `Needs` asks for them and there are any: `rain` (case, frame, neighbour), and `offset_km`
+    (case, neighbour) as east + 1j * north. Both are NaN where a station has fewer neighbours than others."""
+    climate: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """If `Needs` asks for it: per case, the counts of `data.climate`."""
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {values.shape}" for name, values in self.values.items())
@@ -89,7 +100,17 @@ class Windows:
             values={name: values[which] for name, values in self.values.items()},
             issue_times=self.issue_times[which],
             sites={name: values[which] for name, values in self.sites.items()},
+            neighbours={name: values[which] for name, values in self.neighbours.items()},
+            climate={name: values[which] for name, values in self.climate.items()},
         )
+
+    @property
+    def has_neighbours(self) -> np.ndarray:
+        """Per case, whether a gauge nearby reported at one of the two newest stamps."""
+        if not self.neighbours:
+            return np.zeros(len(self), bool)
+        reports = ~np.isnan(self.neighbours["rain"][:, -2:]).all(axis=1)
+        return (reports & (np.abs(self.neighbours["offset_km"]) <= _NEAR_KM)).any(axis=1)
 
     def frames_present(self, needs: Needs) -> np.ndarray:
         """(case, frame): every needed variable was seen, or any at all if none is strictly needed."""
@@ -99,8 +120,11 @@ class Windows:
         return np.all(seen, axis=0) if needs.variables else np.any(seen, axis=0)
 
     def suffice(self, needs: Needs) -> np.ndarray:
-        """Per case, whether enough history is present, and fresh enough."""
+        """Per case, whether enough history is present, and fresh enough. Neighbours may stand in."""
         present = self.frames_present(needs)
+        if needs.neighbours and not needs.variables and self.neighbours:
+            around = ~np.isnan(self.neighbours["rain"][:, -present.shape[1] :]).all(axis=2)
+            present[:, -around.shape[1] :] |= around & self.has_neighbours[:, None]
         return (present.sum(axis=1) >= needs.least_frames(self.step)) & present[:, -2:].any(axis=1)
 
 
@@ -114,6 +138,13 @@ def without_gauge(record: Observations) -> Observations:
 def has_gauge(record: Observations) -> bool:
     """Whether the record's rain may be an input."""
     return BORROWED_RAIN not in record.coords
+
+
+def without_neighbours(record: Observations) -> Observations:
+    """The stations that are forecast. A grid stays as it is."""
+    if ONLY_NEIGHBOUR not in record.coords:
+        return record
+    return record.isel(station=~record[ONLY_NEIGHBOUR].values).drop_vars(ONLY_NEIGHBOUR)
 
 
 def hold_last(values: np.ndarray, *, times: np.ndarray | None = None, longest: Any = None) -> np.ndarray:
@@ -136,8 +167,10 @@ def cases_at(record: Observations, times: np.ndarray) -> Cases:
     """The cases at these issue times: one per time on a grid, one per time and station otherwise."""
     if kind_of(record) == "grid":
         return Cases(times)
-    count = record.sizes["station"]
-    return Cases(np.repeat(times, count), np.tile(np.arange(count), len(times)))
+    stations = np.arange(record.sizes["station"])
+    if ONLY_NEIGHBOUR in record.coords:
+        stations = stations[~record[ONLY_NEIGHBOUR].values]
+    return Cases(np.repeat(times, len(stations)), np.tile(stations, len(times)))
 
 
 def list_cases(record: Observations, *, steps: int) -> Cases:
@@ -162,7 +195,18 @@ def cut_windows(record: Observations, cases: Cases, needs: Needs) -> Windows:
         return replace(windows, cell_km=cell_size_km(record), grid=record.drop_dims("time"))
     sites = {name: site_values(record, name) for name in SITE_FIELDS}
     sites["station"] = record["station"].values
-    return replace(windows, sites={name: column[cases.stations] for name, column in sites.items()})
+    windows = replace(windows, sites={name: column[cases.stations] for name, column in sites.items()})
+    if "rain" in names and needs.neighbours and (around := neighbourhoods_of(record)):
+        others, offsets = (
+            Cases(cases.times, around.stations[cases.stations]),
+            around.offsets_km[cases.stations],
+        )
+        rain = _history(record, others, ["rain"], needs.neighbour_frames(step))["rain"]
+        np.copyto(rain, np.nan, where=np.isnan(offsets)[:, None])
+        windows = replace(windows, neighbours={"rain": rain, "offset_km": offsets})
+    if "rain" in names and needs.climate:
+        windows = replace(windows, climate=climate_before(record, cases.times, cases.stations, needs.climate))
+    return windows
 
 
 def cut_targets(record: Observations, cases: Cases, *, steps: int, variable: str = "rain") -> np.ndarray:
@@ -202,11 +246,16 @@ def _gather(
     for name in names:
         variable = record.variables[name]
         if not needed.size:
-            cells = variable.shape[1:] if cases.stations is None else ()
+            cells = (variable if cases.stations is None else cases.stations).shape[1:]
             gathered[name] = np.full((*wanted.shape, *cells), np.nan, np.float32)
             continue
         frames = variable[as_run(needed)].values
-        gathered[name] = frames[rows] if cases.stations is None else frames[rows, cases.stations[:, None]]
+        if cases.stations is None:
+            gathered[name] = frames[rows]
+        else:  # one station for each case, or several
+            starts = rows * frames.shape[1]
+            starts = starts if cases.stations.ndim == 1 else starts[..., None]
+            gathered[name] = np.ravel(frames).take(starts + cases.stations[:, None])
         gathered[name][~exists] = np.nan
     return gathered
 

@@ -29,6 +29,7 @@ from rainahead.inputs.gradient import GRADIENTS, with_pwv_gradient
 from rainahead.inputs.joining.grid_model import FOR_RESEARCH, history_needed, predictor_names
 from rainahead.inputs.joining.join import Join, has_values
 from rainahead.inputs.options import InputOptions, OptionsBesideGrid
+from rainahead.inputs.picking import among_neighbours
 from rainahead.inputs.records import read_input, read_inputs
 from rainahead.models.input_steps import GridInput, InputSteps
 from rainahead.models.interface import Model
@@ -84,6 +85,12 @@ class InputStage:
     def read_all(self, source: Source) -> list[Observations]:
         """A record for each grid and each set of stations."""
         return self.accept(read_inputs(source, self.own_options()))
+
+    def with_neighbours(self, records: Sequence[Observations], source: Source) -> list[Observations]:
+        """A station that `station` picked from a network, with the rest of it for a model to see."""
+        if self.options.station is None or len(records) > 1:
+            return list(records)
+        return self.accept([among_neighbours(records[0], source, self.own_options())])
 
     def accept(self, records: Sequence[Observations]) -> list[Observations]:
         """Refuse options that do not apply to these records, and withhold the gauge if that was asked for."""
@@ -184,7 +191,7 @@ class InputStage:
         if not (taken or delays or _takes_gradient(model)):
             return record
         step = step_of(record)
-        span = (model.needs.frames(step) + 2) * step + max(delays.values(), default=_NO_TIME)
+        span = model.needs.reach(step) + 2 * step + max(delays.values(), default=_NO_TIME)
         times = pd.date_range(end=issue_time, periods=span // step, freq=step, unit="ns")
         record = with_newest_held(_with_gradient(record.reindex(time=times), [model]), delays)
         if not taken:

@@ -133,7 +133,8 @@ class Feed:
     def history(self) -> pd.Timedelta:
         """How far back an issue time reaches: for the model, for windows, and for scores."""
         windows = [target.rule.window for target in self.targets.values() if target.rule.window is not None]
-        return max(self.frames * self.step, self.lead, *windows)
+        reach = [self._model.needs.reach(self.step)] if self._model else []
+        return max(self.frames * self.step, self.lead, *reach, *windows)
 
     def predict(self, at: pd.Timestamp, grids: Sequence["Feed"] | None) -> View:
         """`grids` serve a station model that was trained with one; None if no source is or may be a grid."""

@@ -92,7 +92,7 @@ def _load_stamps(trial: Trial, cases: Cases) -> Observations:
     """Read what the batch needs from disk once, rather than once for every model."""
     needs, record, step = [model.needs for model in trial.models.values()], trial.record, trial.request.step
     names = {"rain", "rain_peak", *(name for own in needs for name in own.variables + own.optional_variables)}
-    first, last = (1 - max(own.frames(step) for own in needs)) * step, trial.request.steps * step
+    first, last = step - max(own.reach(step) for own in needs), trial.request.steps * step
     rows = np.flatnonzero(within_reach(record["time"].values, cases.times, first, last))
     chosen = record.drop_vars(set(record.data_vars) - names)
     return chosen.isel(time=as_run(rows)).compute()

@@ -17,7 +17,7 @@ from rainahead.alerts.target import Arrays, Target, locate
 from rainahead.data.footprint import was_fitted_on
 from rainahead.data.observations import Observations, kind_of
 from rainahead.data.request import Request, make_request
-from rainahead.data.windows import cases_at
+from rainahead.data.windows import ONLY_NEIGHBOUR, cases_at, without_neighbours
 from rainahead.inputs.box import Cells
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.stage import InputStage
@@ -100,9 +100,11 @@ def rule_trial(
     record = stage.for_hindcast(record, models, record["time"].values)
     # Only a window reads a station's members, whose draws depend on which stations are forecast together.
     if kind_of(record) == "station" and all(rule.window is None for rule in rules):
-        record = record.isel(station=np.unique([locate(rule, record).cells for rule in rules]))
+        watched = [locate(rule, record).cells for rule in rules]
+        is_other = ~np.isin(np.arange(record.sizes["station"]), np.ravel(watched))
+        record = record.assign_coords({ONLY_NEIGHBOUR: ("station", is_other)})
     cells = stage.cells_wanted(record)
-    scored = record.isel(cells)
+    scored = without_neighbours(record).isel(cells)
     check_models(scored, models, request.lead)
     targets = [locate(rule, scored) for rule in rules]
     return RuleTrial(
@@ -168,7 +170,7 @@ def _predictions(trial: RuleTrial, label: str, times: np.ndarray) -> Iterator[tu
     """Each issue time that gives a forecast, with that forecast."""
     model, record = trial.models[label], trial.record
     times = times[times > record["time"].values[0]]  # one stamp tells a watcher no step
-    stations = record.sizes.get("station", 1)
+    stations = trial.scored.sizes.get("station", 1)
     size = 1 if kind_of(record) == "grid" else max(_STATION_CASES_AT_ONCE // stations, 1) * stations
     for batch in with_progress(list(cases_at(record, times).batches(size)), f"Testing {label}"):
         windows = windows_for(model, record, batch)

@@ -84,10 +84,7 @@ class Trial:
         """The cases, a bounded number of values at a time."""
         request = self.request
         fields = sum(2 + len(request.thresholds[name]) + request.members for name in request.quantities)
-        inputs = max(
-            model.needs.frames(request.step) * len(model.needs.variables + model.needs.optional_variables)
-            for model in self.models.values()
-        )
+        inputs = max(model.needs.values_per_case(request.step) for model in self.models.values())
         cells = _cells(self.record) if self.cases.stations is None else 1
         return self.cases.batches(_VALUES_IN_BATCH // (cells * (fields * request.steps + inputs)))
 
