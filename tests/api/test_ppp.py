@@ -1,11 +1,14 @@
 import doctest
 import gzip
+import lzma
+import re
 import shutil
 
 import hatanaka
 import numpy as np
 import pandas as pd
 import pytest
+from gnss_files import as_clock_304, as_sp3_d, with_velocities, without_absent_lines
 
 import rainahead
 from rainahead import RainaheadError
@@ -71,6 +74,78 @@ def test_ocean_loading_is_applied_or_missed_aloud(real_data, morning, tmp_path):
     assert (tables[0]["ztd_mm"] - tables[1]["ztd_mm"]).abs().max() > 1
 
 
+@pytest.fixture(scope="module")
+def products(real_data):
+    """The day's products as text, with clocks for the morning only."""
+    names = {"nav": "*MN.rnx.gz", "sp3": "*1770*SP3.gz", "clk": "*CLK.gz", "atx": "*atx.gz"}
+    texts = {
+        kind: gzip.decompress(next((real_data / "ppp").glob(name)).read_bytes()).decode()
+        for kind, name in names.items()
+    }
+    return texts | {"clk": before(texts["clk"], "AS E01  2020  6 25  2 10")}
+
+
+def before(text, mark):
+    return text[: text.index(mark)]
+
+
+def solved(morning, folder, texts, pack=bytes):
+    folder.mkdir()
+    for name, text in texts.items():
+        (folder / name).write_bytes(pack(text.encode()))
+    return rainahead.ppp(morning / "a.crx.gz", products=folder)
+
+
+@needs_rtklib
+@pytest.mark.parametrize("left_out", ["nothing", "atx"])  # without ANTEX, over 85 satellites are in use
+def test_other_layouts_give_the_same_delays(morning, products, tmp_path, left_out):
+    plain = {kind: text for kind, text in products.items() if kind != left_out}
+    expected = solved(morning, tmp_path / "plain", plain)
+    orbits = as_sp3_d(plain["sp3"])
+    assert "\n+  116 " in orbits and without_absent_lines(orbits) != orbits
+    if left_out == "nothing":
+        orbits = without_absent_lines(orbits)
+    other = plain | {"sp3": with_velocities(orbits), "clk": as_clock_304(plain["clk"])}
+    table = solved(
+        morning, tmp_path / "other", other, lambda raw: lzma.compress(raw.replace(b"\n", b"\r\n"), preset=0)
+    )
+    pd.testing.assert_frame_equal(table, expected, check_exact=True)
+    assert ("clocks lack BeiDou" in table.attrs["notes"]) == (left_out == "atx")
+
+
+@needs_rtklib
+@pytest.mark.parametrize(
+    ("kind", "change", "message"),
+    [
+        ("clk", lambda text: text.replace("2020  6 25", "2020  6 24"), "have no clocks"),
+        ("clk", lambda text: before(text, "AS E01  2020  6 25  1  0"), "T01:15 to .* no clocks"),
+        ("clk", lambda text: text[:-30], "clk: the line 'AS G32 .* cut or damaged"),
+        ("clk", lambda text: text.replace("\nAS ", "\nAR "), "clk: it holds no satellite clocks"),
+        ("clk", lambda text: text.replace("   GPS   ", "   BDT   "), "clk: its epochs are in BDT"),
+        ("clk", lambda text: "<!DOCTYPE html><title>Log in</title>", "clk: it is neither"),
+        ("sp3", lambda text: before(text, "*  2020  6 25  1  0"), "have no orbits"),
+        ("sp3", lambda text: text.replace("cc GPS", "cc TAI"), "sp3: its epochs are in TAI"),
+        ("nav", lambda text: text.replace(" 2020 06 2", " 2020 06 1"), "have no navigation"),
+        ("erp", lambda text: "version 2\n MJD Xpole\n58849.50 76614 282309 -1771665 4417\n", "2020-01-01"),
+    ],
+)
+def test_a_product_that_rtklib_would_pass_over_is_refused(morning, products, tmp_path, kind, change, message):
+    with pytest.raises(RainaheadError, match=message):
+        solved(morning, tmp_path / "products", products | {kind: change(products.get(kind))})
+
+
+@needs_rtklib
+def test_clocks_at_two_spacings_are_refused(morning, products, tmp_path):
+    galileo = re.sub(r"AS [GR].*\n", "", products["clk"])
+    gps = re.sub(r"AS (?:[ER]|.{22}30\.).*\n", "", products["clk"])
+    with pytest.raises(RainaheadError, match="gps: RTKLIB would pass over it"):
+        solved(
+            morning,
+            tmp_path / "all",
+            {"nav": products["nav"], "sp3": products["sp3"], "galileo": galileo, "gps": gps},
+        )
+
+
 @needs_rtklib
 @pytest.mark.parametrize(
     ("files", "message"),
@@ -78,7 +153,10 @@ def test_ocean_loading_is_applied_or_missed_aloud(real_data, morning, tmp_path):
         ({"a.rnx": OBSERVATIONS}, "precise orbits .* `products`"),
         ({"a.rnx": NAVIGATION}, "no GNSS observations"),
         ({"a.rnx": "a shopping list"}, "a.rnx: it is neither"),
-        ({"a.rnx": OBSERVATIONS, "b.rnx": NAVIGATION, "c.gz": "#cP2020" + " " * 80}, "no solution"),
+        (
+            {"a.rnx": OBSERVATIONS, "b.rnx": NAVIGATION, "c.gz": "#cP2020" + " " * 80},
+            "c.gz: it holds no orbits",
+        ),
     ],
 )
 def test_what_is_missing_is_named(tmp_path, files, message):

@@ -78,7 +78,7 @@ def ppp(
     if not (files := _files(observations, without=output)):
         raise RainaheadError("No observations were given. Give RINEX files.")
     with progress("Solving with RTKLIB"):
-        solved, notes = solve(files, _files(products), options)
+        solved, notes = solve(files, _files(products, without=output), options)
     for note in notes:
         log.warning("%s", note)
     columns = {header: solved[name].round(decimals) for name, (header, decimals) in _COLUMNS.items()}
@@ -94,7 +94,7 @@ def ppp(
 
 
 def _files(given: PathLike | Sequence[PathLike], *, without: PathLike | None = None) -> list[str]:
-    """`without` is the output, an earlier copy of which may lie among the observations."""
+    """`without` is the output, an earlier copy of which may lie among the inputs."""
     paths = [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
     files = [os.path.normpath(name) for name in list_files(paths)] if paths else []
     return [

@@ -1,14 +1,16 @@
 """Zenith delays from GNSS observations, by precise point positioning with RTKLIB's rnx2rtkp."""
 
+import lzma
 import re
 import shutil
 import subprocess
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -18,12 +20,21 @@ from rainahead.formats.station.sinex import short_names
 from rainahead.formats.station.solutions import rtklib_solution
 from rainahead.runtime.errors import RainaheadError, import_extra
 from rainahead.runtime.options import Options
+from rainahead.sources.gnss_products import (
+    SYSTEM_NAMES,
+    check_products,
+    check_reach,
+    erp_days,
+    plain_clocks,
+    plain_orbits,
+    rinex_minutes,
+)
 
 # RTKLIB knows a file by its ending. Each kind is told here by its first lines.
 _KINDS = {
     "obs": r"\A.{20}O.{39}RINEX VERSION",
     "nav": r"\A.{20}[NG].{39}RINEX VERSION",
-    "clk": r"\A.{20,21}C.{39,43}RINEX VERSION",
+    "clk": r"\A[ \d.]{20,30}C.{10,50}RINEX VERSION",
     "sp3": r"\A#[a-d][PV]\d{4}",
     "atx": r"\A.{60}ANTEX VERSION",
     "blq": r"(?i)\A\$\$.*ocean loading",
@@ -31,7 +42,11 @@ _KINDS = {
     "dcb": r"DIFFERENTIAL \(P1-[CP][12]\) CODE BIASES",
 }
 _PACKED = (b"\x1f\x8b", b"\x1f\x9d", b"BZh", b"PK\x03\x04")
-_SYSTEMS = {"G": (1, "GPS"), "R": (4, "GLONASS"), "E": (8, "Galileo"), "C": (32, "BeiDou")}
+_XZ = b"\xfd7zXZ"
+_SYSTEM_BITS = {"G": 1, "R": 4, "E": 8, "C": 32}
+_REWRITTEN = {"sp3": ("orbits", plain_orbits), "clk": ("clocks", plain_clocks)}
+# RTKLIB reads no more files than this for one pattern.
+_MOST_FILES = 1024
 _REQUIRED = {"nav": "broadcast navigation (RINEX NAV)", "sp3": "precise orbits (SP3)"}
 _WANTED = {
     "clk": "No clock file: the orbits' sparser clocks are used, which makes the delays noisier.",
@@ -59,7 +74,7 @@ def solve(
         )
     with tempfile.TemporaryDirectory(prefix="rainahead-") as scratch:
         folder = Path(scratch)
-        receivers = _lay_out(files, products, folder)
+        receivers, names = _lay_out(files, products, folder)
         kinds = {path.suffix[1:] for path in folder.iterdir()}
         if lacking := [what for kind, what in _REQUIRED.items() if kind not in kinds]:
             raise RainaheadError(
@@ -68,6 +83,7 @@ def solve(
         notes = [note for kind, note in _WANTED.items() if kind not in kinds]
         antennas = _joined(folder, "atx")
         systems = _systems(antennas, notes)
+        notes += _prepare_products(names, systems)
         settings = _settings(options, systems, folder)
         tables = []
         for number, (station, antenna) in enumerate(receivers.items()):
@@ -81,17 +97,24 @@ def solve(
     return pd.concat(tables, ignore_index=True), notes
 
 
-def _lay_out(files: Sequence[str], products: Sequence[str], folder: Path) -> dict[str, str]:
-    """Unpack all under names that RTKLIB cannot take for patterns. Gives each receiver's antenna."""
+def _lay_out(
+    files: Sequence[str], products: Sequence[str], folder: Path
+) -> tuple[dict[str, str], dict[Path, str]]:
+    """Unpack all under names that RTKLIB cannot take for patterns.
+
+    Gives each receiver's antenna, and the user's name for each file.
+    """
+    names = {}
     antennas: dict[str, set[str]] = defaultdict(set)
     for number, name in enumerate(dict.fromkeys([*files, *products])):
         with errors_naming(name):
             content = _unpacked(Path(name).read_bytes())
             head = content[:_HEADER_BYTES].decode("ascii", "replace").replace("\r", "")
             kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, head[:2000])), None)
-            if kind is None and name in files and not re.match(r".{20}M.{39}RINEX", head):
+            if kind is None and not re.match(r".{20}M.{39}RINEX", head):
                 raise RainaheadError(
-                    "it is neither RINEX observations nor a product that RTKLIB reads. Leave it out."
+                    "it is neither RINEX observations nor a product that RTKLIB reads (navigation, SP3, "
+                    "RINEX clock, ANTEX, BLQ, ERP or DCB). Download it again, or leave it out."
                 )
         prefix = "product"
         if kind == "obs" and name in files:
@@ -103,8 +126,10 @@ def _lay_out(files: Sequence[str], products: Sequence[str], folder: Path) -> dic
             content = re.sub(rb"(?m)^.{60}(?=MARKER NAME)", f"{station:60}".encode(), content, count=1)
         elif kind == "blq":
             content = re.sub(rb"(?m)^(  \w{4})00[A-Za-z]{3}\b", rb"\1", content)
-        if kind:
-            (folder / f"{prefix}-{number:05}.{kind}").write_bytes(content)
+        if kind and (kind != "obs" or name in files):
+            path = folder / f"{prefix}-{number:05}.{kind}"
+            path.write_bytes(content)
+            names[path] = name
     if not antennas:
         raise RainaheadError(
             f"{files[0]} holds no GNSS observations. Give RINEX observation files, like X_MO.crx.gz."
@@ -113,10 +138,49 @@ def _lay_out(files: Sequence[str], products: Sequence[str], folder: Path) -> dic
         raise RainaheadError(
             f"The antenna of {changed} changes between its files. Run ppp on each period apart."
         )
-    return {station: "".join(kinds) for station, kinds in antennas.items()}
+    return {station: "".join(kinds) for station, kinds in antennas.items()}, names
+
+
+def _prepare_products(names: dict[Path, str], systems: list[str]) -> list[str]:
+    """Rewrite the orbits and clocks, and refuse what RTKLIB would pass over. Gives notes."""
+    minutes: dict[str, list[np.ndarray]] = {"obs": [], "nav": []}
+    epochs: dict[str, dict[str, dict[str, np.ndarray]]] = defaultdict(dict)
+    rotation_days = []
+    counts: Counter[tuple[str, str]] = Counter()
+    for path, name in names.items():
+        kind, parts = path.suffix[1:], 1
+        with errors_naming(name):
+            if kind in minutes:
+                minutes[kind].append(rinex_minutes(path.read_bytes(), kind))
+            elif kind == "erp":
+                rotation_days.append(erp_days(path.read_bytes()))
+            elif kind in _REWRITTEN:
+                what, rewrite = _REWRITTEN[kind]
+                product = rewrite(path.read_text("latin-1"), systems)
+                epochs[what][name], parts = product.epochs, len(product.texts)
+                path.unlink()
+                for number, text in enumerate(product.texts):
+                    path.with_suffix(f".{number}.{kind}").write_text(text, "latin-1")
+        counts[path.name.partition("-")[0], kind] += parts
+    if max(counts.values()) > _MOST_FILES:
+        raise RainaheadError(
+            f"RTKLIB reads at most {_MOST_FILES:,} files of a station or product. Solve shorter periods."
+        )
+    if not any(some.size for some in minutes["obs"]):
+        raise RainaheadError("The observation files have a header but no epochs. Download them again.")
+    check_reach("navigation", minutes["nav"], minutes["obs"])
+    if rotation_days:
+        check_reach("Earth rotation parameters", rotation_days, minutes["obs"])
+    return [
+        note
+        for what, files in epochs.items()
+        for note in check_products(what, files, minutes["obs"], systems)
+    ]
 
 
 def _unpacked(content: bytes) -> bytes:
+    if content.startswith(_XZ):
+        content = lzma.decompress(content)
     if content.startswith(_PACKED) or b"COMPACT RINEX" in content[:80]:
         return import_extra("hatanaka", extra="gnss", purpose="Unpacking GNSS files").decompress(content)
     return content
@@ -137,9 +201,13 @@ def _systems(antennas: str, notes: list[str]) -> list[str]:
         for line in header_values(antennas, "TYPE / SERIAL NO")
         if re.match(r"[GREC]\d\d ", line[20:])
     }
-    if known and (left_out := [name for system, (_, name) in _SYSTEMS.items() if system not in known]):
+    if antennas and not known:
+        notes.append(
+            "The ANTEX file lists no satellite: their antennas go uncorrected, which biases the delays."
+        )
+    if known and (left_out := [name for system, name in SYSTEM_NAMES.items() if system not in known]):
         notes.append(f"Left out {', '.join(left_out)}, whose satellites are not in the ANTEX file.")
-    return list(known or _SYSTEMS)
+    return sorted(known or SYSTEM_NAMES)
 
 
 def _about_antenna(antenna: str, antennas: str) -> list[str]:
@@ -163,7 +231,7 @@ def _settings(options: PppOptions, systems: list[str], folder: Path) -> dict[str
     return {
         "pos1-posmode": "ppp-kine" if options.kinematic else "ppp-static",
         "pos1-soltype": "combined" if options.backward else "forward",
-        "pos1-navsys": sum(_SYSTEMS[system][0] for system in systems),
+        "pos1-navsys": sum(_SYSTEM_BITS[system] for system in systems),
         "pos1-frequency": 3,  # Galileo's second frequency is RTKLIB's third
         "pos1-elmask": options.elevation_mask,
         "pos1-ionoopt": "dual-freq",
