@@ -24,7 +24,7 @@ class JobFile(BaseModel):
     first: date
     last: date
     request: dict[str, Any]
-    job_id: str | None = Field(None, pattern=r"^[\w-]+$")
+    job_id: str | None = Field(default=None, pattern=r"^[\w-]+$")
 
     @property
     def days(self) -> pd.DatetimeIndex:
