@@ -1,6 +1,7 @@
 """Probes the files that a period needs, and as few others as their names allow."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import groupby
@@ -15,6 +16,7 @@ from rainahead.formats.input_file import InputFile
 from rainahead.formats.listing import may_hold_data
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
+from rainahead.formats.polar.sweeps import LONGEST_CYCLE, PolarLayer
 from rainahead.formats.probing import Found, probe
 from rainahead.formats.stamps import Family, families, key_time
 from rainahead.runtime.errors import RainaheadError
@@ -24,6 +26,7 @@ ProbeAll = Callable[[Iterable[str]], Found]
 Group = tuple[str, list[str]]
 ProbeGroup = Callable[[str, list[str]], Found]
 _MANY_FILES = 200
+_MOST_WITHOUT_RAIN = 100
 
 
 class Gatherer:
@@ -83,7 +86,9 @@ class Gatherer:
 
     def _earlier(self, groups: Iterator[Group], probe_group: ProbeGroup) -> Found:
         wide, start = self.period.widened(), self.period.start
-        parts, seen, reached_start = [], set(), False
+        parts: list[Found] = []
+        # By variable, since one radar's sweeps, or several radars, may differ in digits only.
+        seen, reached_start = defaultdict(set), False
         for group in groups:
             try:
                 parts.append(own := probe_group(*group))
@@ -91,11 +96,17 @@ class Gatherer:
                 if reached_start:
                     break
                 raise
+            if len(parts) == _MOST_WITHOUT_RAIN and all(one.passed_over and not one.layers for one in parts):
+                break  # such as a year of a radar's velocities
             if not own.layers or not (times := stamps_of(own.layers)).size:
                 continue
-            seen.update(times[wide.holds(times)].tolist())
+            for layer in own.layers:
+                seen[layer.name].update(layer.times[wide.holds(layer.times)].tolist())
+            if isinstance(own.layers[0], PolarLayer):  # sweeps count toward a later stamp
+                times = times + LONGEST_CYCLE
             # One stamp more than is asked for: a running total needs it, and a start stamp moves on.
-            if len(seen) > (wide.frames or np.inf) or (wide.start is not None and times[0] < wide.start):
+            has_enough = max(map(len, seen.values())) > (wide.frames or np.inf)
+            if has_enough or (wide.start is not None and times[0] < wide.start):
                 break
             reached_start = start is not None and times[0] <= start
         return reduce(iadd, reversed(parts), Found())

@@ -13,6 +13,7 @@ from rainahead.formats.grid.raw import RawDataset, raw_dataset
 from rainahead.formats.input_file import InputFile, NoRainError, errors_naming
 from rainahead.formats.listing import GRID_SUFFIXES, is_zarr
 from rainahead.formats.options import ReadOptions
+from rainahead.formats.polar.files import binary_sweeps, netcdf_sweeps
 from rainahead.formats.prepared import VERSION_KEY, check_version, is_forecast
 from rainahead.runtime.errors import RainaheadError
 
@@ -76,7 +77,11 @@ def _probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -
     if head.startswith((_HDF5, *_CLASSIC_NETCDF)):
         from rainahead.formats.grid.netcdf import open_netcdf
 
-        return _from_cf(file, open_netcdf(file), options)
+        dataset = open_netcdf(file)
+        sweeps = netcdf_sweeps(file, dataset.variables, options)
+        return Found(sweeps) if sweeps else _from_cf(file, dataset, options)
+    if sweeps := binary_sweeps(file, head, options):
+        return Found(sweeps)
     if head.startswith(_TIFF):
         from rainahead.formats.grid.geotiff import geotiff_layers
 
@@ -100,10 +105,11 @@ def _radar_hdf5(file: InputFile, options: ReadOptions) -> list[Layer] | None:
     from rainahead.formats.grid.hdf5 import open_hdf5
     from rainahead.formats.grid.knmi import is_knmi, knmi_layers
     from rainahead.formats.grid.odim import is_odim, odim_layers
+    from rainahead.formats.polar.odim import is_polar, odim_sweeps
 
     with file.opened(open_hdf5) as root:
         if is_odim(root):
-            return odim_layers(file, root, options)
+            return (odim_sweeps if is_polar(root) else odim_layers)(file, root, options)
         if is_knmi(root):
             return knmi_layers(file, root)
     file.close()

@@ -20,6 +20,7 @@ from rainahead.formats.listing import list_files
 from rainahead.formats.objects import as_dataset, object_layers, passes_through
 from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.period import EmptyPeriodError, Period
+from rainahead.formats.polar.composite import Compositor
 from rainahead.formats.probing import Found
 from rainahead.runtime.errors import RainaheadError, for_user
 
@@ -154,7 +155,7 @@ def _find(
         notes.append(f"Passed over {len(reasons) - 3} more files.")
     for note in notes:
         log.warning("%s", for_user(note))
-    return found.layers, others, notes
+    return Compositor(options).gridded(found.layers, period), others, notes
 
 
 def _sift(

@@ -59,9 +59,9 @@ def test_several_quantities_in_one_folder(tmp_path):
         rainahead.read(tmp_path)
 
 
-def test_a_polar_volume_is_refused(tmp_path):
-    with pytest.raises(RainaheadError, match=r"volume\.h5.*PVOL"):
-        rainahead.read(write_odim(tmp_path / "volume.h5", STORED, object="PVOL"))
+def test_a_cross_section_is_refused(tmp_path):
+    with pytest.raises(RainaheadError, match=r"volume\.h5.*XSEC"):
+        rainahead.read(write_odim(tmp_path / "volume.h5", STORED, object="XSEC"))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Radar volumes and sweeps, from their files to one near-surface grid."""

@@ -1,0 +1,120 @@
+"""ODIM HDF5 volumes and scans. xradar reads the rays of the few sweeps that are used."""
+
+from contextlib import closing
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+from warnings import catch_warnings
+
+import numpy as np
+
+from rainahead.formats.grid.hdf5 import attribute
+from rainahead.formats.grid.layer import Layer, Packing
+from rainahead.formats.input_file import InputFile
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.polar.sweeps import (
+    QUALITY,
+    Rays,
+    Sweep,
+    check_sweep_size,
+    polar_layers,
+    quantity_of,
+    site_at,
+)
+from rainahead.runtime.errors import import_extra
+
+
+def is_polar(root: Any) -> bool:
+    return attribute("object", root["what"], default="") in ("PVOL", "SCAN", "AZIM", "ELEV")
+
+
+def odim_sweeps(file: InputFile, root: Any, options: ReadOptions) -> list[Layer]:
+    """The header is taken from the open file: xradar needs ten times as long to list a volume."""
+    import_extra("xradar", extra="radar", purpose="A polar volume")
+    source = str(attribute("source", root["what"], default="")).replace(";", ",")
+    names = dict(part.strip().split(":", 1) for part in source.split(",") if ":" in part)
+    name = next((names[key] for key in ("PLC", "NOD", "RAD", "WMO") if key in names), "")
+    site = site_at(name, *(attribute(key, root["where"], default=0) for key in ("lon", "lat", "height")))
+    sweeps, held = [], []
+    for dataset in _groups(root, "dataset"):
+        where, what = dataset.get("where"), dataset.get("what")
+        if where is None or "elangle" not in where.attrs or {"az_angle", "azangle"} & set(where.attrs):
+            continue
+        elevation, bins, bin_m = (float(attribute(key, where)) for key in ("elangle", "nbins", "rscale"))
+        start = float(attribute("rstart", where, default=0))
+        # Version 2.4 changed the start from kilometres to metres.
+        is_in_metres = str(attribute("Conventions", root, default="")) >= "ODIM_H5/V2_4"
+        reach_m = (start if is_in_metres else 1000 * start) + bins * bin_m
+        for data, quantity in _quantities(dataset):
+            held.append(quantity)
+            if ours := quantity_of(quantity, "", options):
+                load = partial(_load, file, data.name, reach_m - bins * bin_m, bin_m)
+                zr = _zr(data.get("how"), dataset.get("how"), root.get("how")) if not sweeps else sweeps[0].zr
+                sweeps.append(Sweep(file, site, ours, elevation, _end(what, root["what"]), reach_m, load, zr))
+    file.release()
+    return polar_layers(file, "ODIM HDF5 sweeps", sweeps, held)
+
+
+def _groups(parent: Any, prefix: str) -> list[Any]:
+    return [parent[name] for name in parent if name.startswith(prefix) and name[len(prefix) :].isdigit()]
+
+
+def _quantities(dataset: Any) -> list[tuple[Any, str]]:
+    moments = _groups(dataset, "data")
+    found = [
+        (data, str(attribute("quantity", data.get("what"), dataset.get("what"), default="unnamed")))
+        for data in moments
+    ]
+    for layer in (layer for parent in (dataset, *moments) for layer in _groups(parent, "quality")):
+        # Other quality layers have meanings of their own, such as a distance or a flag.
+        is_total = str(attribute("task", layer.get("how"), default="")).endswith("qi_total")
+        if is_total or attribute("quantity", layer.get("what"), default="") == QUALITY:
+            found.append((layer, QUALITY))
+    return found
+
+
+def _end(what: Any, of_file: Any) -> np.datetime64:
+    day, clock = (
+        attribute(f"end{key}", what, default=None)
+        or attribute(f"start{key}", what, default=None)
+        or attribute(key, of_file)
+        for key in ("date", "time")
+    )
+    return np.datetime64(datetime.fromisoformat(f"{day}T{clock}"), "ns")
+
+
+def _zr(*hows: Any) -> tuple[float, float] | None:
+    a, b = (float(attribute(key, *hows, default=0)) for key in ("zr_a", "zr_b"))
+    return (a, b) if a > 0 and b > 0 else None
+
+
+def _open(path: Path) -> Any:
+    import h5netcdf
+
+    # A lock would stall the program that fills the folder.
+    return h5netcdf.File(path, phony_dims="access", locking=False)
+
+
+def _load(file: InputFile, group: str, start_m: float, bin_m: float) -> Rays:
+    from xradar.io.backends.odim import OdimStore
+
+    dataset = group.split("/")[1]
+    with file.opened(_open) as root, catch_warnings(action="ignore"):
+        # The store, unlike a Dataset, keeps the rays in the file's order, which its quality layers share.
+        with closing(OdimStore(root, group=f"sweep_{int(dataset.removeprefix('dataset')) - 1}")) as store:
+            azimuths = store.substore[0].root.azimuth.values
+        image = root[group]["data"]
+        check_sweep_size(*image.shape)
+        # xradar misses the packing that a quantity inherits from its sweep.
+        owners = (group,) if "quality" in group else (group, dataset)
+        whats = [root[owner]["what"] for owner in owners if "what" in root[owner].groups]
+        gain, offset, nodata, undetect = (
+            float(attribute(key, *whats, default=usual))
+            for key, usual in (("gain", 1), ("offset", 0), ("nodata", "nan"), ("undetect", "nan"))
+        )
+        stored = image[...]
+    # With one code for both, most of it is dry sky. A quality of 0 is a quality, whatever its code is called.
+    missing = () if nodata == undetect else (nodata,)
+    packing = Packing(gain, offset, missing, () if "quality" in group else (undetect,))
+    return Rays(stored, packing, azimuths, start_m + (np.arange(stored.shape[1]) + 0.5) * bin_m)

@@ -1,0 +1,94 @@
+"""CfRadial, NEXRAD level II, Rainbow and IRIS volumes, through xradar."""
+
+import os
+from functools import partial
+from pathlib import Path
+from warnings import catch_warnings
+
+import numpy as np
+import xarray as xr
+
+from rainahead.formats.grid.layer import Layer, Packing
+from rainahead.formats.input_file import InputFile
+from rainahead.formats.options import ReadOptions
+from rainahead.formats.polar.sweeps import (
+    MASKS,
+    Rays,
+    Sweep,
+    check_sweep_size,
+    polar_layers,
+    quantity_of,
+    site_at,
+)
+from rainahead.runtime.errors import import_extra
+
+_OPENERS = {
+    "CfRadial 1": "open_cfradial1_datatree",
+    "CfRadial 2": "open_cfradial2_datatree",
+    "NEXRAD level II": "open_nexradlevel2_datatree",
+    "Rainbow": "open_rainbow_datatree",
+    "IRIS": "open_iris_datatree",
+}
+_HORIZONTAL_MODES = ("azimuth_surveillance", "sector", "ppi", "manual_ppi")
+_BELOW_THRESHOLD, _RANGE_FOLDED = 0, 1
+_FILL_IS_DRY = "The files have one code for no echo and no data, which is taken as dry."
+
+
+def volume_sweeps(file: InputFile, format: str, options: ReadOptions) -> list[Layer]:
+    sweeps, held = [], []
+    with file.opened(partial(_open, format)) as tree:
+        if not tree.children:
+            raise EOFError("no sweep is complete")
+        name = str(tree.attrs.get("instrument_name") or "").strip("\0 ").removeprefix("None")
+        site = site_at(name, *(tree[key].values for key in ("longitude", "latitude", "altitude")))
+        for group, scan in tree.children.items():
+            if "range" not in scan.dims or not _is_horizontal(scan):
+                continue
+            end = np.fmax.reduce(scan["time"].values).astype("datetime64[ns]")
+            if np.isnat(end):
+                raise ValueError("its rays have no time")
+            elevation, ranges = float(scan["sweep_fixed_angle"]), scan["range"].values
+            if not abs(elevation) <= 90:
+                elevation = float(np.nanmedian(scan["elevation"]))
+            reach_m = float(ranges[-1] + (ranges[-1] - ranges[-2]) / 2)
+            for key, values in scan.data_vars.items():
+                held += [key] if values.ndim == 2 else []
+                if values.ndim == 2 and (ours := quantity_of(key, str(values.attrs.get("units")), options)):
+                    load = partial(_load, file, format, group, key)
+                    is_unclear = format.startswith("CfRadial") and "_Undetect" not in values.attrs
+                    note = _FILL_IS_DRY if is_unclear and ours not in MASKS else None
+                    sweeps.append(Sweep(file, site, ours, elevation, end, reach_m, load, note=note))
+    file.release()
+    return polar_layers(file, format, sweeps, held)
+
+
+def _open(format: str, path: Path) -> xr.DataTree:
+    readers = import_extra("xradar", extra="radar", purpose=f"A {format} volume").io
+    with catch_warnings(action="ignore"):
+        # CfRadial masks its coordinates too. The others' codes must stay apart until `_packing` sees them.
+        return getattr(readers, _OPENERS[format])(os.fspath(path), mask_and_scale=format.startswith("Cf"))
+
+
+def _is_horizontal(scan: xr.DataTree) -> bool:
+    mode = scan["sweep_mode"].values.item()
+    return (mode.decode() if isinstance(mode, bytes) else mode).strip("\0 ").lower() in _HORIZONTAL_MODES
+
+
+def _load(file: InputFile, format: str, group: str, name: str) -> Rays:
+    with file.opened(partial(_open, format)) as tree, catch_warnings(action="ignore"):
+        values = tree[group].to_dataset()[name].transpose(..., "range")
+        check_sweep_size(*values.shape)
+        stored, azimuths, ranges = values.values, tree[group]["azimuth"].values, values["range"].values
+    scale, offset = (
+        float((values.encoding | values.attrs).get(key, usual))
+        for key, usual in (("scale_factor", 1), ("add_offset", 0))
+    )
+    if format == "NEXRAD level II":
+        return Rays(stored, Packing(scale, offset, (_RANGE_FOLDED,), (_BELOW_THRESHOLD,)), azimuths, ranges)
+    if format == "Rainbow":
+        return Rays(stored, Packing(scale, offset, no_echo=(_BELOW_THRESHOLD,)), azimuths, ranges)
+    if "_Undetect" in values.attrs:
+        is_dry = np.isclose(stored, offset + scale * float(values.attrs["_Undetect"]))
+    else:
+        is_dry = np.isnan(stored)
+    return Rays(np.where(is_dry, -np.inf, stored), Packing(), azimuths, ranges)
