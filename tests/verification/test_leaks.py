@@ -103,6 +103,15 @@ def clutter():
     return Spy(("rain",)), {"observations": radar}, {}
 
 
+def spike():
+    """The rain that follows in the changed record bears it out, but only a step later."""
+    gauge = stormy_stations(1)[["rain"]]
+    gauge["rain"][:] = 0
+    gauge["rain"].loc[ISSUED] = 100
+    gauge["rain"].loc[ISSUED + pd.Timedelta("30min")] = 1.5
+    return Spy(("rain",)), {"observations": gauge}, {}
+
+
 def box():
     return Spy(("rain",)), {"observations": showers(48, 24, "30min")}, {"bbox": (6.9, 44.9, 7.1, 45.1)}
 
@@ -144,7 +153,7 @@ def joined_grid():
 
 @pytest.mark.parametrize(
     "step",
-    [clutter, box, water_vapour, weather, target, gradient, delay, joined_grid],
+    [clutter, spike, box, water_vapour, weather, target, gradient, delay, joined_grid],
     ids=lambda f: f.__name__,
 )
 def test_no_input_step_sees_the_future(step, verdict):

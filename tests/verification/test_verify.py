@@ -180,7 +180,7 @@ def test_climatology_is_fitted_only_on_what_came_before():
     model = Hedger()
     model.provenance = Provenance(fitted_on=footprints_of([record.isel(time=slice(40 * 48))]))
     wetter = record.copy(deep=True)
-    wetter["rain"][40 * 48 :] += 5
+    wetter["rain"][40 * 48 :] += np.resize([4, 6], (10 * 48, 1))
     means = [compare([own], [model]).example["mean"].sel(model="climatology") for own in (record, wetter)]
     np.testing.assert_array_equal(*means)
     later = rainahead.verify(
@@ -221,7 +221,7 @@ def test_no_gauge_keeps_rain_from_the_shipped_model():
     wetter = record.assign(rain=record["rain"] + 5)
 
     def mean_forecast(own, **options):
-        scores = rainahead.verify(own, variables="total", **options)
+        scores = rainahead.verify(own, variables="total", raw=True, **options)
         bias = rows_where(scores, score="bias").set_index("model")["value"]
         return bias["boosted"] + (7.5 if own is wetter else 0)  # 5 mm/h more, over leads of 1 and 2 h
 

@@ -11,7 +11,7 @@ from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.data.observations import Observations, interval_of, kind_of, site_values, step_of
 from rainahead.data.points import cell_at
-from rainahead.data.windows import has_gauge
+from rainahead.data.windows import CONFIRMED_LATER, has_gauge
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_duration
 
@@ -48,6 +48,9 @@ class Target:
             if (exists := times[rows] == wanted).any():
                 run = record.variables["rain_peak" if is_true_peak else "rain"][rows[0] : rows[-1] + 1].values
                 found[exists] = self.pick(run)[rows[exists] - rows[0]]
+            if CONFIRMED_LATER in record.coords:
+                is_marked = self.pick(record.variables[CONFIRMED_LATER].values[rows]) == 1
+                found[is_marked & (offsets == 0)[:, None]] = np.nan
         return found
 
     def past(self, record: Observations, issued: pd.Timestamp) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Unpack
 import pandas as pd
 
 from rainahead.data.observations import Observations
+from rainahead.data.windows import CONFIRMED_LATER
 from rainahead.formats.own_files import PREPARED
 from rainahead.formats.reading import Source, origins_of
 from rainahead.formats.writers.observations import check_suffix, write_observations
@@ -45,7 +46,7 @@ def clean(
         check_output(output, PREPARED, inputs=inputs)
     stage = InputStage(options)
     record = stage.clean_and_note(stage.with_margin(stage.read(source), pd.Timedelta(0)))
-    record = record.isel(stage.cells_wanted(record))
+    record = record.isel(stage.cells_wanted(record)).drop_vars(CONFIRMED_LATER, errors="ignore")
     if output is not None:
         write_observations(record, Path(output).expanduser())
     return record

@@ -25,6 +25,8 @@ BORROWED_RAIN = "borrowed_rain"
 ONLY_NEIGHBOUR = "only_neighbour"
 # With a variable's name, a scalar coordinate: for so many steps before each issue time it has not arrived.
 LATE_STEPS_OF = "late_steps_of_"
+# A coordinate on (time, station). Where it is 1, the rain was doubtful until the next stamp bore it out.
+CONFIRMED_LATER = "confirmed_later"
 # Variables so named sum up a grid as it was known at their stamp. Each costs a nowcast, so a window holds
 # that of its issue time in every frame, and a forecast needs no earlier one.
 GRID_PREFIX = "grid."
@@ -220,6 +222,10 @@ def _history(record: Observations, cases: Cases, names: Sequence[str], frames: i
     for name in series:
         if LATE_STEPS_OF + name in record.coords:
             _withhold(values[name], record, cases, name, int(record[LATE_STEPS_OF + name]))
+        if name in GAUGE and CONFIRMED_LATER in record.coords:
+            newest = -int(record.coords.get(LATE_STEPS_OF + name, 0))
+            is_doubtful = _gather(record, cases, [CONFIRMED_LATER], np.array([newest]))[CONFIRMED_LATER] == 1
+            np.copyto(values[name][:, newest - 1 :], np.nan, where=is_doubtful)
     if len(series) < len(names):
         latest = _gather(record, cases, [name for name in names if name not in values], np.array([0]))
         values |= {name: np.broadcast_to(column, (len(cases), frames)) for name, column in latest.items()}

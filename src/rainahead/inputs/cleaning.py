@@ -2,12 +2,13 @@
 
 from rainahead.data.observations import Observations, kind_of, with_notes
 from rainahead.inputs.clutter import clutter_notes, with_clutter_removed
+from rainahead.inputs.gauge_faults import with_gauges_cleaned
 
 
 def cleaned(record: Observations) -> Observations:
     """The record without its faults. A value depends on nothing later, and a grid on disk stays there."""
     if kind_of(record) == "station":
-        return record
+        return with_gauges_cleaned(record)
     return with_clutter_removed(record)
 
 

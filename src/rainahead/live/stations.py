@@ -17,10 +17,11 @@ from rainahead.inputs.merging import RECEIVER, StationSource, merge_stations
 from rainahead.inputs.records import read_input
 from rainahead.live.arrivals import Version, seconds_still, version_of
 from rainahead.live.source import NO_STAMPS, Reader, Source
+from rainahead.physics.gauge_faults import MEMORY
 from rainahead.runtime.errors import RainaheadError
 
 UNFINISHED_LINE_S = 60.0
-_MARGIN = pd.Timedelta(days=2)
+_MARGIN = pd.Timedelta(MEMORY)
 
 
 class StationReader(Reader):

@@ -52,7 +52,7 @@ def test_without_a_gauge_rain_is_no_input(how):
     model = fit(no_gauge=True) if how == "setting" else fit(RECORD.assign_coords(borrowed_rain=1))
     soaked = LATER.assign(rain=LATER["rain"] + 20)
     xr.testing.assert_identical(
-        rainahead.forecast(soaked, model), rainahead.forecast(LATER.drop_vars("rain"), model)
+        rainahead.forecast(soaked, model, raw=True), rainahead.forecast(LATER.drop_vars("rain"), model)
     )
 
 

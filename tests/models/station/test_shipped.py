@@ -47,7 +47,7 @@ def test_the_default_forecast_is_of_totals():
 @pytest.mark.parametrize("step", ["1min", "5min", "6min", "10min", "15min", "20min", "30min", "1h"])
 def test_steady_weather_goes_on_at_any_step(step):
     assert rainahead.forecast(steady(step, 0), **HOURLY)["total_probability"].item() < 0.05
-    wet = rainahead.forecast(steady(step, 3), every=step, **HOURLY)
+    wet = rainahead.forecast(steady(step, 3), every=step, raw=True, **HOURLY)
     assert wet["total_probability"][0, -1] > 0.75
     assert 1.5 < wet["total_mean"][-1] < 5
     assert (np.diff(wet["total_mean"], axis=0, prepend=0) > 0).all()

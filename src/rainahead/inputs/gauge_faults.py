@@ -1,0 +1,84 @@
+"""Quality control of gauges, as a step from stations to stations. A faulty value becomes not seen."""
+
+import numpy as np
+import pandas as pd
+
+from rainahead.data.observations import (
+    DIMENSIONS,
+    Observations,
+    interval_of,
+    site_values,
+    step_of,
+    with_notes,
+)
+from rainahead.data.windows import CONFIRMED_LATER, GAUGE
+from rainahead.physics.gauge_faults import Fault, Neighbours, find_faults
+from rainahead.runtime.times import HOUR, format_instant
+
+# What a downpour does to the air within two steps.
+_COOLING_K, _MOISTENING_PERCENT = 1.5, 5
+_MOST_NAMED = 3
+_FINDINGS = {
+    Fault.SPIKE: "are doubtful, as nothing else shows such rain",
+    Fault.STUCK: "are stuck, as one amount repeats",
+    Fault.FALSE_ZERO: "are false zeros, as it rained all around",
+    Fault.BLOCKED: "are from a blocked gauge, which catches under a quarter of the rain around it",
+}
+
+
+def with_gauges_cleaned(record: Observations) -> Observations:
+    """The record without its spikes, stuck values, false zeros and blockages, and with notes on them."""
+    if "rain" not in record or "interval" not in record.attrs or interval_of(record) > step_of(record):
+        return record
+    amounts = record["rain"].values * np.float32(interval_of(record) / HOUR)
+    faults = find_faults(
+        amounts,
+        record["time"].values,
+        step_of(record).to_timedelta64(),
+        Neighbours.at(site_values(record, "latitude"), site_values(record, "longitude")),
+        is_supported=_air_shows_downpour(record) | _fell_over_several_rows(record),
+    )
+    if not faults.any():
+        return record
+    is_confirmed = faults == Fault.CONFIRMED
+    is_sound = is_confirmed | (faults == Fault.NONE)
+    record = record.assign({name: record[name].where(is_sound) for name in GAUGE if name in record})
+    if is_confirmed.any():
+        record = record.assign_coords(
+            {CONFIRMED_LATER: (DIMENSIONS["station"], is_confirmed.astype(np.float32))}
+        )
+    found = [fault for fault in _FINDINGS if (faults == fault).any()]
+    return with_notes(record, [_note(record, amounts, faults == fault, fault) for fault in found])
+
+
+def _air_shows_downpour(record: Observations) -> np.ndarray:
+    shows = np.zeros(record["rain"].shape, bool)
+    times, step = record["time"].values, step_of(record).to_timedelta64()
+    for name, least_change in (("temperature", -_COOLING_K), ("humidity", _MOISTENING_PERCENT)):
+        if name not in record:
+            continue
+        values = record[name].values
+        for lag in (1, 2):
+            is_recent = (times[lag:] - times[:-lag] <= 2 * step)[:, None]
+            shows[lag:] |= is_recent & ((values[lag:] - values[:-lag]) / least_change >= 1)
+    return shows
+
+
+def _fell_over_several_rows(record: Observations) -> np.ndarray | bool:
+    """A logger's glitch is one row. Where a step has many, its peak rate tells if one held most of it."""
+    if "rain_peak" not in record:
+        return False
+    row = pd.to_timedelta(record["rain_peak"].attrs.get("averaging_interval"), errors="coerce")
+    if pd.isna(row):
+        return False
+    return record["rain_peak"].values * (row / interval_of(record)) < record["rain"].values / 2
+
+
+def _note(record: Observations, amounts: np.ndarray, is_found: np.ndarray, fault: Fault) -> str:
+    rows, gauges = np.nonzero(is_found)
+    names = [str(name) for name in record["station"].values[np.unique(gauges)]]
+    where = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        where += f" and {len(names) - _MOST_NAMED} more"
+    newest = f"{amounts[rows[-1], gauges[-1]]:.1f} mm at {format_instant(record['time'].values[rows[-1]])}"
+    return f"Left out values of rain at {where} that {_FINDINGS[fault]}: {len(rows):,}, the last {newest}."
