@@ -1,0 +1,41 @@
+"""What is expected without a nowcast: the recent climate, and a weather model's word on the coming hours.
+
+Both are given as logits, the log odds of reaching each of a few rates, the knots.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+KNOTS_MMH = (0.04, 0.15, 0.5, 2.0, 8.0, 24.0, 72.0, 300.0)
+USUAL_FREQUENCY = np.array([0.08, 0.065, 0.043, 0.022, 0.0068, 0.0015, 0.0003, 1e-6], np.float32)
+"""Of the knots, over the radar archives that the shipped weights learned from."""
+RECENT_FROM = pd.Timedelta(hours=2)
+"""At shorter leads the climate has so little weight that the usual one serves, and no past day is read."""
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """How much a weather model's rain, by its measured record, adds to the climate's logits."""
+
+    minutes: np.ndarray
+    """After the issue time, of each field."""
+    signal: np.ndarray
+    """(time, block row, block column): what it adds at every knot."""
+    offsets: np.ndarray
+    """What it adds besides at each knot."""
+    cover: np.ndarray
+    """Like `signal`: 1 where the model has a forecast, falling to 0 towards its edge and its end."""
+    block: int
+    """Cells along each side of a block."""
+
+
+@dataclass(frozen=True)
+class Background:
+    """Of one issue time, from nothing that was unknown at that time."""
+
+    frequency: np.ndarray
+    """Of the knots, in the recent climate."""
+    guidance: Guidance | None = None
+    notes: tuple[str, ...] = ()
