@@ -52,6 +52,8 @@ ACCEPTS = {
         "cells_km": (0.095, 13.0),
         "finest_step": timedelta(minutes=2),
         "finest_km": 0.28,
+        "fades": True,
+        "longest_lead": timedelta(hours=12),
     },
     "hourly": {
         "steps": (timedelta(hours=1), timedelta(hours=1)),

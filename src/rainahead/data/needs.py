@@ -35,6 +35,8 @@ class Needs(Options):
     """Of faster data the model takes every so many frames, and a history in frames counts only those."""
     finest_km: float | None = None
     """The model pools smaller cells."""
+    fades: bool = False
+    """At long leads a grid model passes into the recent climate, which it takes from the last day."""
     neighbours: timedelta | None = None
     """For how long back it takes the rain of the gauges around a station, if there are any."""
     climate: timedelta | None = None

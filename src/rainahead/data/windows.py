@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rainahead.data.background import Background
 from rainahead.data.climate import climate_before
 from rainahead.data.geometry import cell_size_km
 from rainahead.data.needs import Needs
@@ -88,6 +89,8 @@ class Windows:
     (case, neighbour) as east + 1j * north. Both are NaN where a station has fewer neighbours than others."""
     climate: Mapping[str, np.ndarray] = field(default_factory=dict)
     """If `Needs` asks for it: per case, the counts of `data.climate`."""
+    backgrounds: tuple[Background, ...] = ()
+    """Per case on a grid, for a model that fades to the climate or blends with a weather model."""
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {values.shape}" for name, values in self.values.items())
@@ -104,6 +107,8 @@ class Windows:
             sites={name: values[which] for name, values in self.sites.items()},
             neighbours={name: values[which] for name, values in self.neighbours.items()},
             climate={name: values[which] for name, values in self.climate.items()},
+            backgrounds=self.backgrounds
+            and tuple(self.backgrounds[at] for at in np.arange(len(self))[which]),
         )
 
     @property

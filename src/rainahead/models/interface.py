@@ -27,6 +27,7 @@ class Model(ABC):
     Attributes:
         name: What forecasts, reports and model.json call it.
         settings_type: Its subclass of `Settings`, whose fields are keywords of `train`.
+        blends: Whether it takes a weather model's guidance from `Windows.backgrounds`.
         needs: The data that it takes.
         provenance: How it was trained, the input steps that it gets, and its scores and notes.
 
@@ -38,6 +39,7 @@ class Model(ABC):
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]] = Settings
     is_learned: ClassVar[bool] = True
+    blends: ClassVar[bool] = False
     needs: Needs
     provenance = Provenance()
 

@@ -65,15 +65,21 @@ class Blending:
 
         recent = RecentRain.of(record, issue_time, span)
         if not (runs := self.usable_at(issue_time)):
-            return Background(recent.frequency(), notes=() if self.runs is None else (self._none(issue_time),))
-        guidance, found = learn_guidance(runs, record.drop_dims("time"), recent, issue_time=issue_time, lead=lead)
+            return Background(
+                recent.frequency(), notes=() if self.runs is None else (self._none(issue_time),)
+            )
+        guidance, found = learn_guidance(
+            runs, record.drop_dims("time"), recent, issue_time=issue_time, lead=lead
+        )
         notes = [found]
         if (end := runs[-1]["time"].values[-1]) < issue_time + lead:
-            notes.append(f"The run ends at {format_instant(end)}. From then on the weather model has no part.")
+            notes.append(
+                f"The run ends at {format_instant(end)}. From then on the weather model has no part."
+            )
         return Background(recent.frequency(), guidance, tuple(notes))
 
     def _none(self, issue_time: np.datetime64) -> str:
         return (
-            f"This is the nowcast alone. No run of the weather model that was out at {format_instant(issue_time)} "
-            f"reaches beyond it. A run counts as out {format_duration(self.delay)} after its start."
+            f"This is the nowcast alone: at {format_instant(issue_time)} no run of the weather model was out "
+            f"that reaches further. A run counts as out {format_duration(self.delay)} after its start."
         )

@@ -68,7 +68,7 @@ class ModelRain:
 
 @dataclass(frozen=True)
 class Blocks:
-    """Squares of the radar's cells, with a rim of them around it, from where the model's rain may be moved."""
+    """Squares of the radar's cells, with a rim around them, from where the model's rain may be moved."""
 
     radar: xr.Dataset
     size: int
@@ -81,8 +81,8 @@ class Blocks:
         own, theirs = projection_of(self.radar), projection_of(run)
         if (own is None) != (theirs is None):
             raise RainaheadError(
-                f"The {'radar' if own is None else 'weather model'}'s files do not say where their grid lies, "
-                "so the two cannot be laid over each other. Give files with a projection."
+                f"The {'radar' if own is None else 'weather model'}'s files do not say where their grid "
+                "lies, so the two cannot be laid over each other. Give files with a projection."
             )
         if own is not None:
             import pyproj

@@ -6,7 +6,8 @@ in the logarithm of the rate, so any probability and any quantile follow in clos
 
 import numpy as np
 
-KNOTS_MMH = (0.04, 0.15, 0.5, 2.0, 8.0, 24.0, 72.0, 300.0)
+from rainahead.data.background import KNOTS_MMH
+
 LOG_KNOTS = np.log(np.array(KNOTS_MMH, np.float32))
 _KNOTS = len(KNOTS_MMH)
 

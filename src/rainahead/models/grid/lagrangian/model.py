@@ -41,6 +41,7 @@ _DAYS_FOR_CLOCK = 20
 class Lagrangian(Model):
     name = "lagrangian"
     settings_type = LagrangianSettings
+    blends = True
 
     def __init__(self, needs: Needs, state: State, *, seed: int = 0) -> None:
         self.needs, self.state = needs, state
@@ -54,7 +55,10 @@ class Lagrangian(Model):
             Needs(kind="grid", history=2, least_history=2).check(record, model=cls.name)
         parent = _parent(settings.start_from, train[0])
         state = _starting_state(train, settings, parent)
-        model = cls(_needs(train, settings, state), state, seed=settings.seed)
+        needs = _needs(train, settings, state).model_copy(
+            update={"fades": bool(parent and parent.needs.fades)}
+        )
+        model = cls(needs, state, seed=settings.seed)
         if parent:
             model._inherit(parent)
         fitting = Fitting(model.network, model.needs, settings, train, validation, state=state)

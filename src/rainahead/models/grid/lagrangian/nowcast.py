@@ -12,6 +12,7 @@ from rainahead.data.needs import Needs
 from rainahead.data.request import Request
 from rainahead.data.windows import Windows
 from rainahead.models.grid.extrapolation import scales_of
+from rainahead.models.grid.lagrangian.blending import LAST_MINUTES, Blend
 from rainahead.models.grid.lagrangian.context import centre_of, context_of, predictor_channels
 from rainahead.models.grid.lagrangian.network import Inputs, Network
 from rainahead.models.grid.lagrangian.noise import Noise
@@ -40,6 +41,9 @@ class Nowcast:
         self.cells = (..., slice(rows), slice(columns))
         inputs = _inputs(state, windows)
         self.is_far = np.stack([_far_from_coverage(frames) for frames in inputs.rain.numpy()[self.cells]])
+        self.blends = [self._blend(windows, case, needs) for case in range(len(windows))]
+        self.step_minutes = request.step.total_seconds() / 60
+        self.last_step = math.ceil(LAST_MINUTES / self.step_minutes) if needs.fades else math.inf
         self.products = [Products(request) for _ in range(len(windows))]
         self.tiled = TiledNetwork(network, inputs)
         self.noises = (
@@ -66,6 +70,14 @@ class Nowcast:
         """In the network's cells, per step of the data."""
         return self.tiled.features.velocity(self.tiled.inputs) / self.resampling.frames
 
+    def _blend(self, windows: Windows, case: int, needs: Needs) -> Blend:
+        return Blend(
+            windows.backgrounds[case] if windows.backgrounds else None,
+            fades=needs.fades,
+            seen_km=math.sqrt(np.count_nonzero(~self.is_far[case]) * math.prod(windows.cell_km)),
+            pooled=self.resampling.cells,
+        )
+
     def _noise(self, windows: Windows, case: int) -> Noise:
         # With the issue time in the seed, the luck of one draw does not repeat in every forecast.
         seconds = int(windows.issue_times.astype("datetime64[s]").astype(np.int64)[case])
@@ -74,19 +86,22 @@ class Nowcast:
             self._velocity()[case : case + 1],
             block=self.tiled.shape.block,
             members=members_needed(self.request),
-            step_minutes=self.request.step.total_seconds() / 60,
+            step_minutes=self.step_minutes,
             cell_km=scales_of(windows)["cell_km"],
             seed=[self.request.seed, seconds % 2**32],
         )
 
     @torch.inference_mode()
     def _advance(self, step: int, out: Mapping[str, np.ndarray]) -> None:
-        self.step, steps = step, step / self.resampling.frames
+        self.step, steps = step, min(step, self.last_step) / self.resampling.frames
         logits, log_mean, from_seen = self.tiled.outlook(steps)
         logits, mean = logits.contiguous(), log_mean[self.cells][:, 0].exp().numpy()
         unknown = self.is_far & (from_seen[self.cells][:, 0].numpy() < 0.5)
         for case, products in enumerate(self.products):
             noise, one = None, slice(case, case + 1)
+            self.blends[case].apply(
+                step * self.step_minutes, logits[case].numpy()[self.cells], mean[case], unknown[case]
+            )
             if self.noises:
                 context = self.tiled.inputs.context[case]
                 shares = self.scatter.mix(
