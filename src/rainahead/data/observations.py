@@ -20,6 +20,8 @@ Observations = xr.Dataset
 Kind = Literal["grid", "station"]
 
 DIMENSIONS: dict[Kind, tuple[str, ...]] = {"grid": ("time", "y", "x"), "station": ("time", "station")}
+REFERENCE_TIME = "forecast_reference_time"
+"""The coordinate that marks a record as a weather model's run."""
 _FIXED_NAMES = (
     *("rain", "rain_peak", "temperature", "pressure", "humidity", "wind_u", "wind_v", "cloud_cover"),
     *("ztd", "zhd", "zwd", "pwv"),
@@ -31,6 +33,8 @@ _STAMP_TOLERANCE = 0.15
 _STEADY_STAMPS = 12
 # With more stamps than this share off the step, the step itself is in doubt.
 _MOST_STRAY = 0.01
+# So many stamps on the step outvote one that is off it.
+_ENOUGH_ON_STEP = 8
 
 
 def make_observations(
@@ -68,6 +72,17 @@ def kind_of(record: xr.Dataset) -> Kind:
         f"The data has dimensions ({', '.join(map(str, record.dims))}); "
         "a grid needs (time, y, x) and stations need (time, station)."
     )
+
+
+def refuse_run(record: Observations) -> None:
+    """A weather model's rain is never an observation."""
+    if REFERENCE_TIME in record.coords:
+        label = record.encoding.get("read_from", {}).get("files", ["The data"])[0]
+        issued = format_instant(record[REFERENCE_TIME].values.flat[0])
+        raise RainaheadError(
+            f"{label} holds a weather model's run from {issued}, which is no observation. "
+            "Give the observed rain."
+        )
 
 
 def step_of(record: Observations) -> pd.Timedelta:
@@ -142,7 +157,8 @@ def stray_stamps(times: np.ndarray) -> np.ndarray:
     if (step := commonest_spacing(times)) is None:
         return np.zeros(len(times), bool)
     is_stray = off_step(times, step)
-    return is_stray & (is_stray.mean() <= _MOST_STRAY)
+    is_rare = is_stray.mean() <= _MOST_STRAY or (is_stray.sum() == 1 and len(times) > _ENOUGH_ON_STEP)
+    return is_stray & is_rare
 
 
 def off_step(times: np.ndarray, step: pd.Timedelta) -> np.ndarray:

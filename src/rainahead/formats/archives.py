@@ -1,21 +1,27 @@
-"""ZIP, tar, gzip and bzip2, unpacked within limits and never outside the given folder."""
+"""ZIP, tar, gzip, bzip2 and xz, unpacked within limits and never outside the given folder."""
 
 import bz2
 import gzip
+import lzma
 import re
 import shutil
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from rainahead.formats import limits
 from rainahead.runtime.errors import RainaheadError
 
 # Spreadsheets are ZIP files too.
 _DOCUMENT_MARKS = {"[Content_Types].xml", "mimetype"}
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
+    "gzip": (b"\x1f\x8b", gzip.open),
+    "bzip2": (b"BZh", bz2.open),
+    "xz": (b"\xfd7zXZ\0", lzma.open),
+}
 _BLOCK_BYTES = 1 << 20
 
 
@@ -25,9 +31,7 @@ def archive_kind(path: Path, head: bytes) -> str | None:
             return None if _DOCUMENT_MARKS & set(archive.namelist()) else "zip"
     if head[257:262] == b"ustar":
         return "tar"
-    if head.startswith(b"\x1f\x8b"):
-        return "gzip"
-    return "bzip2" if head.startswith(b"BZh") else None
+    return next((kind for kind, (start, _) in _COMPRESSIONS.items() if head.startswith(start)), None)
 
 
 def unpack(path: Path, kind: str, folder: Path) -> dict[str, Path]:
@@ -72,8 +76,8 @@ def _tar_members(path: Path, kind: str) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def _compressed_member(path: Path, kind: str) -> Iterator[tuple[str, IO[bytes]]]:
-    name = re.sub(r"(?i)\.(gz|gzip|bz2)$", "", path.name)
-    yield name, gzip.open(path) if kind == "gzip" else bz2.open(path)  # type: ignore[misc]  # noqa: SIM115
+    name = re.sub(r"(?i)\.(gz|gzip|bz2|xz)$", "", path.name)
+    yield name, _COMPRESSIONS[kind][1](path)
 
 
 def _check_listing(names: set[str], sizes: list[int]) -> None:

@@ -1,16 +1,21 @@
 """A file to read from, now or much later, on disk or inside an archive."""
 
+import errno
 import os
+import re
 import shutil
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.isolation import Isolated, LibraryHangError
 
 # An open file keeps its library's cache of chunks, so few stay open.
 _MOST_OPEN = 16
@@ -20,6 +25,10 @@ _QUICK_TO_UNPACK_BYTES = 16 << 20
 # HDF5, NetCDF and ecCodes are not safe in threads.
 _lock = threading.RLock()
 _open_files: dict[int, "weakref.ref[InputFile]"] = {}
+# A file that hung its library is not tried again soon, unless it changes: each try takes seconds.
+_hung: dict[tuple, tuple[float, str]] = {}
+_RETRY_AFTER_S = 3600
+_OUT_OF_MEMORY = re.compile(r"(?i)out of memory|memory allocation|cannot allocate")
 
 
 class FileError(RainaheadError):
@@ -28,6 +37,13 @@ class FileError(RainaheadError):
 
 class NoRainError(FileError):
     """Sound data of another quantity, which may lie among the files that are wanted."""
+
+
+def forecast_frames(file: "InputFile") -> NoRainError:
+    """For a frame that its provider marks as a forecast. An archive's many such frames give one message."""
+    if file.archive and not file.archive.is_one_file:
+        return NoRainError(f"{file.archive.label}: the frames in it that are forecasts are no observations.")
+    return NoRainError(f"{file.label}: it is a forecast, not an observation. Give the observed rain.")
 
 
 @contextmanager
@@ -39,9 +55,12 @@ def errors_naming(label: str) -> Iterator[None]:
         raise
     except RainaheadError as error:
         raise FileError(f"{label}: {error.args[0]}") from error
-    except MemoryError as error:
-        raise FileError(f"{label} does not fit in memory. Cut it with --bbox, --start and --end.") from error
     except Exception as error:  # libraries raise every kind of error on damaged bytes
+        is_full = isinstance(error, MemoryError) or getattr(error, "errno", 0) == errno.ENOMEM
+        if is_full or _OUT_OF_MEMORY.search(str(error)):
+            raise FileError(
+                f"{label} does not fit in memory. Cut it with --bbox, --start and --end."
+            ) from error
         if isinstance(error, OSError) and (error.errno or 0) > 0 and error.errno != 22:
             raise FileError(f"Cannot read {label}: {os.strerror(error.errno or 0)}.") from error
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
@@ -76,7 +95,7 @@ class InputFile:
 
     @property
     def is_one_file(self) -> bool:
-        return self.archive_kind in ("gzip", "bzip2")
+        return self.archive_kind in ("gzip", "bzip2", "xz")
 
     @property
     def depth(self) -> int:
@@ -125,6 +144,22 @@ class InputFile:
             if len(_open_files) > _MOST_OPEN and (oldest := _open_files.pop(next(iter(_open_files)))()):
                 oldest.release()
             yield self._handle
+
+    def call(self, opener: Callable[[Path], Any], function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(handle, *arguments)`, in the child process that a C library may hang or crash."""
+        with self.opened(partial(Isolated, opener)) as handle:
+            until, reason = _hung.get(self._identity, (0, ""))
+            if reason and time.monotonic() < until:
+                raise RainaheadError(reason)
+            try:
+                return handle.call(function, *arguments)
+            except LibraryHangError as error:
+                _hung[self._identity] = (time.monotonic() + _RETRY_AFTER_S, error.args[0])
+                raise
+
+    @property
+    def _identity(self) -> tuple:
+        return (*self.archive._identity, self.name) if self.archive else (self._address, self._version)
 
     def close(self) -> None:
         with _lock:

@@ -8,8 +8,11 @@ from rainahead.formats import limits
 from rainahead.formats.archives import archive_kind
 from rainahead.formats.forecasts import is_forecast_table
 from rainahead.formats.grid.cf import cf_layers
+from rainahead.formats.grid.esri_ascii import esri_ascii_layers, is_esri_ascii
 from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.radolan import is_radolan, radolan_layers
 from rainahead.formats.grid.raw import RawDataset, raw_dataset
+from rainahead.formats.grid.unread import what_it_is
 from rainahead.formats.input_file import InputFile, NoRainError, errors_naming
 from rainahead.formats.listing import GRID_SUFFIXES, is_zarr
 from rainahead.formats.options import ReadOptions
@@ -90,28 +93,32 @@ def _probe(file: InputFile, options: ReadOptions, importer: "Importer | None") -
         from rainahead.formats.grid.grib import grib_layers
 
         return Found(grib_layers(file))
+    if is_radolan(head):
+        return Found(radolan_layers(file, head))
+    if is_esri_ascii(head):
+        return Found(esri_ascii_layers(file, head, options))
+    if known := what_it_is(head):
+        return Found(passed_over=[f"{file.label}: it is {known}."])
     if file.name.lower().endswith((*GRID_SUFFIXES, ".zip")) and not head.startswith(b"PK"):
         is_page = head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml"))
         page = " but a web page" if is_page else ""
         raise RainaheadError(
             f"it is not NetCDF, HDF5, GRIB, GeoTIFF or an archive{page}. Download it again, or remove it."
         )
-    if head.startswith(b"GIF8"):
-        return Found(passed_over=[f"{file.label}: it is a picture. If it holds data, name its --importer."])
     return _forecast(file) if is_forecast_table(path) else Found(others=[file])
 
 
 def _radar_hdf5(file: InputFile, options: ReadOptions) -> list[Layer] | None:
-    from rainahead.formats.grid.hdf5 import open_hdf5
+    from rainahead.formats.grid.hdf5 import hdf5_tree
     from rainahead.formats.grid.knmi import is_knmi, knmi_layers
     from rainahead.formats.grid.odim import is_odim, odim_layers
     from rainahead.formats.polar.odim import is_polar, odim_sweeps
 
-    with file.opened(open_hdf5) as root:
-        if is_odim(root):
-            return (odim_sweeps if is_polar(root) else odim_layers)(file, root, options)
-        if is_knmi(root):
-            return knmi_layers(file, root)
+    root = hdf5_tree(file)
+    if is_odim(root):
+        return (odim_sweeps if is_polar(root) else odim_layers)(file, root, options)
+    if is_knmi(root):
+        return knmi_layers(file, root)
     file.close()
     return None
 

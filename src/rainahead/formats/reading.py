@@ -14,6 +14,7 @@ from rainahead.formats.gathering import Gatherer
 from rainahead.formats.grid.assembly import assemble, by_grid
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.naming import name_variables
+from rainahead.formats.grid.runs import runs_apart
 from rainahead.formats.grid.timing import interval_of_layer, stamps_of
 from rainahead.formats.input_file import InputFile, NoRainError
 from rainahead.formats.listing import list_files
@@ -37,7 +38,7 @@ def read_record(
     """One record, with nothing after `until`. With `frames`, a grid's older stamps may be left out."""
     ends = [end for end in (options.end, until) if end is not None]
     period = Period(options.start, min(ends, default=None), frames)
-    paths, objects = _paths_and_objects(source)
+    paths, objects = paths_and_objects(source)
     only = objects[0] if len(objects) == 1 and not paths else None
     if isinstance(only, xr.Dataset) and passes_through(only, options):
         return period.cut(only)
@@ -72,13 +73,13 @@ def read_record(
 def read_records(source: Source, options: ReadOptions) -> list[Observations]:
     """A record for each grid, interval and set of stations in the files, and for each object."""
     period = Period(options.start, options.end)
-    paths, objects = _paths_and_objects(source)
+    paths, objects = paths_and_objects(source)
     layers, files, notes = _find(paths, options, period, alone=not objects)
     if bool(layers) != bool(files):
         options.refuse_other_kind("grid" if layers else "station")
     records: list[Observations] = []
     failures: list[RainaheadError] = []
-    for group in by_grid(layers):
+    for group in (run for on_grid in by_grid(layers) for run in runs_apart(on_grid)):
         try:
             for part in _by_interval(group, options, period):
                 records.append(assemble(part, options, period, notes))
@@ -100,14 +101,14 @@ def read_records(source: Source, options: ReadOptions) -> list[Observations]:
 
 
 def files_of(source: Source) -> list[str]:
-    paths, _ = _paths_and_objects(source)
+    paths, _ = paths_and_objects(source)
     return list_files(paths) if paths else []
 
 
 def origins_of(source: Source) -> list[str]:
     """The files that a source names, and those that its xarray objects were read from."""
     files = files_of(source)
-    for item in _paths_and_objects(source)[1]:
+    for item in paths_and_objects(source)[1]:
         encoding = item.encoding if isinstance(item, xr.Dataset) else {}
         if "read_from" in encoding:
             files += encoding["read_from"]["files"]
@@ -116,7 +117,7 @@ def origins_of(source: Source) -> list[str]:
     return files
 
 
-def _paths_and_objects(source: Source) -> tuple[list[str], list[_Object]]:
+def paths_and_objects(source: Source) -> tuple[list[str], list[_Object]]:
     is_one = isinstance(source, str | bytes | xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series)
     paths: list[str] = []
     objects: list[_Object] = []
@@ -144,7 +145,7 @@ def _find(
     if options.importer and not paths and not isinstance(options, SharedOptions):
         raise RainaheadError("--importer reads files, and none was given. Leave it out.")
     found = Gatherer(options, period).gather(list_files(paths)) if paths else Found()
-    others, reasons = found.others, found.passed_over
+    others, reasons = found.others, list(dict.fromkeys(found.passed_over))
     if found.layers and others:
         others, strays = _sift(others, found.layers, set(paths))
         reasons += [f"{stray.label}: it is no grid, unlike the files beside it." for stray in strays]
@@ -185,7 +186,8 @@ def _by_interval(layers: list[Layer], options: ReadOptions, period: Period) -> l
     """Rain of each interval, with the other variables of its files and of files without rain."""
     named = name_variables(layers, options, [])
     intervals = {layer.label: interval_of_layer(layer, period) for layer in named.get("rain", ())}
-    if len(set(intervals.values()) - {None}) < 2:
+    is_of_a_model = any(layer.issued is not None or layer.since_run for layer in named.get("rain", ()))
+    if is_of_a_model or len(set(intervals.values()) - {None}) < 2:
         return [layers]
     parts = defaultdict(list)
     for layer in layers:

@@ -174,7 +174,7 @@ def test_options_say_what_the_file_does_not():
         (_two_candidates(), {}, "rain_a, rain_b.*`variable`"),
         (cf_dataset(RAIN[:1], units="mm"), {}, "`interval`"),
         (cf_dataset(RAIN, name="tp", units="m", step="MS"), {}, "monthly means"),
-        (cf_dataset(RAIN).expand_dims(number=3), {}, "3 values along number"),
+        (cf_dataset(RAIN).expand_dims(number=3), {}, "has 3 members"),
         (cf_dataset(RAIN).assign_coords(lat=[50, 49, 48, 40, 39]), {}, "not evenly spaced"),
         (cf_dataset(RAIN).assign_coords(time=range(4)), {}, "holds no dates"),
         (cf_dataset(RAIN).drop_vars(["lat", "lon"]), {}, "size of its cells"),

@@ -151,7 +151,8 @@ def test_a_national_format_through_pysteps(tmp_path, capsys, options):
     for importer, message in (
         ("fmi", "no importer 'fmi'.*fmi_pgm"),
         ("mch_gif", "product"),
-        ("knmi_hdf5", "fmi.pgm"),
+        ("saf_crri", "fmi.pgm"),
+        ("dwd_radolan", "upside down.*Leave out `importer`"),
     ):
         with pytest.raises(RainaheadError, match=message):
             rainahead.read(tmp_path, importer=importer)

@@ -15,7 +15,9 @@ from rainahead.formats.grid.axes import Grid, cut_to_box
 from rainahead.formats.grid.conversion import Humidity, other_converter, rain_converter
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.naming import ON_GRIDS, name_variables
-from rainahead.formats.grid.running_totals import ALSO_RUNNING, Increments, are_running
+from rainahead.formats.grid.run_totals import rain_per_step
+from rainahead.formats.grid.running_totals import ALSO_RUNNING, Increments, are_running, outlast_midnight
+from rainahead.formats.grid.runs import beside_a_run, reference_times, refusing_members
 from rainahead.formats.grid.series import Series, Take, lazy_variable
 from rainahead.formats.grid.timing import common_interval, refuse_change_of_step, stamps_of, to_ends, within
 from rainahead.formats.input_file import errors_naming
@@ -32,9 +34,12 @@ def assemble(
     layers: Sequence[Layer], options: ReadOptions, period: Period, notes: Sequence[str]
 ) -> Observations:
     """One record. Its stamps are the rain's, or without rain those of all variables."""
-    notes = list(notes)
-    named = name_variables(_near(layers, period), options, notes)
+    given, notes = notes, list(notes)
+    named = beside_a_run(name_variables(refusing_members(_near(layers, period)), options, notes), notes)
     if "rain" in named:
+        named["rain"] = rain_per_step(named["rain"], options, notes)
+        if any(layer.issued is not None for layer in named["rain"]):
+            options = options.model_copy(update={"running_totals": None})
         interval = common_interval(named["rain"], period)
         named = to_ends(named, interval, notes)
     else:
@@ -55,6 +60,10 @@ def assemble(
         )
         times = times[~is_stray]
     running = bool(may_run) and "rain" in named and _are_running(named["rain"], options)
+    unsure = [layer for layer in named["rain"] if layer.running_totals is None] if running else []
+    if unsure and outlast_midnight(_millimetres(unsure, options)):
+        return assemble([_as_run_total(layer) for layer in layers], options, period, given)
+    run = reference_times(leading, times)
     stamps, step = _on_step(times, leading[0], None if running else interval, running=running)
     if step and not running:
         refuse_change_of_step(named.get("rain", ()), stamps[period.holds(stamps)], step)
@@ -70,7 +79,7 @@ def assemble(
     if step and interval:
         attrs.update(step=format_duration(step), interval=format_duration(interval))
     told = dict.fromkeys(line for one in leading for line in str(one.attrs.get("notes", "")).splitlines())
-    record = xr.Dataset(variables, {"time": pd.DatetimeIndex(stamps), **grid.coords()}, attrs)
+    record = xr.Dataset(variables, {"time": pd.DatetimeIndex(stamps), **grid.coords(), **run}, attrs)
     record = with_notes(record, [*told, *notes])
     record.encoding["read_from"] = _origins(named, leading)
     record = period.cut(record)
@@ -128,13 +137,22 @@ def _are_running(rain: list[Layer], options: ReadOptions) -> bool:
         return options.running_totals
     said = {layer.running_totals for layer in rain}
     if unsure := [layer for layer in rain if layer.running_totals is None]:
-        converters = [rain_converter(layer, options, HOUR) for layer in unsure]
-        said.add(are_running(Series(unsure, converters, stamps_of(unsure)), unsure[0].grid, unsure[0].label))
+        said.add(are_running(_millimetres(unsure, options), unsure[0].grid, unsure[0].label))
     if {True, False} <= said:
         raise RainaheadError(
             f"Of {rain[0].label} to {rain[-1].label}, only some hold running totals. Read them apart."
         )
     return True in said
+
+
+def _millimetres(amounts: list[Layer], options: ReadOptions) -> Series:
+    return Series(amounts, [rain_converter(layer, options, HOUR) for layer in amounts], stamps_of(amounts))
+
+
+def _as_run_total(layer: Layer) -> Layer:
+    if layer.running_totals is not None:
+        return layer
+    return replace(layer, running_totals=False, since_run=True, interval=None)
 
 
 def _on_step(

@@ -15,6 +15,7 @@ from rainahead.formats.grid.cf_time import Timing, find_timing, refuse_monthly_m
 from rainahead.formats.grid.layer import Layer, Packing, one_time
 from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.grid.raw import RawDataset, RawVariable
+from rainahead.formats.grid.wrf import PARTS, as_cf, is_wrf
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.prepared import VERSION_KEY
 from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
@@ -23,11 +24,17 @@ from rainahead.runtime.times import HOUR, parse_duration
 
 _CREDITS = ("title", "source", "institution", "license", "licence", "references")
 _OF_THE_FILE = (VERSION_KEY, "Conventions", "coordinates", "step", "interval")
+_MEMBERS = ("number", "realization", "member", "ensemble_member", "ensemble", "ens", "ens_number")
+# What ICON, COSMO, MEPS and WRF call their totals since the run began.
+_RUN_TOTALS = ("tot_prec", "precipitation_amount_acc", *map(str.lower, PARTS))
+_NO_TIME = np.datetime64("NaT")
 _NETCDF_FILL = {"i2": -32767, "i4": -2147483647, "f4": 9.969209968386869e36, "f8": 9.969209968386869e36}
 
 
 def cf_layers(dataset: RawDataset, options: ReadOptions) -> list[Layer]:
     """Every variable that is a map. None is, where the dataset holds stations."""
+    is_model = is_wrf(dataset)
+    dataset = as_cf(dataset) if is_model else dataset
     described = [dataset.attrs, *(variable.attrs for variable in dataset.variables.values())]
     no_data = {word for attrs in described for word in str(attrs.get("coordinates", "")).split()}
     maps = {
@@ -54,8 +61,24 @@ def cf_layers(dataset: RawDataset, options: ReadOptions) -> list[Layer]:
         if timings[others].is_from_name:
             layer.attrs["notes"] = "\n".join(filter(None, (note, TIME_FROM_NAME)))
         refuse_monthly_means(variable, dataset, timings[others])
-        layers += _along_time(dataset, layer, dims, timings[others])
+        layer, timing = _as_run(layer, timings[others], is_wrf=is_model)
+        layers += _along_time(dataset, layer, dims, timing)
     return layers
+
+
+def _as_run(layer: Layer, timing: Timing, *, is_wrf: bool) -> tuple[Layer, Timing]:
+    """With what the layout tells of a weather model's totals."""
+    is_like_era5 = layer.running_totals is None
+    has_runs = timing.issued is not None and np.unique(timing.issued).size > 1
+    if is_like_era5 and has_runs and np.unique(timing.times).size == timing.times.size:
+        return layer, replace(timing, issued=None)  # cfgrib's view of a reanalysis, whose runs never overlap
+    if layer.prepared_attrs is not None:
+        return replace(layer, is_forecast=True), timing
+    is_total = is_wrf or layer.name.lower() in _RUN_TOTALS
+    if not is_total and (timing.issued is None or (timing.times <= timing.issued).all()):
+        return layer, timing
+    interval = None if is_like_era5 else layer.interval
+    return replace(layer, interval=interval, running_totals=False, since_run=is_total or None), timing
 
 
 def _timing_from_name(dataset: RawDataset, options: ReadOptions) -> Timing:
@@ -109,12 +132,14 @@ def _duration(text: Any) -> pd.Timedelta | None:
 
 
 def _along_time(dataset: RawDataset, layer: Layer, dims: tuple[str, str], timing: Timing) -> Iterator[Layer]:
-    """One layer for each forecast step and each ERA5 version, which the file keeps side by side."""
+    """One layer for each forecast step, member and ERA5 version, which the file keeps side by side."""
     variable = dataset.variables[layer.name]
     sizes = dict(zip(variable.dims, variable.shape, strict=True))
     along = timing.dims[0] if timing.dims else None
     extra = [dim for dim in variable.dims if dim not in (*dims, along)]
-    if several := [dim for dim in extra if sizes[dim] != 1 and dim not in (*timing.dims, "expver")]:
+    if several := [
+        dim for dim in extra if sizes[dim] != 1 and dim not in (*timing.dims, "expver", *_MEMBERS)
+    ]:
         yield replace(layer, refusal=f"has {sizes[several[0]]} values along {several[0]}")
         return
     if timing.interval is not None or timing.stamps:
@@ -123,20 +148,44 @@ def _along_time(dataset: RawDataset, layer: Layer, dims: tuple[str, str], timing
     for position in itertools.product(*(range(sizes[dim]) for dim in extra)):
         at = dict(zip(extra, position, strict=True))
         read = partial(_read, variable, order, tuple(at.get(dim, 0) for dim in variable.dims))
-        times = np.atleast_1d(timing.times[tuple(at.get(dim, slice(None)) for dim in timing.dims)]).copy()
-        if len(timing.dims) > 1:
+        index = tuple(at.get(dim, slice(None)) for dim in timing.dims)
+        times = np.atleast_1d(timing.times[index]).copy()
+        issued = None if timing.issued is None else np.atleast_1d(timing.issued[index])
+        if len(timing.dims) > 1 and issued is None:
             _drop_padding(times, read)
         preliminary = np.broadcast_to(_is_preliminary(dataset, at), times.shape)
+        common = replace(layer, read=read, issued=issued, member=_member(dataset, at))
         for flag in sorted(set(preliminary.tolist())):
-            own = np.where(preliminary == flag, times, np.datetime64("NaT"))
-            yield replace(layer, times=own, read=read, preliminary=flag)
+            own = replace(common, times=np.where(preliminary == flag, times, _NO_TIME), preliminary=flag)
+            yield from [own] if timing.starts is None else _by_span(own, timing.starts[index], variable)
+
+
+def _member(dataset: RawDataset, at: dict[str, int]) -> int | None:
+    for name in _MEMBERS:
+        numbers = dataset.variables.get(name)
+        if numbers and numbers.dtype.kind in "iu" and set(numbers.dims) <= {name} & set(at):
+            return int(numbers.take(at[name] if numbers.dims else ...))
+        if name in at:
+            return at[name]
+    return None
+
+
+def _by_span(layer: Layer, starts: np.ndarray, variable: RawVariable) -> list[Layer]:
+    """The bounds of the time serve all variables, also those of an instant."""
+    if layer.rain_form != "amount" and "mean" not in variable.text("cell_methods"):
+        return [layer]
+    spans = layer.times - starts
+    return [
+        replace(layer, times=np.where(spans == span, layer.times, _NO_TIME), interval=pd.Timedelta(span))
+        for span in np.unique(spans[spans > np.timedelta64(0)])
+    ]
 
 
 def _drop_padding(times: np.ndarray, read: Any) -> None:
     """cfgrib fills the first and the last run of time x step with empty frames."""
     for frame in (0, len(times) - 1):
         if np.isnan(read(slice(frame, frame + 1), slice(None), slice(None))).all():
-            times[frame] = np.datetime64("NaT")
+            times[frame] = _NO_TIME
 
 
 def _is_preliminary(dataset: RawDataset, at: dict[str, int]) -> np.ndarray:

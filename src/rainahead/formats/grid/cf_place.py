@@ -2,9 +2,15 @@
 
 import numpy as np
 
-from rainahead.data.geometry import KM_PER_DEGREE
 from rainahead.formats.grid.axes import SMALLEST_CELL_M, Grid, make_grid
-from rainahead.formats.grid.projections import Projection, parse_projection, plain_attrs
+from rainahead.formats.grid.grib_place import cfgrib_projection
+from rainahead.formats.grid.projections import (
+    METRES_PER_DEGREE,
+    Projection,
+    parse_projection,
+    plain_attrs,
+    rotated_pole,
+)
 from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.formats.limits import check_grid_size
 from rainahead.runtime.errors import RainaheadError
@@ -23,7 +29,7 @@ _METRES = dict.fromkeys(("m", "meter", "meters", "metre", "metres"), 1.0) | dict
     ("km", "kilometer", "kilometers", "kilometre", "kilometres"), 1000.0
 )
 _PROJECTION_TEXTS = ("crs_wkt", "spatial_ref", "proj4_params", "proj4", "proj_string", "proj4string")
-UNPLACED = "The grid is curved or rotated: its cell size is kept, but not its place."
+UNPLACED = "The grid is curved or rotated, and names no projection: its cell size is kept, but not its place."
 
 
 def map_dimensions(dataset: RawDataset, variable: RawVariable) -> tuple[str, str] | None:
@@ -43,11 +49,14 @@ def find_grid(dataset: RawDataset, variable: RawVariable, dims: tuple[str, str])
     y, x = (dataset.variables.get(name) for name in dims)
     mapping = _grid_mapping(dataset, variable)
     if not (y and x and len(y.dims) == len(x.dims) == 1 and {y.dtype.kind, x.dtype.kind} <= set("fiu")):
-        return _from_mesh(dataset, dims)
+        return _from_mesh(dataset, dims, _mesh_projection(mapping, dataset, variable))
     rows, columns, units = _unpacked(y), _unpacked(x), x.text("units").lower()
     if mapping.get("grid_mapping_name") == "rotated_latitude_longitude" or dims[0] == "rlat":
-        metres = KM_PER_DEGREE * 1000
-        return make_grid(rows * metres, columns * metres, in_degrees=False), UNPLACED
+        projection = _rotated(mapping)
+        east = columns - 360 * np.round(columns / 360)
+        axes = (axis.astype(np.float64) * METRES_PER_DEGREE for axis in (rows, east))
+        crs = projection.attrs if projection else None
+        return make_grid(*axes, in_degrees=False, crs=crs), None if crs else UNPLACED
     named_so = dims[1].lower() in _DEGREE_NAMES["x"] or x.text("standard_name") == "longitude"
     if units.startswith("deg") or (named_so and units not in _METRES):
         return make_grid(rows, columns, in_degrees=True), None
@@ -61,7 +70,7 @@ def find_grid(dataset: RawDataset, variable: RawVariable, dims: tuple[str, str])
         if spacing * metres < SMALLEST_CELL_M:
             metres = 0.0
     if not metres:
-        return _from_mesh(dataset, dims)
+        return _from_mesh(dataset, dims, _mesh_projection(mapping, dataset, variable))
     crs = projection.attrs if projection else None
     if not crs and _mesh(dataset, "y") and (placed := _from_mesh(dataset, dims))[1] is None:
         return placed
@@ -107,7 +116,9 @@ def _positions(dataset: RawDataset, axis: str, dims: tuple[str, str]) -> np.ndar
     return None
 
 
-def _from_mesh(dataset: RawDataset, dims: tuple[str, str]) -> tuple[Grid, str | None]:
+def _from_mesh(
+    dataset: RawDataset, dims: tuple[str, str], projection: Projection | None = None
+) -> tuple[Grid, str | None]:
     north, east = (_positions(dataset, axis, dims) for axis in "yx")
     if north is None or east is None:
         raise RainaheadError(
@@ -117,13 +128,44 @@ def _from_mesh(dataset: RawDataset, dims: tuple[str, str]) -> tuple[Grid, str | 
     if np.ptp(north, axis=1).max() < 1e-4 and np.ptp(east, axis=0).max() < 1e-4:
         return make_grid(north[:, 0], east[0], in_degrees=True), None
     north, east = np.broadcast_arrays(north, east)
+    if projection and projection.attrs and (grid := _projected_mesh(north, east, projection.attrs)):
+        return grid, None
     axes = []
     for axis, forward in enumerate((north, east)):
         across = ((np.diff(east, axis=axis) + 180) % 360 - 180) * np.cos(np.radians(np.nanmean(north)))
-        metres = np.nanmedian(np.hypot(np.diff(north, axis=axis), across)) * KM_PER_DEGREE * 1000
+        metres = np.nanmedian(np.hypot(np.diff(north, axis=axis), across)) * METRES_PER_DEGREE
         direction = np.sign(np.nanmedian(np.diff(forward, axis=axis)))
         axes.append(np.arange(north.shape[axis]) * np.round(metres) * direction)
     return make_grid(axes[0], axes[1], in_degrees=False), UNPLACED
+
+
+def _projected_mesh(north: np.ndarray, east: np.ndarray, crs: dict) -> Grid | None:
+    """None unless the corners and the middle lie on even axes in this projection."""
+    import pyproj
+
+    rows, columns = north.shape
+    some = np.ix_([0, rows // 2, -1], [0, columns // 2, -1])
+    x, y = pyproj.Proj(pyproj.CRS.from_cf(crs))(east[some].astype(float), north[some].astype(float))
+    down, across = np.linspace(y[0, 0], y[-1, 0], rows), np.linspace(x[0, 0], x[0, -1], columns)
+    misfit = np.hypot(x - across[some[1]], y - down[some[0]]).max()
+    return (
+        make_grid(down, across, in_degrees=False, crs=crs)
+        if misfit < 0.1 * np.ptp(across) / columns
+        else None
+    )
+
+
+def _mesh_projection(mapping: dict, dataset: RawDataset, variable: RawVariable) -> Projection | None:
+    if text := cfgrib_projection(variable.attrs):
+        return parse_projection(text)
+    return _rotated(mapping) or _projection(mapping, dataset, 1.0)
+
+
+def _rotated(mapping: dict) -> Projection | None:
+    pole = [mapping.get(f"grid_north_pole_{axis}") for axis in ("latitude", "longitude")]
+    if None in pole:
+        return None
+    return parse_projection(rotated_pole(*map(float, [*pole, mapping.get("north_pole_grid_longitude", 0)])))
 
 
 def _grid_mapping(dataset: RawDataset, variable: RawVariable) -> dict:

@@ -1,18 +1,26 @@
 """The stamps of a CF dataset, and the span that each covers."""
 
+import math
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from xarray.coding.times import decode_cf_datetime
 
+from rainahead.data.observations import REFERENCE_TIME
 from rainahead.formats import limits
+from rainahead.formats.grid.knmi import knmi_instant
 from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.runtime.errors import RainaheadError
 
 _NAMES = ("valid_time", "end_time", "time")
+_REFERENCE_NAMES = (REFERENCE_TIME, "reference_time", "reftime", "init_time", "initial_time", "analysis_time")
+_LEAD_NAMES = ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
+_LEAD_UNITS = ("days", "hours", "hour", "h", "minutes", "min", "seconds", "s", "nanoseconds")
 # IMERG calls its calendar julian, which counts days like ours from 1901 to 2099.
 _REAL_CALENDARS = ("", "standard", "gregorian", "proleptic_gregorian", "julian")
 _HALF_A_SECOND = np.timedelta64(500, "ms")
@@ -26,6 +34,10 @@ class Timing:
     interval: pd.Timedelta | None = None
     stamps: str | None = None
     is_from_name: bool = False
+    issued: np.ndarray | None = None
+    """For each stamp, the reference time of a weather model's run."""
+    starts: np.ndarray | None = None
+    """For each stamp, where its span begins, if the spans differ in length."""
 
 
 def find_timing(dataset: RawDataset, dims: tuple[str, ...]) -> Timing | None:
@@ -43,10 +55,53 @@ def find_timing(dataset: RawDataset, dims: tuple[str, ...]) -> Timing | None:
         return None
     name = min(found, key=lambda name: _rank(name, found[name]))
     variable = found[name]
-    if not 0 < np.prod(variable.shape) <= limits.STAMPS:
-        count = f"{np.prod(variable.shape):,} stamps"
-        raise RainaheadError(f"it holds {count}, and a file may hold 1 to {limits.STAMPS:,}. Give another.")
-    return _with_span(dataset, name, Timing(variable.dims, _decode(variable)), found)
+    _check_count(variable.shape)
+    timing = _with_span(dataset, name, Timing(variable.dims, _decode(variable)), found)
+    reference = next((one for name, one in found.items() if _is_reference(name, one)), None)
+    lead = next((one for name, one in dataset.variables.items() if _is_lead(name, one, dims)), None)
+    if lead and (reference is variable or not (reference or set(lead.dims) <= set(variable.dims))):
+        issued = xr.Variable(variable.dims, timing.times)
+        _check_count((*variable.shape, *lead.shape))
+        return _with_issued(Timing(*_parts(issued + xr.Variable(lead.dims, _leads(lead)))), issued)
+    if reference and reference is not variable and set(reference.dims) <= set(timing.dims):
+        return _with_issued(timing, xr.Variable(reference.dims, _decode(reference)))
+    if timing.starts is not None:
+        if np.unique(timing.starts).size > 1:
+            raise RainaheadError("its values cover spans of different lengths. Give data of one interval.")
+        return replace(timing, issued=timing.starts)
+    return timing
+
+
+def _check_count(shape: tuple[int, ...]) -> None:
+    if not 0 < (count := math.prod(shape)) <= limits.STAMPS:
+        raise RainaheadError(
+            f"it holds {count:,} stamps, and a file may hold 1 to {limits.STAMPS:,}. Give another."
+        )
+
+
+def _is_reference(name: str, variable: RawVariable) -> bool:
+    return name.lower() in _REFERENCE_NAMES or variable.text("standard_name") == REFERENCE_TIME
+
+
+def _is_lead(name: str, variable: RawVariable, dims: tuple[str, ...]) -> bool:
+    is_named = name.lower() in _LEAD_NAMES or variable.text("standard_name") == "forecast_period"
+    is_span = variable.dtype.kind == "m" or variable.text("units").lower() in _LEAD_UNITS
+    return is_named and is_span and set(variable.dims) <= set(dims)
+
+
+def _leads(variable: RawVariable) -> np.ndarray:
+    unit = None if variable.dtype.kind == "m" else variable.text("units").lower()
+    return pd.to_timedelta(variable.values().ravel(), unit).as_unit("ns").values.reshape(variable.shape)
+
+
+def _parts(times: xr.Variable) -> tuple[Any, Any]:
+    return times.dims, times.values
+
+
+def _with_issued(timing: Timing, issued: xr.Variable) -> Timing:
+    return replace(
+        timing, issued=issued.set_dims(dict(zip(timing.dims, timing.times.shape, strict=True))).values
+    )
 
 
 def refuse_monthly_means(variable: RawVariable, dataset: RawDataset, timing: Timing) -> None:
@@ -73,10 +128,10 @@ def _is_time(variable: RawVariable) -> bool:
     return variable.dtype.kind == "M" or " since " in variable.text("units").lower()
 
 
-def _rank(name: str, variable: RawVariable) -> tuple[int, int, bool]:
-    """Lowest for the likeliest stamps: those along most dimensions, then by name, then by standard name."""
+def _rank(name: str, variable: RawVariable) -> tuple[int, bool, int, bool]:
+    """Lowest for the likeliest stamps: along most dimensions, no run's start, by name, by standard name."""
     named = _NAMES.index(name.lower()) if name.lower() in _NAMES else len(_NAMES)
-    return -len(variable.dims), named, variable.text("standard_name") != "time"
+    return -len(variable.dims), _is_reference(name, variable), named, variable.text("standard_name") != "time"
 
 
 def _with_span(dataset: RawDataset, name: str, timing: Timing, others: dict[str, RawVariable]) -> Timing:
@@ -84,11 +139,16 @@ def _with_span(dataset: RawDataset, name: str, timing: Timing, others: dict[str,
     bounds = dataset.variables.get(variable.text("bounds"))
     if bounds is not None and bounds.shape == (*variable.shape, 2):
         edges = _decode(bounds, like=variable)
-        if interval := _one_span(np.abs(edges[..., 1] - edges[..., 0])):
-            return Timing(timing.dims, edges.max(axis=-1), interval, "end")
+        if spanned := _between(timing.dims, edges.min(axis=-1), edges.max(axis=-1)):
+            return spanned
     starts = others.get("start_time")
-    if starts and starts.dims == variable.dims and (interval := _one_span(times - _decode(starts))):
-        return Timing(timing.dims, times, interval, "end")
+    if starts and starts.dims == variable.dims and (spanned := _between(timing.dims, _decode(starts), times)):
+        return spanned
+    if overview := dataset.variables.get("overview"):  # KNMI keeps the header of the first HDF5 file
+        stated = [overview.text(f"product_datetime_{edge}") for edge in ("start", "end")]
+        start, end = (pd.Timestamp(knmi_instant(text)) if text else pd.NaT for text in stated)
+        if end > start and times.flat[0] in (start, end):
+            return Timing(timing.dims, times, end - start, "start" if times.flat[0] == start else "end")
     if "IMERG" in (origin := _origin(dataset)) and "TimeInterval=HALF_HOUR" in origin:
         return Timing(timing.dims, times, pd.Timedelta(minutes=30), "start")
     described = f"{name} {variable.text('long_name')}".lower()
@@ -97,15 +157,15 @@ def _with_span(dataset: RawDataset, name: str, timing: Timing, others: dict[str,
     return timing
 
 
-def _one_span(spans: np.ndarray) -> pd.Timedelta | None:
+def _between(dims: tuple[str, ...], starts: np.ndarray, ends: np.ndarray) -> Timing | None:
     # A span may be written as 29:59.
-    seconds = np.ravel(spans / np.timedelta64(1, "s"))
+    seconds = np.ravel((ends - starts) / np.timedelta64(1, "s"))
     seconds = np.where(seconds > 55, np.round(seconds / 60) * 60, seconds)
     if seconds.min() >= 28 * 86400:
         raise RainaheadError(MONTHLY)
     if seconds.min() != seconds.max():
-        raise RainaheadError("its values cover spans of different lengths. Give data of one interval.")
-    return pd.Timedelta(seconds=seconds[0]) if seconds[0] >= 1 else None
+        return Timing(dims, ends, None, "end", starts=starts)
+    return Timing(dims, ends, pd.Timedelta(seconds=seconds[0]), "end") if seconds[0] >= 1 else None
 
 
 def _decode(variable: RawVariable, like: RawVariable | None = None) -> np.ndarray:

@@ -20,7 +20,7 @@ _HIGHEST_RATE_MMH = 9000
 # Below this rate, a row of nines may be rain.
 _NINES = (999, 999.9, 9999)
 _NINES_FROM_MMH = 500
-_POSSIBLE_DBZ = (-900, 96)
+_POSSIBLE_DBZ = (-900, 90)
 _LARGEST = 1e30
 
 

@@ -19,6 +19,19 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
 from rainahead.runtime.errors import RainaheadError, import_extra
 
+# Each was held against our own reading of a provider's file, and gave other rain or another place.
+_WRONG = {
+    "dwd_radolan": "turns the map upside down and gives 0.01 mm too little",
+    "dwd_hdf5": "takes DWD's forecasts for observations",
+    "odim_hdf5": "takes every total to cover 15 minutes",
+    "opera_hdf5": "takes every total to cover 15 minutes",
+    "mch_hdf5": "takes dry cells for unseen",
+    "knmi_hdf5": "ignores the file's calibration and interval",
+    "fmi_geotiff": "ignores the file's gain, offset and quantity",
+    "bom_rf3": "takes the outer cells' centres for the grid's edges",
+    "mrms_grib": "averages the code for a missing value into the rain",
+}
+
 
 class Importer:
     """An importer decodes a whole file, so only the first is opened; the others are checked as they load."""
@@ -56,13 +69,19 @@ class Importer:
 
 
 def _find(name: str, settings: dict[str, Any]) -> Callable[..., Any]:
+    name = name.lower().removeprefix("import_")
+    if name in _WRONG:
+        raise RainaheadError(
+            f"pysteps' {name} {_WRONG[name]}. Leave out --importer and its options: Rainahead reads these "
+            "files itself."
+        )
     with contextlib.redirect_stdout(io.StringIO()):  # it announces its configuration
         methods = import_extra("pysteps.io", extra="pysteps", purpose="--importer")
     try:
-        importer = methods.get_method(name.lower().removeprefix("import_"), "importer")
+        importer = methods.get_method(name, "importer")
         inspect.signature(importer).bind("file", **settings)
     except ValueError:
-        known = ", ".join(sorted(methods.interface._importer_methods))
+        known = ", ".join(sorted(methods.interface._importer_methods.keys() - _WRONG.keys()))
         raise RainaheadError(f"pysteps has no importer {name!r}. It has: {known}.") from None
     except TypeError as error:
         raise RainaheadError(f"Importer {name}: {error}. Give it as --importer-options name=value.") from None
@@ -75,6 +94,8 @@ def _load(name: str, settings: dict[str, Any], file: InputFile) -> tuple[np.ndar
         path = str(file.path)
         try:
             values, _, metadata = importer(path, **settings)
+        except MemoryError:
+            raise
         except Exception as error:  # each importer has its own
             raise RainaheadError(
                 f"importer {name} cannot read it ({error}). Check the file, --importer and its options."

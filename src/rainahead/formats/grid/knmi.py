@@ -27,7 +27,7 @@ def knmi_layers(file: InputFile, root: Any) -> list[Layer]:
     group, overview = root["image1"], root["overview"]
     image = group["image_data"]
     name, _, units = str(attribute("image_geo_parameter", group)).rstrip("]").partition("_[")
-    start, end = (_instant(attribute(f"product_datetime_{edge}", overview)) for edge in ("start", "end"))
+    start, end = (knmi_instant(attribute(f"product_datetime_{edge}", overview)) for edge in ("start", "end"))
     return [
         Layer(
             file.label,
@@ -44,7 +44,7 @@ def knmi_layers(file: InputFile, root: Any) -> list[Layer]:
     ]
 
 
-def _instant(text: str) -> datetime:
+def knmi_instant(text: str) -> datetime:
     """26-AUG-2010;03:00:00.000. The month is English, whatever the computer's language."""
     day, month, year, clock = re.split("[-;]", text.upper())
     return datetime.fromisoformat(f"{year}-{_MONTHS.index(month) // 3 + 1:02}-{day:0>2}T{clock}")
@@ -55,8 +55,11 @@ def _packing(calibration: Any) -> Packing:
     if not (formula := _FORMULA.fullmatch(text.upper().replace(" ", ""))):
         raise RainaheadError(f"its calibration {text[:60]!r} is not GEO=a*PV+b. Convert the file first.")
     keys = ("calibration_missing_data", "calibration_out_of_image")
-    codes = {attribute(key, calibration, default=None) for key in keys} - {None}
-    return Packing(float(formula[1]), float(formula[2] or 0), tuple(map(int, codes)), whole_numbers=True)
+    codes = {int(code) for key in keys if (code := attribute(key, calibration, default=None)) is not None}
+    # What reflectivity files declare as missing, 0, is "no echo". Their other code marks what is not seen.
+    no_echo = codes & {0} if len(codes) > 1 else set()
+    scale, offset = float(formula[1]), float(formula[2] or 0)
+    return Packing(scale, offset, tuple(codes - no_echo), tuple(no_echo), whole_numbers=True)
 
 
 def _grid(shape: tuple[int, ...], geographic: Any) -> Grid:

@@ -13,6 +13,8 @@ from rainahead.formats.grid.axes import Grid
 Read = Callable[[slice, slice, slice], np.ndarray]
 """Frames, rows and columns in the file's order give (frame, row, column) as stored. It must pickle."""
 
+QUALITY = "quality"
+"""A radar's own index for each cell, from 0 (worst) to 1."""
 # Arithmetic on blocks this large stays in the processor's cache.
 _BLOCK_CELLS = 1 << 16
 
@@ -65,6 +67,13 @@ class Layer:
     """Start, middle or end, where the file states it."""
     running_totals: bool | None = False
     """None where only the values can tell."""
+    issued: np.ndarray | None = None
+    """Per frame, the reference time of the weather model's run."""
+    is_forecast: bool | None = None
+    """Whether `issued` is that of a forecast, and not of a reanalysis. None where the file does not say."""
+    since_run: bool | None = False
+    """Whether amounts of no stated span are by their layout totals since the run began. None: they may be."""
+    member: int | None = None
     preliminary: bool = False
     in_memory: bool = False
     zr: tuple[float, float] | None = None

@@ -9,7 +9,7 @@ import numpy as np
 
 from rainahead.data.units import rain_units
 from rainahead.data.variables import VARIABLES
-from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.layer import QUALITY, Layer
 from rainahead.formats.grid.statements import with_options
 from rainahead.formats.input_file import NoRainError
 from rainahead.formats.options import ReadOptions
@@ -17,7 +17,18 @@ from rainahead.runtime.errors import RainaheadError
 
 _PLAIN_RAIN = VARIABLES["rain"].grid_names
 # Best first: a rate; reflectivity, which is as fresh; then totals, which often span an hour.
-_RAIN_NAMES = (*_PLAIN_RAIN, "rate", "preciprate", "dbzh", "acrr", "dbz", "dbzv", "th")
+_RAIN_NAMES = (
+    *_PLAIN_RAIN,
+    "rate",
+    "preciprate",
+    "tot_prec",
+    "precipitation_amount_acc",
+    "dbzh",
+    "acrr",
+    "dbz",
+    "dbzv",
+    "th",
+)
 _SOUNDS_LIKE_RAIN = re.compile(r"rain|prec|prcp|qpe|tprate|mtpr|^prate$|^pr$|^rr$")
 _NOT_RAIN = re.compile(r"convective|large_scale|error|quality|flag|type|prob|count|index|terrain|grain|drain")
 ON_GRIDS = {name: known for name, known in VARIABLES.items() if known.grid_names and name != "rain"}
@@ -30,7 +41,7 @@ _RESERVED = ("rain", "time", "y", "x", "crs")
 
 def name_variables(layers: Sequence[Layer], options: ReadOptions, notes: list[str]) -> dict[str, list[Layer]]:
     """The layers under our names, the rain first. What is left out goes into `notes`."""
-    rain, rivals = _choose_rain(layers, options)
+    rain, rivals = choose_rain(layers, options)
     if refused := next((layer for layer in rain if layer.refusal), None):
         raise RainaheadError(
             f"{refused.label}: {refused.name} {refused.refusal}. Select one map a stamp first."
@@ -42,7 +53,12 @@ def name_variables(layers: Sequence[Layer], options: ReadOptions, notes: list[st
     if any(0 in layer.packing.missing and not layer.packing.offset for layer in rain):
         notes.append(f"{rain[0].name} declares 0 as missing, so its dry cells count as not seen.")
     taken = {id(layer) for layer in (*rain, *rivals)}
-    rest = [layer for layer in layers if id(layer) not in taken]
+    of_rivals = {layer.label for layer in rivals} - {layer.label for layer in rain}
+    rest = [
+        layer
+        for layer in layers
+        if id(layer) not in taken and not (layer.name == QUALITY and layer.label in of_rivals)
+    ]
     notes += dict.fromkeys(f"Left out {one.name}, which {one.refusal}." for one in rest if one.refusal)
     rest = [layer for layer in rest if not layer.refusal]
     named: dict[str, list[Layer]] = defaultdict(list)
@@ -77,7 +93,7 @@ def _our_name(layer: Layer, rest: list[Layer], claimed: set[str | None]) -> str:
     return f"{layer.name}_in_file" if layer.name in _RESERVED else layer.name.replace("/", "_")
 
 
-def _choose_rain(layers: Sequence[Layer], options: ReadOptions) -> tuple[list[Layer], list[Layer]]:
+def choose_rain(layers: Sequence[Layer], options: ReadOptions) -> tuple[list[Layer], list[Layer]]:
     """The rain, and the other radar quantities that could have been it."""
     if options.variable:
         chosen = [layer for layer in layers if layer.name == options.variable] or [

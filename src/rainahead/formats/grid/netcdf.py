@@ -1,79 +1,27 @@
 """NetCDF files, through netCDF4 itself: opening with xarray costs more than decoding a radar frame."""
 
 import math
-import warnings
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import netCDF4
 import numpy as np
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
+from rainahead.formats.grid.libraries import netcdf
 from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.formats.input_file import InputFile
 
-_LARGEST_CHUNK_CACHE = 256 << 20
-
 
 def open_netcdf(file: InputFile) -> RawDataset:
-    with file.opened(_open) as root, NETCDF4_PYTHON_LOCK:
-        # IMERG and others keep everything in one group.
-        group = next((group for group in (root, *root.groups.values()) if _holds_arrays(group)), root)
-        inside = None if group is root else group.name
-        variables = {
-            name: RawVariable(
-                variable.dimensions,
-                variable.shape,
-                variable.dtype if isinstance(variable.dtype, np.dtype) else np.dtype(object),
-                variable.__dict__,
-                partial(_take, file, inside, name),
-            )
-            for name, variable in group.variables.items()
-        }
-        return RawDataset(file.label, "NetCDF", variables, root.__dict__ | (group.__dict__ if inside else {}))
+    group, headers, attrs = file.call(netcdf.open_file, netcdf.header)
+    variables = {
+        name: RawVariable(dims, shape, dtype, own, partial(_take, file, group, name, math.prod(shape)))
+        for name, (dims, shape, dtype, own) in headers.items()
+    }
+    return RawDataset(file.label, "NetCDF", variables, attrs)
 
 
-def _holds_arrays(group: Any) -> bool:
-    return any(variable.ndim > 1 for variable in group.variables.values())
-
-
-def _open(path: Path) -> Any:
-    # The library reads zeros past the end of a classic file, and zeros look like weather.
-    with path.open("rb") as stream:
-        magic = stream.read(4)
-    if magic in (b"CDF\1", b"CDF\2"):
-        from scipy.io import netcdf_file
-
-        with warnings.catch_warnings(action="ignore"):
-            netcdf_file(path, mmap=True).close()
-    dataset = netCDF4.Dataset(path)
-    if magic == b"CDF\5":  # which SciPy does not know
-        needed = sum(variable.size * variable.dtype.itemsize for variable in dataset.variables.values())
-        if path.stat().st_size < needed:
-            dataset.close()
-            raise EOFError("it is shorter than its header says")
-    dataset.set_auto_maskandscale(False)
-    return dataset
-
-
-def _take(file: InputFile, group: str | None, name: str, key: Any) -> np.ndarray:
-    with file.opened(_open) as root, NETCDF4_PYTHON_LOCK:
-        variable = (root.groups[group] if group else root).variables[name]
-        if variable.ndim > 2:
-            _cache_a_frame(variable)
-        values = variable[key]
-    if np.ndim(values) > 1 and key is not ... and np.size(values) == variable.size:
+def _take(file: InputFile, group: str | None, name: str, size: int, key: Any) -> np.ndarray:
+    values = file.call(netcdf.open_file, netcdf.take, group, name, key)
+    if np.ndim(values) > 1 and key is not ... and np.size(values) == size:
         file.release()
     return values
-
-
-def _cache_a_frame(variable: Any) -> None:
-    """ERA5's chunks span many frames. Unless those under one frame fit, each window unpacks them again."""
-    chunks = variable.chunking()
-    if not isinstance(chunks, list) or chunks[0] == 1:
-        return
-    counts = [math.ceil(size / chunk) for size, chunk in zip(variable.shape, chunks, strict=True)]
-    wanted = min(2 * math.prod(counts[1:] + chunks) * variable.dtype.itemsize, _LARGEST_CHUNK_CACHE)
-    if wanted > variable.get_var_chunk_cache()[0]:
-        variable.set_var_chunk_cache(size=wanted)

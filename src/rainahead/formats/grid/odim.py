@@ -2,21 +2,24 @@
 
 import math
 import re
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rainahead.formats.grid.axes import Grid, grid_from_corner
 from rainahead.formats.grid.hdf5 import attribute, read_image
-from rainahead.formats.grid.layer import Layer, Packing, one_time
+from rainahead.formats.grid.layer import QUALITY, Layer, Packing, one_time
 from rainahead.formats.grid.projections import parse_projection, project
-from rainahead.formats.input_file import InputFile, NoRainError
+from rainahead.formats.input_file import InputFile, NoRainError, forecast_frames
 from rainahead.formats.options import ReadOptions
 from rainahead.runtime.errors import RainaheadError
 
 _UNITS = {"RATE": "mm/h", "ACRR": "mm", "DBZH": "dBZ", "DBZ": "dBZ", "DBZV": "dBZ", "TH": "dBZ"}
+_PACKING = (("gain", 1), ("offset", 0), ("nodata", "nan"), ("undetect", "nan"))
 
 
 def is_odim(root: Any) -> bool:
@@ -27,9 +30,13 @@ def odim_layers(file: InputFile, root: Any, options: ReadOptions) -> list[Layer]
     what = root["what"]
     if (kind := attribute("object", what, default="COMP")) not in ("COMP", "IMAGE"):
         raise RainaheadError(f"it holds an ODIM {kind}, not a map. Make a composite or an image of it first.")
-    layers, quantities = [], []
+    layers, quantities, is_forecast = [], [], False
     for dataset in _numbered(root, "dataset"):
         for data in _numbered(dataset, "data"):
+            hows = (group.get("how") for group in (data, dataset, root))
+            if str(attribute("simulated", *hows, default="")).lower() in ("true", "1"):
+                is_forecast = True
+                continue
             whats = (data.get("what"), dataset.get("what"), what)
             quantities.append(quantity := str(attribute("quantity", *whats, default="unnamed")))
             if quantity in _UNITS or quantity.lower() == (options.variable or "").lower():
@@ -37,12 +44,37 @@ def odim_layers(file: InputFile, root: Any, options: ReadOptions) -> list[Layer]
                 count = quantities.count(quantity)
                 name = quantity if count == 1 else f"{quantity}_{count}"
                 layers.append(_layer(file, name, _UNITS.get(quantity), (data, dataset, root), whats))
+    if is_forecast and not layers:
+        raise forecast_frames(file)
     if not layers:
         held = ", ".join(quantities) or "nothing"
         raise NoRainError(
             f"{file.label}: it holds {held}, but no RATE, ACRR or DBZH. Name the rain with --variable."
         )
-    return layers
+    return layers + _quality(file, root, layers[0])
+
+
+def _quality(file: InputFile, root: Any, rain: Layer) -> list[Layer]:
+    """The total index, from 0 to 1. Other quality layers have meanings of their own, such as a distance."""
+    for dataset in _numbered(root, "dataset"):
+        maps = _numbered(dataset, "data")
+        found = [(data, (data.get("what"), dataset.get("what"))) for data in maps]
+        found += [
+            (one, (one.get("what"),)) for owner in (*maps, dataset) for one in _numbered(owner, "quality")
+        ]
+        for group, whats in found:
+            is_total = str(attribute("task", group.get("how"), default="")).endswith("qi_total")
+            if is_total or attribute("quantity", *whats, default="") == "QIND":
+                image = group["data"]
+                scale, offset, nodata = (
+                    float(attribute(key, *whats, default=usual)) for key, usual in _PACKING[:3]
+                )
+                read, packing = partial(read_image, file, image.name), Packing(scale, offset, (nodata,))
+                quality = replace(
+                    rain, name=QUALITY, read=read, packing=packing, units="1", interval=None, zr=None
+                )
+                return [quality] if image.shape == rain.grid.shape else []
+    return []
 
 
 def _numbered(group: Any, prefix: str) -> list[Any]:
@@ -52,12 +84,12 @@ def _numbered(group: Any, prefix: str) -> list[Any]:
 
 def _layer(file: InputFile, name: str, units: str | None, groups: tuple, whats: tuple) -> Layer:
     image = groups[0]["data"]
-    number = {
-        key: float(attribute(key, *whats, default=usual))
-        for key, usual in (("gain", 1), ("offset", 0), ("nodata", "nan"), ("undetect", "nan"))
-    }
+    number = {key: float(attribute(key, *whats, default=usual)) for key, usual in _PACKING}
     missing, no_echo = (() if math.isnan(number[key]) else (number[key],) for key in ("nodata", "undetect"))
     whole = image.dtype.kind in "iu"
+    if whole and (not missing or missing == no_echo == (0,)):
+        # With one code for both, every dry cell would be unseen. The highest number is the usual other one.
+        missing = tuple({np.iinfo(image.dtype).max} - {*no_echo})
     packing = Packing(number["gain"], number["offset"], missing, no_echo, whole_numbers=whole)
     time, interval, zr = _instant("", whats[-1:]), None, None
     if units == "mm" and attribute("starttime", *whats, default=None):
@@ -73,7 +105,7 @@ def _layer(file: InputFile, name: str, units: str | None, groups: tuple, whats: 
         "ODIM HDF5",
         name,
         one_time(time),
-        _grid(image.shape, groups[-1]["where"]),
+        _grid(image.shape, [group.get("where") for group in groups]),
         partial(read_image, file, image.name),
         packing,
         units,
@@ -88,13 +120,13 @@ def _instant(prefix: str, whats: tuple) -> datetime:
     return datetime.fromisoformat(f"{day}T{clock}")
 
 
-def _grid(shape: tuple[int, ...], where: Any) -> Grid:
-    text = str(attribute("projdef", where))
+def _grid(shape: tuple[int, ...], wheres: list[Any]) -> Grid:
+    text = str(attribute("projdef", *wheres))
     projection = parse_projection(text)
     rows, columns = shape
-    width, height = (float(attribute(key, where)) for key in ("xscale", "yscale"))
+    width, height = (float(attribute(key, *wheres)) for key in ("xscale", "yscale"))
     (west, south), (east, north) = (
-        project(text, *(float(attribute(f"{corner}_{axis}", where)) for axis in ("lon", "lat")))
+        project(text, *(float(attribute(f"{corner}_{axis}", *wheres)) for axis in ("lon", "lat")))
         for corner in ("LL", "UR")
     )
     if projection.attrs is None:

@@ -20,7 +20,7 @@ class GridOptions(Options):
         None, description="Where file names hold their UTC time, like AQC%y%j%H%M."
     )
     running_totals: bool | None = Field(
-        None, description="Whether amounts add up from 00 UTC, as in ERA5-Land. Default: told from the data."
+        None, description="Whether amounts add up: from 00 UTC, as in ERA5-Land, or from a run's start."
     )
     importer: str | None = Field(None, description="Read with this importer of pysteps, like mch_gif.")
     importer_options: dict[str, Any] | None = Field(

@@ -1,15 +1,18 @@
 """Projections as PROJ text or WKT, turned into CF attributes in metres."""
 
+import math
 import re
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from rainahead.data.geometry import KM_PER_DEGREE
 from rainahead.runtime.errors import RainaheadError
 
 # KNMI gives the Earth's axes in kilometres, which makes that the unit of the map.
 _RADIUS_IN_KM = re.compile(r"(\+(?:a|b|R)=)(6\d{3}(?:\.\d*)?)(?![\d.e])")
+METRES_PER_DEGREE = KM_PER_DEGREE * 1000
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,12 @@ def project(text: str, longitude: float, latitude: float) -> tuple[float, float]
 
     attrs = parse_projection(text).attrs
     return pyproj.Proj(attrs["crs_wkt"])(longitude, latitude) if attrs else (longitude, latitude)
+
+
+def rotated_pole(latitude: float, longitude: float, turn: float = 0) -> str:
+    """PROJ text for a north pole. Its x and y are the rotated degrees times `METRES_PER_DEGREE`."""
+    pole = f"+o_lat_p={latitude:.6f} +o_lon_p={turn:.6f} +lon_0={longitude % 360 - 180:.6f}"
+    return f"+proj=ob_tran +o_proj=eqc {pole} +R={math.degrees(METRES_PER_DEGREE):.3f} +units=m"
 
 
 def plain_attrs(attrs: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """ERA5-Land's totals run on from 00 UTC, and its NetCDF files do not say so."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ ALSO_RUNNING = frozenset(
 )
 # In mm. Packing moves a total by less than the first.
 _FALL, _WET = 0.02, 0.05
+_PACKING_SHARE = 1e-3
+_CELLS_AT_MIDNIGHT = 10
 _FRAMES_AT_ONCE, _CELLS_A_FRAME = 25, 250_000
 
 
@@ -55,6 +58,28 @@ def are_running(millimetres: Series, grid: Grid, label: str) -> bool:
             "from 00 UTC. Give --running-totals for ERA5-Land, or --no-running-totals."
         )
     return False
+
+
+def falls(millimetres: Series, positions: np.ndarray) -> Iterator[tuple[bool, int]]:
+    """For each of these stamps, whether any cell fell since the one before, and how many were wet then."""
+    rows, columns = map(np.arange, millimetres.layers[0].grid.shape)
+    rows = rows[:: max(1, rows.size * columns.size // _CELLS_A_FRAME)]
+    for position in positions:
+        before, after = millimetres(np.array([position - 1, position]), rows, columns)
+        # A model packs each step anew, more coarsely as its totals grow.
+        slack = _FALL + _PACKING_SHARE * np.fmax.reduce(before, axis=None)
+        yield bool((before - after > slack).any()), int(np.count_nonzero(before > _WET))
+
+
+def outlast_midnight(millimetres: Series) -> bool:
+    """Whether running totals go on after 00 UTC, as a forecast's do in a file laid out like ERA5's."""
+    days = day_start(millimetres.times)
+    wet_cells = 0
+    for has_fallen, wet in falls(millimetres, np.flatnonzero(days[1:] != days[:-1]) + 1):
+        if has_fallen:
+            return False
+        wet_cells += wet
+    return wet_cells >= _CELLS_AT_MIDNIGHT
 
 
 def _lies_on(grid: Grid, spacing: float) -> bool:

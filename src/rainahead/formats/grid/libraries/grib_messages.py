@@ -7,10 +7,11 @@ import struct
 from collections.abc import Iterator
 from typing import IO
 
-from rainahead.runtime.errors import RainaheadError
-
 _BULLETIN_BYTES = 80  # a message may follow the heading of its WMO bulletin
 _END = b"7777"
+_HEAD_BYTES = 16
+_NEXT_SECTIONS = {0: (1,), 1: (2, 3), 2: (3,), 3: (4,), 4: (5,), 5: (6,), 6: (7,), 7: (2, 3, 4)}
+_OWN_BITMAP, _EARLIER_BITMAP = 0, 254
 _TIME_UNITS = {*range(8), *range(10, 14)}
 _PNG_TEMPLATE = 41
 _PNG_CHANNELS = {0: 1, 2: 3, 6: 4}
@@ -56,23 +57,34 @@ def _message(stream: IO[bytes], offset: int, head: bytes, size: int) -> bytes:
     if 16 < length <= size - offset:
         stream.seek(offset)
         data = stream.read(length)
-        if data.endswith(_END) and (edition == 1 or _is_sound(memoryview(data))):
+        fields = _fields(data) if edition == 2 else []
+        if data.endswith(_END) and (edition == 1 or (fields and all(map(_is_sound, fields)))):
             return data
     raise EOFError(f"the message at byte {offset} is incomplete")
 
 
-def _is_sound(data: memoryview) -> bool:
-    """Of edition 2."""
-    position, sections = 16, {}
-    while position < len(data) - len(_END) and (length := int.from_bytes(data[position : position + 4])) >= 5:
-        if 7 in sections:
-            raise RainaheadError(
-                "its messages hold several fields each. Split them first, as with grib_copy."
-            )
-        sections[data[position + 4]] = data[position : position + length]
-        position += length
-    if position != len(data) - len(_END) or [n for n in sections if n != 2] != [1, 3, 4, 5, 6, 7]:
-        return False
+def _fields(data: bytes) -> list[dict[int, memoryview]]:
+    """Of edition 2: each field's sections by number. One that is not repeated serves the next field too."""
+    view, position, end = memoryview(data), _HEAD_BYTES, len(data) - len(_END)
+    sections: dict[int, memoryview] = {}
+    fields, last, bitmap = [], 0, None
+    while position < end and (length := int.from_bytes(view[position : position + 4])) >= 5:
+        number, section = view[position + 4], view[position : position + length]
+        if number not in _NEXT_SECTIONS[last]:
+            return []
+        if number == 6 and section[5] == _OWN_BITMAP:
+            bitmap = section
+        elif number == 6 and section[5] == _EARLIER_BITMAP:
+            if bitmap is None:
+                return []
+            section = bitmap
+        sections[number], last, position = section, number, position + length
+        if number == 7:
+            fields.append(dict(sorted(sections.items())))
+    return fields if (position, last) == (end, 7) else []
+
+
+def _is_sound(sections: dict[int, memoryview]) -> bool:
     if int.from_bytes(sections[4][7:9]) <= 15 and sections[4][17] not in _TIME_UNITS:
         return False
     count, template = struct.unpack(">IH", sections[5][5:11])
@@ -80,3 +92,11 @@ def _is_sound(data: memoryview) -> bool:
         return True
     width, height, depth, colours = struct.unpack(">IIBB", sections[7][21:31])
     return width * height == count and depth * _PNG_CHANNELS.get(colours, 0) == -(-bits // 8) * 8
+
+
+def one_field_each(data: bytes) -> list[bytes]:
+    """A message for each field of this one. NCEP packs both parts of the wind into one, and JMA all steps."""
+    if data[7] == 1 or len(fields := _fields(data)) == 1:
+        return [data]
+    bodies = (b"".join([*sections.values(), _END]) for sections in fields)
+    return [data[:8] + (_HEAD_BYTES + len(body)).to_bytes(8) + body for body in bodies]

@@ -1,0 +1,261 @@
+"""A weather model's totals, which run on from its start or from the last reset, as the rain of each step."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from rainahead.formats.grid.conversion import rain_converter
+from rainahead.formats.grid.layer import Layer, Packing
+from rainahead.formats.grid.running_totals import falls
+from rainahead.formats.grid.series import Series
+from rainahead.formats.grid.timing import stamps_of
+from rainahead.formats.options import ReadOptions
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_duration, format_instant
+
+# Enough wet steps to meet a reset after 6 or 12 hours, and enough wet cells to trust that none fell.
+_STEPS_TO_TELL, _CELLS_TO_TELL = 13, 50
+# Of a total, what float32 leaves in a difference.
+_ROUNDING = 2e-6
+
+
+@dataclass(frozen=True)
+class _Total:
+    """The rain between two times, and the layers that hold it."""
+
+    start: np.datetime64
+    end: np.datetime64
+    layers: list[Layer]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A total, less an earlier one of the same start."""
+
+    total: _Total
+    earlier: _Total | None
+
+    @property
+    def span(self) -> pd.Timedelta:
+        return pd.Timedelta(self.total.end - (self.earlier.end if self.earlier else self.total.start))
+
+
+def rain_per_step(rain: list[Layer], options: ReadOptions, notes: list[str]) -> list[Layer]:
+    """The same layers, unless they hold a model's totals."""
+    if all(layer.issued is None and layer.since_run is False for layer in rain):
+        return rain
+    if any(not layer.grid.matches(rain[0].grid) for layer in rain):
+        return rain  # and so refused
+    stated = [one for run in by_run(rain).values() for one in _with_spans(run, options, notes)]
+    if not stated:
+        raise RainaheadError(f"{rain[0].label} holds only the start of a run. Give its later steps too.")
+    if not all(layer.interval and layer.issued is not None for layer in stated):
+        return stated
+    runs = [_pieces(run) for run in by_run(stated).values()]
+    if len({layer.interval for layer in stated}) == 1:
+        return stated
+    if options.running_totals is False and any(piece.earlier for run in runs for piece in run):
+        raise RainaheadError(f"{rain[0].label} says that its totals run on. Leave out --no-running-totals.")
+    step = _step(runs)
+    if options.interval not in (None, step):
+        raise RainaheadError(
+            f"{rain[0].label} contradicts --interval: its step is {format_duration(step)}. Leave it out."
+        )
+    if any(piece.earlier for run in runs for piece in run):
+        notes.append("The model's running totals were turned into what each step added.")
+    return [
+        _as_layer(piece, step, options, notes, is_first=not number)
+        for run in runs
+        for number, piece in enumerate(run)
+    ]
+
+
+def by_run(layers: Sequence[Layer]) -> dict[np.datetime64 | None, list[Layer]]:
+    """By reference time, each layer with that run's frames only."""
+    runs: dict[np.datetime64 | None, list[Layer]] = defaultdict(list)
+    for layer in layers:
+        if layer.issued is None:
+            runs[None].append(layer)
+            continue
+        for issued in np.unique(layer.issued[~np.isnat(layer.times)]):
+            runs[issued].append(_only(layer, layer.issued == issued))
+    return runs
+
+
+def _only(layer: Layer, wanted: np.ndarray) -> Layer:
+    return (
+        layer if wanted.all() else replace(layer, times=np.where(wanted, layer.times, np.datetime64("NaT")))
+    )
+
+
+def _with_spans(run: list[Layer], options: ReadOptions, notes: list[str]) -> list[Layer]:
+    """Totals since the run began that do not say so get their span. The one at the start has none."""
+    is_open = [one.since_run is not False and one.rain_form == "amount" and not one.interval for one in run]
+    issued = _issued(run[0])
+    unstated = [layer for layer, is_so in zip(run, is_open, strict=True) if is_so]
+    kept = [layer for layer, is_so in zip(run, is_open, strict=True) if not is_so]
+    if issued is not None:
+        if kept or stamps_of(run)[-1] > issued:  # else it is an analysis, stamped with its own time
+            kept, unstated = (_after(issued, layers) for layers in (kept, unstated))
+        else:
+            return run
+    if not unstated:
+        return kept
+    times = stamps_of(unstated)
+    millimetres = Series(unstated, [rain_converter(layer, options, HOUR) for layer in unstated], times)
+    if not _run_on(millimetres, options):
+        return kept + [replace(layer, interval=options.interval) for layer in unstated]
+    if issued is None:
+        issued = _assumed_start(millimetres, notes)
+    return kept + [
+        replace(
+            _only(layer, layer.times == time),
+            interval=pd.Timedelta(time - issued),
+            issued=np.full_like(layer.times, issued),
+            is_forecast=layer.is_forecast is not False,
+        )
+        for layer in unstated
+        for time in stamps_of([layer])
+        if time > issued
+    ]
+
+
+def _issued(layer: Layer) -> np.datetime64 | None:
+    return None if layer.issued is None else layer.issued[~np.isnat(layer.times)][0]
+
+
+def _after(issued: np.datetime64, layers: list[Layer]) -> list[Layer]:
+    is_empty = [one.rain_form == "amount" and not one.interval for one in layers]
+    later = [_only(one, one.times > issued) if so else one for one, so in zip(layers, is_empty, strict=True)]
+    return [layer for layer in later if not np.isnat(layer.times).all()]
+
+
+def _run_on(millimetres: Series, options: ReadOptions) -> bool:
+    """A total never falls. Users also save the differences under the model's own name."""
+    if options.running_totals is not None:
+        return options.running_totals
+    rose = fell = wet_cells = 0
+    for has_fallen, wet in falls(millimetres, np.arange(1, len(millimetres.times))):
+        rose, fell, wet_cells = rose + (wet and not has_fallen), fell + has_fallen, wet_cells + wet
+        if rose + fell == _STEPS_TO_TELL:
+            break
+    first = millimetres.layers[0]
+    if fell and fell >= rose:
+        return False
+    is_dry = not wet_cells and len(millimetres.times) > 1 and not _means(millimetres)[-1]
+    if not fell and (
+        first.since_run or wet_cells >= _CELLS_TO_TELL or (is_dry and len(_means(millimetres)) > 2)
+    ):
+        return True
+    if fell:
+        raise RainaheadError(
+            f"{first.label}: {first.name} seems to be a total that is reset now and then, and the file does "
+            "not say when. Give the model's own GRIB files, or --no-running-totals if each step has its own."
+        )
+    raise RainaheadError(
+        f"{first.label} does not say whether {first.name} is the total since the run began or that of one "
+        "step. Give --running-totals or --no-running-totals."
+    )
+
+
+def _means(millimetres: Series) -> np.ndarray:
+    cells = [np.arange(0, size, max(1, size // 100)) for size in millimetres.layers[0].grid.shape]
+    return np.nan_to_num(millimetres(np.arange(len(millimetres.times)), *cells)).mean(axis=(1, 2))
+
+
+def _assumed_start(millimetres: Series, notes: list[str]) -> np.datetime64:
+    """Where the file does not say. A first total that no later step equals covers more than a step."""
+    times, first = millimetres.times, millimetres.layers[0]
+    if len(times) == 1:
+        raise RainaheadError(
+            f"{first.label}: {first.name} is a total since the run began, and the file does not say when "
+            "that was. Give the steps before it too."
+        )
+    means = _means(millimetres)
+    is_one_step = 0 < means[0] <= np.diff(means).max()
+    start = times[0] - (times[1] - times[0]) if is_one_step else times[0]
+    notes.append(f"The files do not say when the run began. Took its totals from {format_instant(start)}.")
+    return start
+
+
+def _pieces(run: list[Layer]) -> list[_Piece]:
+    """For each stamp, the shortest span that ends there."""
+    holders = defaultdict(list)
+    for layer in run:
+        for end in stamps_of([layer]):
+            holders[end - layer.interval.to_timedelta64(), end].append(layer)  # type: ignore[union-attr]
+    latest: dict[np.datetime64, _Total] = {}
+    ways = defaultdict(list)
+    for (start, end), layers in sorted(holders.items(), key=lambda item: item[0][::-1]):
+        total = _Total(start, end, layers)
+        ways[end].append(_Piece(total, latest.get(start)))
+        latest[start] = total
+    # Of equal spans, the smaller totals were rounded less.
+    best = [min(own[::-1], key=lambda piece: piece.span) for own in ways.values()]
+    return best[:1] + [one for last, one in pairwise(best) if one.total.end - one.span >= last.total.end]
+
+
+def _step(runs: list[list[_Piece]]) -> pd.Timedelta:
+    """The longest that fits all spans. The long first span of a late download has no say."""
+    spans = [
+        piece.span.value
+        for run in runs
+        for piece in (run[1:] if len(run) > 1 and run[0].span > run[1].span else run)
+    ]
+    return pd.Timedelta(math.gcd(*spans))
+
+
+def _as_layer(
+    piece: _Piece, step: pd.Timedelta, options: ReadOptions, notes: list[str], *, is_first: bool
+) -> Layer:
+    layer, steps = piece.total.layers[0], piece.span // step
+    terms = list(_terms(piece, options))
+    if is_first and piece.span != step:
+        steps, terms = 1, []
+        notes.append(
+            f"The rain up to {format_instant(piece.total.end)} is unknown: the step before is absent."
+        )
+    elif steps > 1:
+        notes.append(
+            f"Where the model's steps are longer than {format_duration(step)}, their rain is spread evenly."
+        )
+    times = piece.total.end - step.to_timedelta64() * np.arange(steps)[::-1]
+    rows, columns = map(np.arange, layer.grid.shape)
+    return replace(
+        layer,
+        times=times,
+        grid=replace(layer.grid, rows=rows, columns=columns),
+        read=_MeanRate(terms),
+        packing=Packing(),
+        units="mm/h",
+        interval=step,
+        stamps="end",
+        issued=np.full_like(times, _issued(layer)),
+    )
+
+
+def _terms(piece: _Piece, options: ReadOptions) -> Iterator[tuple[Series, float]]:
+    """Each total as its mean rate, with its weight in the mean rate of the piece."""
+    for total, sign in ((piece.total, 1), (piece.earlier, -1)):
+        if total:
+            span = pd.Timedelta(total.end - total.start)
+            converters = [rain_converter(layer, options, span) for layer in total.layers]
+            yield Series(total.layers, converters, np.array([total.end])), sign * span / piece.span
+
+
+@dataclass(frozen=True)
+class _MeanRate:
+    terms: list[tuple[Series, float]]
+
+    def __call__(self, frames: slice, rows: slice, columns: slice) -> np.ndarray:
+        wanted = np.zeros(1, int), np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
+        parts = [series(*wanted) * np.float32(weight) for series, weight in self.terms]
+        rate = sum(parts, np.float32(0 if parts else np.nan))
+        if len(parts) > 1:
+            np.putmask(rate, np.abs(rate) < _ROUNDING * parts[0], 0)
+        return np.broadcast_to(rate, (frames.stop - frames.start, wanted[1].size, wanted[2].size))

@@ -1,0 +1,78 @@
+"""Which of a weather model's runs and members the layers belong to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rainahead.data.observations import REFERENCE_TIME
+from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.run_totals import by_run
+from rainahead.formats.grid.timing import stamps_of
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import format_instant
+
+
+def is_run(layers: Sequence[Layer]) -> bool:
+    """Whether the provider says so, or the stamps do: an analysis has one span, from its start."""
+    issued = [layer for layer in layers if layer.issued is not None and layer.is_forecast is not False]
+    if any(layer.is_forecast for layer in issued):
+        return True
+    for start, run in by_run(issued).items():
+        begins = (one.times - one.interval.to_timedelta64() if one.interval else one.times for one in run)
+        if any((own > start).any() for own in begins) or (stamps_of(run) > start).sum() > 1:
+            return True
+    return False
+
+
+def refusing_members(layers: Sequence[Layer]) -> Sequence[Layer]:
+    """An ensemble is not one map a stamp."""
+    members = defaultdict(set)
+    for layer in layers:
+        members[layer.name].add(layer.member or 0)
+    several = {name: f"has {len(own)} members" for name, own in members.items() if len(own) > 1}
+    return [replace(one, refusal=several[one.name]) if one.name in several else one for one in layers]
+
+
+def reference_times(rain: Sequence[Layer], times: np.ndarray) -> dict[str, Any]:
+    """The coordinate that marks a run. Where runs follow one another, it has a time for each stamp."""
+    if not is_run(rain):
+        return {}
+    runs = {issued: stamps_of(run) for issued, run in by_run(rain).items() if issued is not None}
+    counts = np.sum([np.isin(times, own) for own in runs.values()], axis=0)
+    if counts.max() > 1:
+        raise RainaheadError(
+            f"{rain[0].label} and the data with it hold {len(runs)} runs of a weather model that overlap, "
+            f"from {format_instant(min(runs))} to {format_instant(max(runs))}. Give the files of one run."
+        )
+    if counts.min() == 0:
+        raise RainaheadError(
+            f"Of {rain[0].label} to {rain[-1].label}, only some hold a weather model's run. Read them apart."
+        )
+    issued = np.empty_like(times)
+    for start, own in runs.items():
+        issued[np.isin(times, own)] = start
+    attrs = {"standard_name": REFERENCE_TIME}
+    return {REFERENCE_TIME: ((), issued[0], attrs) if len(runs) == 1 else ("time", issued, attrs)}
+
+
+def beside_a_run(named: dict[str, list[Layer]], notes: list[str]) -> dict[str, list[Layer]]:
+    """Without a model's other totals and means, whose spans grow from step to step."""
+    kept = {}
+    for name, layers in named.items():
+        if name != "rain" and len({one.interval for one in layers if one.issued is not None}) > 1:
+            if not (instants := [layer for layer in layers if not layer.interval]):
+                notes.append(f"Left out {layers[0].name}, whose values cover spans of different lengths.")
+            layers = instants
+        if layers:
+            kept[name] = layers
+    return kept
+
+
+def runs_apart(layers: list[Layer]) -> list[list[Layer]]:
+    """Each run with what belongs to none. Layers of anything else stay together."""
+    runs = by_run(layers) if is_run(layers) else {}
+    shared = runs.pop(None, [])
+    return [runs[issued] + shared for issued in sorted(runs)] if len(runs) > 1 else [layers]  # type: ignore[type-var]
