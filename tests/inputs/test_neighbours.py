@@ -54,7 +54,7 @@ def test_nearer_neighbours_count_more_and_far_ones_not_at_all(receiver, logged):
 def test_the_target_comes_from_the_nearest_gauge(receiver, logged, tmp_path):
     gauges = pd.concat(
         logged("1min", 200, station=name, lat=latitude, lon=7, rain_mm=amount)
-        for name, latitude, amount in (("far", 45.2, 0.5), ("near", 45.01, 0.1))
+        for name, latitude, amount in (("far", 45.2, 0.3), ("near", 45.01, 0.1))
     )
     rainahead.prepare(receiver.assign(rain=7.0), tmp_path / "a.csv", target=gauges, **PLACE)
     record = rainahead.read(tmp_path / "a.csv")

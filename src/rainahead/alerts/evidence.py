@@ -47,14 +47,20 @@ def weigh(
     *,
     in_view: np.ndarray | bool = True,
     chances: np.ndarray | None = None,
+    unplaced: np.ndarray | None = None,
 ) -> Evidence:
     """`past` is (window_steps, cell) up to the issue time and `rates` (member, step, cell), in mm/h.
 
     `in_view` marks the cells that are observed now: a model may fill in others, but that is no all-clear.
     `chances` are a model's own, for each step, and replace those counted from the members.
+    `unplaced` is rain that a gauge measured besides, as a rate for each step of `past` and then of `rates`.
     """
     known = ~np.isnan(rates).any(axis=(0, 1)) & in_view
     seen = float((known * (~np.isnan(past)).mean(axis=0)).mean() if len(past) else known.mean())
+    if unplaced is not None and unplaced.any():
+        past = np.nan_to_num(past) + unplaced[: len(past), None]
+        if len(unplaced) > len(past):
+            rates = np.nan_to_num(rates) + unplaced[len(past) :, None]
     amounts = _highest_so_far(rule, past, rates, np.float32(step / HOUR))
     by_step = chance_of(amounts, rule.threshold)
     if chances is not None:

@@ -11,6 +11,7 @@ from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.data.observations import Observations, interval_of, kind_of, site_values, step_of
 from rainahead.data.points import cell_at
+from rainahead.data.unplaced import has_unplaced, unplaced_mm
 from rainahead.data.windows import CONFIRMED_LATER, has_gauge
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_duration
@@ -56,6 +57,25 @@ class Target:
     def past(self, record: Observations, issued: pd.Timestamp) -> np.ndarray:
         return self.observed(record, issued, np.arange(1 - window_steps(self.rule, step_of(record)), 1))
 
+    def unplaced(self, record: Observations, issued: pd.Timestamp, ahead: int = 0) -> np.ndarray | None:
+        """In mm/h, what the gauge measured outside whole steps, over the window and so many steps ahead."""
+        if self.is_grid:
+            return None
+        step = step_of(record)
+        offsets = np.arange(1 - window_steps(self.rule, step), ahead + 1)
+        stamps = issued.to_datetime64() + offsets * step.to_timedelta64()
+        return unplaced_mm(record, int(np.asarray(self.cells)[0]), stamps) * np.float32(HOUR / step)
+
+    def without_forecast(self, record: Observations, issued: pd.Timestamp) -> Evidence | None:
+        """What a gauge alone shows, if the rule's amount has fallen and it is still raining."""
+        if self.is_grid or self.rule.window is None:
+            return None
+        past, unplaced = self.past(record, issued), self.unplaced(record, issued)
+        unknown = np.full((1, 1, 1), np.nan, np.float32)
+        evidence = weigh(self.rule, past, unknown, step_of(record), unplaced=unplaced)
+        is_news = past[-1, 0] > 0 or issued.to_datetime64() in record["time"].values[has_unplaced(record)]
+        return evidence if is_news and evidence.fires(self.rule) else None
+
     def _in_view(self, record: Observations, issued: pd.Timestamp) -> np.ndarray | bool:
         """Per cell, whether one of the newest two frames shows its rain."""
         return not self.is_observed or ~np.isnan(self.observed(record, issued, np.array([-1, 0]))).all(axis=0)
@@ -79,7 +99,8 @@ class Target:
         if not (self.is_grid or len(past)) and f"{quantity}_probability" in arrays:
             own = np.abs(arrays[f"{quantity}_threshold"] - self.rule.threshold).argmin()
             chances = self.pick(arrays[f"{quantity}_probability"][own])[:, 0]
-        return weigh(self.rule, past, rates, step, in_view=self._in_view(record, issued), chances=chances)
+        in_view, unplaced = self._in_view(record, issued), self.unplaced(record, issued)
+        return weigh(self.rule, past, rates, step, in_view=in_view, chances=chances, unplaced=unplaced)
 
 
 def locate(rule: Rule, record: Observations) -> Target:

@@ -59,7 +59,7 @@ VARIABLES = {
         limits=(0, 2500),
         headers=(
             f"{RAIN_WORD}(?:peak(?:rate)?|(?:rate|intensity)(?:max|peak))"
-            f"|(?:max|peak){RAIN_WORD}(?:rate|intensity)",
+            f"|(?:max|peak|high|hi){RAIN_WORD}(?:rate|intensity)",
         ),
     ),
     "temperature": Variable(
@@ -96,8 +96,8 @@ VARIABLES = {
         limits=(30_000, 110_000),
         headers=(
             f"(?:station|stn|surface|absolute|abs){_PRESSURE}|{_PRESSURE}(?:station|abs|absolute)"
-            "|surfaceairpressure|baromabs|qfe|sp",
-            f"(?:air|atm|atmospheric|barometric|baro)?{_PRESSURE}|luftdruck|baro|bp|pra|p",
+            "|surfaceairpressure|baromabs|qfe|sp|pra",
+            f"(?:air|atm|atmospheric|barometric|baro)?{_PRESSURE}|luftdruck|baro|bp|p",
         ),
         grid_names=("ps", "psfc"),
         standard_names=("surface_air_pressure",),

@@ -9,6 +9,7 @@ import xarray as xr
 
 from rainahead.data.geometry import cell_size_km, geographic_bounds, is_geographic
 from rainahead.data.observations import Observations, interval_of, kind_of, notes_of, step_of
+from rainahead.data.unplaced import UNPLACED_RAIN
 from rainahead.runtime.times import HOUR, format_duration, format_instant
 
 WET_MMH = 0.1
@@ -117,7 +118,8 @@ def _rain(record: Observations, tally: _Tally | None) -> list[tuple[str, str]]:
         return [("Rain", "none in this data" if tally is None else "all missing, which is not dry")]
     text = f"wet share {tally.wet / tally.seen:.1%} (at least {WET_MMH} mm/h, of what was seen)"
     if record.sizes.get("station") == 1 and "step" in record.attrs:
-        text += f"; {tally.total * (interval_of(record) / HOUR):.2f} mm in all"
+        unplaced = float(record[UNPLACED_RAIN].sum()) if UNPLACED_RAIN in record.coords else 0.0
+        text += f"; {tally.total * (interval_of(record) / HOUR) + unplaced:.2f} mm in all"
     return [("Rain", text)]
 
 

@@ -9,7 +9,7 @@ from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.raw import raw_dataset
 from rainahead.formats.input_file import errors_naming
 from rainahead.formats.options import ReadOptions, SharedOptions
-from rainahead.formats.prepared import check_version, is_forecast
+from rainahead.formats.prepared import check_version, from_stored, is_forecast
 from rainahead.runtime.errors import RainaheadError
 
 # These leave a record's values as they are.
@@ -23,7 +23,7 @@ def as_dataset(item: xr.Dataset | xr.DataArray) -> xr.Dataset:
         check_version(item.attrs)
         if is_forecast(item.attrs) or ("forecast_period" in item.coords and item["forecast_period"].ndim):
             raise RainaheadError("it is a forecast, not an observation. Give the observed rain.")
-    return item
+    return from_stored(item)
 
 
 def label_of(dataset: xr.Dataset) -> str:

@@ -25,7 +25,7 @@ def is_forecast(attrs: Mapping[Any, Any]) -> bool:
 
 
 def as_stored(record: xr.Dataset) -> xr.Dataset:
-    """Files, and the readers, keep the mark of borrowed rain as an attribute."""
+    """Files keep the mark of borrowed rain as an attribute."""
     return record if has_gauge(record) else record.drop_vars(BORROWED_RAIN).assign_attrs({BORROWED_RAIN: 1})
 
 

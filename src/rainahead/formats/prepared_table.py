@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.observations import DIMENSIONS, UNITS, Observations
+from rainahead.data.unplaced import UNPLACED
 from rainahead.data.windows import BORROWED_RAIN
 from rainahead.formats.grid.projections import plain_attrs
 from rainahead.formats.prepared import VERSION, VERSION_KEY, check_version
@@ -25,14 +26,15 @@ def write_table(record: Observations, path: Path) -> None:
     places = [
         name for name, values in record.coords.items() if values.dims == ("station",) and name != "station"
     ]
+    series = [*record.data_vars, *(name for name in UNPLACED if name in record.coords)]
     columns = {
         name: spreadsheet_text(
             f"{name}{_SUFFIXES.get(UNITS.get(str(name)) or record[name].attrs.get('units', ''), '')}"
         )
-        for name in (*record.data_vars, *places)
+        for name in (*series, *places)
     }
     table = record.to_dataframe(("station", "time"))[list(columns)].rename(columns=columns)
-    for name in record.data_vars:
+    for name in series:
         table[columns[name]] = shortest_decimals(table[columns[name]].to_numpy())
     stamps = np.datetime_as_string(record["time"].values, unit="s", timezone="UTC")
     table.insert(0, "time", np.tile(stamps, len(stations)))
@@ -43,7 +45,7 @@ def write_table(record: Observations, path: Path) -> None:
         "rows": len(table),
         "stations": stations,
         "places": {name: [record[name].values.tolist(), plain_attrs(record[name].attrs)] for name in places},
-        "variables": {name: [columns[name], plain_attrs(record[name].attrs)] for name in record.data_vars},
+        "variables": {name: [columns[name], plain_attrs(record[name].attrs)] for name in series},
     }
     table[HEADER_COLUMN] = [json.dumps(header), *[""] * (len(table) - 1)]
     write_quoted(table, path)
@@ -92,4 +94,4 @@ def _read(path: Path) -> xr.Dataset:
     }
     places = {name: ("station", values, attrs) for name, (values, attrs) in header["places"].items()}
     coords = {"time": wide.index.to_numpy(), "station": header["stations"], **places}
-    return xr.Dataset(variables, coords, header["attrs"])
+    return xr.Dataset(variables, coords, header["attrs"]).set_coords(set(UNPLACED) & set(variables))

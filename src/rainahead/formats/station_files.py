@@ -10,7 +10,7 @@ from rainahead.data.observations import Observations
 from rainahead.formats.input_file import InputFile, errors_naming
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions
-from rainahead.formats.prepared import VERSION_KEY
+from rainahead.formats.prepared import VERSION_KEY, from_stored
 from rainahead.formats.prepared_table import is_prepared_table, read_table
 
 StationSource: TypeAlias = InputFile | pd.DataFrame | xr.Dataset
@@ -48,4 +48,4 @@ def _unmarked(dataset: xr.Dataset, file: InputFile) -> xr.Dataset:
         key: value for key, value in dataset.attrs.items() if key not in (VERSION_KEY, "Conventions")
     }
     dataset.encoding["source"] = file.label
-    return dataset
+    return from_stored(dataset)

@@ -9,7 +9,6 @@ import xarray as xr
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions, SharedOptions
-from rainahead.formats.prepared import as_stored, from_stored
 from rainahead.formats.reading import Source, read_record, read_records
 from rainahead.inputs.neighbours import rain_at_stations, with_target, with_weather
 from rainahead.inputs.options import InputOptions
@@ -24,8 +23,8 @@ def read_input(
     source: Source, options: InputOptions, *, until: pd.Timestamp | None = None, frames: int | None = None
 ) -> Observations:
     """One complete record, up to `until`. With `frames`, a grid's older stamps may be left out."""
-    own, source = _own_options(options), _as_stored(source)
-    record = from_stored(read_record(source, own, until=until, frames=frames))
+    own = _own_options(options)
+    record = read_record(source, own, until=until, frames=frames)
     if _is_complete(source, own):
         return record
     return _Neighbours(options, [record]).complete(record, source, until)
@@ -33,20 +32,14 @@ def read_input(
 
 def read_inputs(source: Source, options: InputOptions) -> list[Observations]:
     """A complete record for each grid, interval and set of stations in the files, and for each object."""
-    own, source = _own_options(options), _as_stored(source)
-    records = [from_stored(record) for record in read_records(source, own)]
+    own = _own_options(options)
+    records = read_records(source, own)
     if _is_complete(source, own) or (
         isinstance(source, list | tuple) and all(_is_complete(item, own) for item in source)
     ):
         return records
     neighbours = _Neighbours(options, records)
     return [neighbours.complete(record, source if len(records) == 1 else None, None) for record in records]
-
-
-def _as_stored(source: Any) -> Any:
-    if isinstance(source, list | tuple):
-        return [_as_stored(item) for item in source]
-    return as_stored(source) if isinstance(source, xr.Dataset) else source
 
 
 def _own_options(options: InputOptions) -> ReadOptions:
@@ -102,7 +95,7 @@ class _Neighbours:
             record = self._with_target(record, self.target, source, until)
         if self.weather:
             record = with_weather(record, self.weather)
-        return with_water_vapour(record).drop_vars("ellipsoidal_height", errors="ignore")
+        return with_water_vapour(record, self.weather).drop_vars("ellipsoidal_height", errors="ignore")
 
     def _with_target(
         self, record: Observations, target: Observations, source: Source | None, until: pd.Timestamp | None

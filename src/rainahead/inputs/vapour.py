@@ -1,19 +1,27 @@
 """Water vapour from a receiver's delays and the weather at its place."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rainahead.data.observations import DIMENSIONS, Observations, site_values, with_notes
 from rainahead.data.variables import VARIABLES
-from rainahead.formats.station.derived import fill
+from rainahead.formats.station.derived import ask_about_pressure, fill
 from rainahead.formats.station.plausible import without_impossible
 from rainahead.physics import water_vapour
 from rainahead.runtime.errors import RainaheadError
 
 
-def with_water_vapour(record: Observations) -> Observations:
-    """Add `zhd`, `zwd`, `mean_temperature` and `pwv` as far as they follow. Given values stay."""
+def with_water_vapour(record: Observations, lenders: Sequence[Observations] = ()) -> Observations:
+    """Add `zhd`, `zwd`, `mean_temperature` and `pwv` as far as they follow. Given values stay.
+
+    `lenders` are the neighbours whose weather the record has borrowed.
+    """
     if "ztd" not in record and "zwd" not in record:
         return record
+    if not {"pwv", "zwd", "zhd"} & set(record):
+        for source in (record, *lenders):
+            ask_about_pressure(source, for_vapour=True)
     given = {str(name): variable.values for name, variable in record.data_vars.items()}
     values, notes = dict(given), list[str]()
     with np.errstate(all="ignore"):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.unplaced import has_unplaced
 from rainahead.data.windows import GAUGE
 from rainahead.formats.reading import files_of
 from rainahead.formats.stamps import families, key_time
@@ -51,7 +52,7 @@ class StationReader(Reader):
         # The last row's 12.5 may be just 1 so far.
         record = record.isel(time=slice(None, -1)) if is_cut else record
         has_data = np.any([~np.isnan(values.values).all(axis=1) for values in record.values()], axis=0)
-        stamps = record.indexes["time"][has_data]
+        stamps = record.indexes["time"][has_data | has_unplaced(record)]
         went_back = len(stamps) and self.source.newest is not None and stamps[-1] < self.source.newest
         if len(stamps) and not went_back:
             self.held, self.stamps = self._named(record), stamps
@@ -155,4 +156,4 @@ def join(sources: Sequence[Source]) -> tuple[Observations, pd.DatetimeIndex]:
 def _rain_stamps(record: Observations) -> pd.DatetimeIndex:
     if "rain" not in record:
         return NO_STAMPS
-    return record.indexes["time"][~np.isnan(record["rain"].values).all(axis=1)]
+    return record.indexes["time"][~np.isnan(record["rain"].values).all(axis=1) | has_unplaced(record)]

@@ -115,6 +115,7 @@ class Watcher:
             view = self._predict(feed, issued)
         except Exception:
             feed.failed.add(issued)
+            self._judge_fallen_rain(feed, issued)
             raise
         found = [(target, self._evidence(feed, target, view)) for target in feed.targets.values()]
         self.alerter.judge(feed, found, issued=issued, now=self.now(), also=row)
@@ -122,6 +123,18 @@ class Watcher:
         self._tell_notes(feed, view)
         feed.view = view
         self._store(feed, view)
+
+    def _judge_fallen_rain(self, feed: Feed, issued: pd.Timestamp) -> None:
+        """A gauge with too many blanks for a forecast may still show that a rule's amount has fallen."""
+        if not feed.is_grid:
+            record = feed.record(issued)
+            found = [
+                (own, fallen)
+                for own in feed.targets.values()
+                if (fallen := own.without_forecast(record, issued))
+            ]
+            self.alerter.judge(feed, found, issued=issued, now=self.now(), also=("SELECT 1",))
+            self.send()
 
     def _tell_notes(self, feed: Feed, view: View) -> None:
         """Each kind once, though the counts in it change from forecast to forecast."""

@@ -126,6 +126,9 @@ def run_rule_trials(trials: Sequence[RuleTrial]) -> pd.DataFrame:
             }
             for number, target in enumerate(trial.targets):
                 evidence = {issued: each[number] for issued, each in found.items()}
+                for issued in pd.DatetimeIndex(times).difference(pd.DatetimeIndex(list(found))):
+                    if fallen := target.without_forecast(trial.scored, issued):
+                        evidence[issued] = fallen
                 standing, sent = _alerts(trial, target.rule, fair[number], evidence)
                 messages += [Sent(target.rule.name, label, *message) for message in sent]
                 counts = _counts(target.rule, fair[number], standing, truths[number], trial.request.step)
@@ -160,7 +163,8 @@ def _waits(trial: RuleTrial, target: Target, times: np.ndarray) -> np.ndarray:
     covered = times[times + request.leads[-1] <= record["time"].values[-1]]
     for number, issued in enumerate(pd.DatetimeIndex(covered)):
         came = target.observed(record, issued, np.arange(1, request.steps + 1))
-        truth = weigh(target.rule, target.past(record, issued), came[None], request.step)
+        unplaced = target.unplaced(record, issued, request.steps)
+        truth = weigh(target.rule, target.past(record, issued), came[None], request.step, unplaced=unplaced)
         if truth.tells(target.rule):
             waits[number] = np.inf if truth.onset_steps is None else truth.onset_steps
     return waits

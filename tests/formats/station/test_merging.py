@@ -44,7 +44,7 @@ def test_amounts_rates_and_counters_give_the_same_rain(every, seed):
 @given(paces, paces, st.integers(0, 999), st.integers(6, 11))
 def test_nothing_after_a_stamp_enters_its_values(weather_pace, delay_pace, seed, half_hours):
     random = np.random.default_rng(seed)
-    weather = showers(weather_pace, seed).assign(pressure_hpa=1000.0).sample(frac=0.97, random_state=seed)
+    weather = showers(weather_pace, seed).assign(qfe_hpa=1000.0).sample(frac=0.97, random_state=seed)
     delays = showers(delay_pace, seed)[["time"]].assign(ztd_mm=lambda t: random.normal(2400, 5, len(t)))
     cut = pd.Timestamp("2024-06-01") + half_hours * pd.Timedelta("30min")
     changed = [weather.copy(), delays.copy()]
@@ -161,7 +161,7 @@ def test_stamps_that_mark_the_start_and_totals_that_overlap(logged):
         ([3, 3, 4, 0.4, 1], [0, 1, 0.4, 0.6]),
         ([120, 120, 0, 0, 120], [0, 0, 0, 0]),
         ([120, 120.02, 119.98, 120.02, 121], [0.02, 0, 0, 0.98]),
-        ([120, 9999, 120, 120, 121], [np.nan, np.nan, 0, 1]),
+        ([120, 9999, 120, 120, 121], [np.nan, 0, 0, 1]),
         ([120, 120, 80, 80, 81], [0, np.nan, 0, 1]),
     ],
 )
@@ -209,7 +209,7 @@ def test_files_that_differ_in_their_date_or_follow_each_other_are_one_station(tm
 
 
 def test_a_prepared_record_reads_back_and_takes_more(tmp_path, logged):
-    weather = showers("1min", 0).assign(pressure_hpa=1000.0)
+    weather = showers("1min", 0).assign(qfe_hpa=1000.0)
     record = rainahead.read(weather, step="2min", **PLACE)
     rainahead.prepare(weather, tmp_path / "a.csv", step="2min", **PLACE)
     xr.testing.assert_allclose(rainahead.read(tmp_path / "a.csv"), record)

@@ -219,7 +219,6 @@ def test_headers(header, variable, units):
         "raining (s)",
         "temp2_c",
         "Soil temp",
-        "Hourly Rain (mm)",
     ],
 )
 def test_headers_of_other_things(header):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 _EMPTY = {"", "nan", "na", "n/a", "null", "none", "<na>", "nat", "m", "missing"}
+_TRACE = re.compile(r"t|tr\.?|trace|spur|ip|< ?0[.,]\d+ ?[a-z]*")
 _COMPASS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
 _DEGREES = {point: 22.5 * number for number, point in enumerate(_COMPASS.split())}
 _NUMBER = re.compile(r"([+-]?(?:\d{1,3}(?:[ ']\d{3})+|\d*)[\d.,]*(?:e[+-]?\d+)?)\s*([^\d\s.,:/+-].{0,12})?")
@@ -36,14 +37,24 @@ def decimal_mark(cells: Iterable[str], default: str = ".") -> str:
     return default if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 
 
-def numbers_in(column: pd.Series, *, decimal: str = ".", compass: bool = False) -> Numbers:
-    """`decimal` is the table's mark, for where the column's own cells leave it open."""
+def numbers_in(
+    column: pd.Series, *, decimal: str = ".", compass: bool = False, traces: bool = False
+) -> Numbers:
+    """`decimal` is the table's mark, for where the column's own cells leave it open.
+
+    With `traces`, the marks for too little rain to measure are 0.
+    """
     if column.dtype.kind in "fiub":
         return Numbers(column.to_numpy(dtype=np.float64, na_value=np.nan))
     codes, cells = pd.factorize(column)
     cells = list(cells)
     decimal = decimal_mark((cell for cell in cells[:2000] if isinstance(cell, str)), decimal)
-    parsed = [_parse(cell, decimal, compass) for cell in cells]
+    parsed = [
+        (0.0, None)
+        if traces and _TRACE.fullmatch(str(cell).strip().lower())
+        else _parse(cell, decimal, compass)
+        for cell in cells
+    ]
     counts = np.bincount(codes[codes >= 0], minlength=len(cells))
     units = _commonest_units(parsed, counts)
     bad = np.array([value is None or beside not in (None, units) for value, beside in parsed], dtype=bool)

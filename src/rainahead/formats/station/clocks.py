@@ -40,12 +40,23 @@ def utc_times(
     findings: Findings,
     *,
     decimal: str,
+    stated_zone: tzinfo | None = None,
 ) -> np.ndarray:
-    """From the columns for time, date, or year to second. NaT where a row has none."""
+    """From the columns for time, date, or year to second. NaT where a row has none.
+
+    `stated_zone` is the one that the file names elsewhere, or that its provider keeps.
+    """
     seconds, offsets = _on_own_clock(columns, options, findings, decimal)
     if said := _ZONE_IN_HEADER.search(" ".join(str(column.name) for column in columns.values()).lower()):
-        offsets = np.where(np.isnan(offsets), _offset_s(parse_zone(said[0]), 0), offsets)
+        stated_zone = parse_zone(said[0])
     zone = parse_zone(options.timezone) if options.timezone else None
+    if isinstance(stated_zone, timezone):
+        offsets = np.where(np.isnan(offsets), _offset_s(stated_zone, 0), offsets)
+    elif stated_zone and np.isnan(offsets).all():
+        if zone == stated_zone:
+            findings.used.add("timezone")
+        elif not (zone and findings.overrides(options, "timezone", f"its times are in {stated_zone}")):
+            return _from_local(dates.instants(seconds), stations, stated_zone)
     stated = np.flatnonzero(~np.isnat(dates.instants(seconds - offsets)))[:1]
     if zone and stated.size:
         own = offsets[stated[0]]

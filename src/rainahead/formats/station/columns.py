@@ -1,22 +1,26 @@
 """Which column of a table holds which variable: by its header, unless --column says."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rainahead.data.units import rain_units
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.headers import (
     NAMES,
+    RAIN_TOTALS,
     are_units_of,
+    bare_name,
     meaning_of,
     squashed,
     units_in,
     without_units,
 )
+from rainahead.formats.station.providers import UNKNOWN, Provider
 from rainahead.formats.station.readings import Findings
 from rainahead.runtime.errors import RainaheadError
 
-_CHOICES = [name for name in NAMES if name != "rain_counter"]
+_CHOICES = [name for name in NAMES if name not in RAIN_TOTALS[1:]]
+_FORM = re.compile(r"(.*):\s*(counter|amount|tips|reports|rolling-\w+|station)\s*", re.IGNORECASE)
 _NO_COLUMN = "none"
 
 
@@ -27,7 +31,7 @@ class Column:
     units: str | None
     rank: int = 0
     form: str | None = None
-    """Rain's `counter` or `amount`, or pressure's `station`, where the user has said which."""
+    """One of rain's, or pressure's `station`, where the user or the provider says which."""
 
 
 def requests(options: ReadOptions) -> dict[str, str]:
@@ -39,10 +43,13 @@ def requests(options: ReadOptions) -> dict[str, str]:
 def example_of(variable: str, column: Column, *details: str) -> str:
     """The option that picks this column, with its units or form."""
     header = without_units(column.header) if column.units is None else column.header
-    return f'--column {variable.removesuffix("_counter")}="{":".join([header or column.header, *details])}"'
+    name = "rain" if variable in RAIN_TOTALS else variable
+    return f'--column {name}="{":".join([header or column.header, *details])}"'
 
 
-def assign_columns(headers: list[str], options: ReadOptions, findings: Findings) -> dict[str, Column]:
+def assign_columns(
+    headers: list[str], options: ReadOptions, findings: Findings, provider: Provider = UNKNOWN
+) -> dict[str, Column]:
     asked = requests(options)
     chosen = {
         variable: column
@@ -53,25 +60,45 @@ def assign_columns(headers: list[str], options: ReadOptions, findings: Findings)
         if column.units and (own := _own_units(variable, column.header)) and own != column.units:
             findings.notes.append(f"Took {column.header!r} to be in {column.units}, as was given.")
     left_out = {variable for variable, request in asked.items() if request.lower() == _NO_COLUMN}
+    left_out |= set(RAIN_TOTALS) if "rain" in left_out else set()
+    findings.named_columns |= left_out | set(chosen)
     taken = {column.position for column in chosen.values()}
+    for variable, column in _provided(provider, headers).items():
+        if (own := chosen.get(variable)) and own.position == column.position:
+            chosen[variable] = replace(own, units=own.units or column.units, form=own.form or column.form)
+        elif not own and variable not in left_out and column.position not in taken:
+            chosen[variable] = column
+        taken.add(column.position)
     candidates: dict[str, list[Column]] = {}
     for position, header in enumerate(headers):
         if position not in taken and (meaning := meaning_of(header)) and meaning.variable not in chosen:
             column = Column(position, header, meaning.units, meaning.rank)
             candidates.setdefault(meaning.variable, []).append(column)
-    if "rain" in chosen or "rain" in candidates:
-        candidates.pop("rain_counter", None)
-    findings.named_columns |= left_out | set(chosen)
+    for name in [name for name in RAIN_TOTALS if name in chosen or name in candidates][1:]:
+        del candidates[name]
     found = {
         name: _best(name, columns, findings) for name, columns in candidates.items() if name not in left_out
     }
     return found | chosen
 
 
+def _provided(provider: Provider, headers: list[str]) -> dict[str, Column]:
+    """The columns that the provider's layout explains. Units in a header win over its usual ones."""
+    columns = {}
+    for variable, entries in provider.columns.items():
+        for entry in reversed(entries.split()):
+            pattern, units, form = (*entry.split(":"), "", "")[:3]
+            for position, header in reversed(list(enumerate(headers))):
+                if re.fullmatch(pattern, bare_name(header)):
+                    own = _own_units(variable, header) or _own_units(variable, without_units(header))
+                    columns[variable] = Column(position, header, own or units or None, form=form or None)
+    return columns
+
+
 def requested(variable: str, request: str, headers: list[str]) -> Column | None:
     """The column that HEADER[:UNITS][:FORM] means; None if this table has no such header."""
     name, form = request, None
-    if match := re.fullmatch(r"(.*):\s*(counter|amount|station)\s*", request, re.IGNORECASE):
+    if match := _FORM.fullmatch(request):
         name, form = match[1], match[2].lower()
     readings = [(name, ""), name.rpartition(":")[::2]]
     for name, units in readings:

@@ -17,6 +17,7 @@ _FIRST_S, _LAST_S = (pd.Timestamp(year).timestamp() for year in ("1850", "2200")
 _SPREADSHEET_DAY, _MODIFIED_JULIAN_DAY, _JULIAN_DAY = 25569, 40587, 2440587.5
 _COMPACT = re.compile(r"(\d{8})[tT_ ]?(\d\d)(\d\d)?(\d\d)?([zZ]?)")
 _DATE_PARTS = r"\d+|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_LIKE_A_DATE = re.compile(r"\d[-/.]\w{1,3}[-/.]\d|(?<![+\d-])\d\d?:\d\d|\d[-_]\d\d:\d\d|^\d{8,14}$")
 _CLEAR_DATES = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
 _CLOCK = r"^[t_ ,]?([\d:.,]+)\s*(?:([ap])\.?m?\.?)?\s*(z|utc|gmt)?\s*(?:([+-])(\d\d?):?(\d\d)?)?\s*$"
 _CLOCK_FORMATS = [
@@ -109,7 +110,8 @@ def times_of_day(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def looks_like_date(text: str) -> bool:
-    return len(text) < 50 and bool(re.search(r"\d[-/.]\w{1,3}[-/.]\d|\d:\d\d|^\d{8,14}$", text))
+    """The offset in a header like `Time, GMT-06:00` is none."""
+    return len(text) < 50 and bool(_LIKE_A_DATE.search(text))
 
 
 def full_year(year: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +14,10 @@ from rainahead.formats.station.cells import decimal_mark
 from rainahead.formats.station.columns import assign_columns, requested, requests
 from rainahead.formats.station.dates import looks_like_date
 from rainahead.formats.station.headers import meaning_of
+from rainahead.formats.station.providers import HOBO, provider_by_headers
 from rainahead.formats.station.readings import Findings, Readings
 from rainahead.formats.station.table import read_table
+from rainahead.formats.station.torn import without_blanked_lines, without_torn_lines
 from rainahead.runtime.errors import RainaheadError, import_extra
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -25,12 +28,14 @@ _MISSING = ["", "NaN", "NAN", "nan", "NA", "N/A", "null", "NULL", "---", "--", "
 @dataclass(frozen=True)
 class Layout:
     headers: list[str]
+    header_row: int
     first_row: int
     known: float
     """How much of the header was understood."""
 
 
 def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
+    text, notes = without_blanked_lines(text)
     lines = text.split("\n", _HEAD_LINES)[:_HEAD_LINES]
     split = {mark: _cells(lines, mark) for mark in _SEPARATORS if any(mark in line for line in lines)}
     layouts = {mark: layout for mark, rows in split.items() if (layout := find_layout(rows, options))}
@@ -45,13 +50,19 @@ def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
     body = rows[layout.first_row :]
     decimal = decimal_mark((cell for row in body for cell in row), "," if separator == ";" else ".")
     text = text.split("\n", layout.first_row)[-1] if layout.first_row < len(lines) else ""
-    text, notes = _without_cut_line(text, separator, body)
-    columns = assign_columns(layout.headers, options, Findings())
-    width = max(map(len, body), default=0)
+    provider = provider_by_headers(layout.headers)
+    columns = assign_columns(layout.headers, options, Findings(), provider)
     as_text = ("station", "date", "time") if options.time_format else ("station",)
     labels = [columns[name].position for name in as_text if name in columns]
-    table = _parse(text, layout.headers, separator, decimal, width=width, labels=labels)
-    readings = read_table(table, options, decimal=decimal)
+    parse = partial(_parse, headers=layout.headers, separator=separator, decimal=decimal, labels=labels)
+    table = parse(text, skips_surplus=False)
+    # Only a table that shows signs of it is searched for torn rows.
+    if table is None or table.iloc[:, -1].isna().any() or ('"' in text and len(table) != text.count("\n")):
+        whole, torn = without_torn_lines(text, separator, len(layout.headers), has_remarks=provider is HOBO)
+        notes += torn
+        if (table is None or whole is not text) and (table := parse(whole, skips_surplus=True)) is None:
+            raise RainaheadError("its rows do not line up with its header. Check its quotes and separators.")
+    readings = read_table(table, options, decimal=decimal, above=rows[: layout.header_row])
     readings.notes.extend(notes)
     return [readings]
 
@@ -69,13 +80,13 @@ def read_spreadsheet(path: Path, options: ReadOptions) -> list[Readings]:
         if (layout := find_layout(rows, options)) and (layout.first_row < len(rows) or len(sheets) == 1):
             decimal = decimal_mark(cell for row in rows[layout.first_row :] for cell in row)
             table = cells.iloc[layout.first_row :].set_axis(layout.headers, axis=1).infer_objects()
-            tables.append((name, layout.known, table, decimal))
+            tables.append((name, layout.known, table, decimal, rows[: layout.header_row]))
     if not tables:
         raise RainaheadError("none of its sheets has a header and a column of times. Give it a header.")
     parts = []
-    for name, known, table, decimal in tables:
+    for name, known, table, decimal, above in tables:
         if known > 2 or known == max(entry[1] for entry in tables):
-            parts.append(read_table(table, options, decimal=decimal))
+            parts.append(read_table(table, options, decimal=decimal, above=above))
             parts[-1].source = f"{name}" if len(tables) > 1 else ""
     if skipped := [str(name) for name in sheets if len(tables) > 1 and name not in {p.source for p in parts}]:
         parts[0].notes.append(f"Left out the sheets {', '.join(skipped)}, which hold no known table.")
@@ -96,10 +107,15 @@ def find_layout(rows: Sequence[list[str]], options: ReadOptions) -> Layout | Non
             [f"{top} {name}".strip() for top, name in zip(above + [""] * len(row), row, strict=False)],
         ):
             headers = _with_units(names, below[0] if below else [])
-            known = _known(headers, options) - 0.1 * len(below)
+            known, has_time = _known(headers, options)
+            known -= 0.1 * len(below)
             dated = first < len(rows) and any(map(looks_like_date, rows[first]))
-            if (known > 1 or dated) and (best is None or known > best.known):
-                best = Layout(headers, first, known)
+            is_possible = known > 1 or dated
+            known = (
+                known if dated or has_time else min(known, 1) - 1
+            )  # like a station's place above its table
+            if is_possible and (best is None or known > best.known):
+                best = Layout(headers, number, first, known)
     return best
 
 
@@ -112,10 +128,12 @@ def _is_data(row: list[str]) -> bool:
     )
 
 
-def _known(headers: list[str], options: ReadOptions) -> float:
+def _known(headers: list[str], options: ReadOptions) -> tuple[int, bool]:
+    """How much of a header is understood, and whether that includes the time."""
     variables = {meaning.variable for header in headers if (meaning := meaning_of(header))}
     variables |= {name for name, request in requests(options).items() if requested(name, request, headers)}
-    return len(variables) + bool(variables & {"time", "date", "day"})
+    has_time = bool(variables & {"time", "date", "day"})
+    return len(variables) + has_time, has_time
 
 
 def _with_units(names: list[str], units: list[str]) -> list[str]:
@@ -133,44 +151,33 @@ def _cells(lines: list[str], separator: str) -> list[list[str]]:
     return [[cell.strip() for cell in row] for row in rows]
 
 
-def _without_cut_line(text: str, separator: str, body: list[list[str]]) -> tuple[str, list[str]]:
-    """A logger may be halfway through its last line."""
-    whole, _, last = text.rpartition("\n")
-    if whole and last.strip() and len(_cells([last], separator)[0]) < len(body[0]):
-        return whole, [f"Dropped the last line, which is cut short: {last[:60]!r}."]
-    return text, []
-
-
 def _parse(
-    text: str, headers: list[str], separator: str, decimal: str, *, width: int, labels: list[int]
-) -> pd.DataFrame:
-    """The columns in `labels` stay text, as stations may be called 007 or NA."""
-    if not text.strip():
+    text: str, *, headers: list[str], separator: str, decimal: str, labels: list[int], skips_surplus: bool
+) -> pd.DataFrame | None:
+    """None if a row has too many cells. The columns in `labels` stay text, as stations may be called 007."""
+    if not text or text.isspace():
         raise RainaheadError("it has a header but no rows of data. Export it again.")
+    first = text.lstrip("\n").partition("\n")[0]
+    if not skips_surplus and len(_cells([first], separator)[0]) > len(headers):
+        return None  # pandas would take its surplus for an index
+    positions = range(len(headers))
+    # Under a first line of the header's width, pandas holds every row to that width.
+    ruler = separator.join(map(str, positions))
     try:
         table = pd.read_csv(
-            io.BytesIO(text.encode()),
+            io.BytesIO(f"{ruler}\n{text}".encode()),
             sep=r"\s+" if separator == " " else separator,
-            header=None,
-            names=range(max(width, len(headers))),
+            usecols=positions if skips_surplus else None,
             index_col=False,
             decimal="." if decimal == separator else decimal,
             skipinitialspace=True,
             dtype=dict.fromkeys(labels, object),
-            na_values={n: [""] if n in labels else _MISSING for n in range(len(headers))}
-            | dict.fromkeys(range(len(headers), width), _MISSING),
+            na_values={n: [""] if n in labels else _MISSING for n in positions},
             keep_default_na=False,
             low_memory=False,
         )
     except pd.errors.ParserError as error:
-        cause = str(error).rpartition("error: ")[2].strip()
-        raise RainaheadError(
-            f"its rows do not line up ({cause}, counted from the first row of data). Mend that row."
-        ) from None
-    if (beyond := table.iloc[:, len(headers) :].notna().any(axis=1)).any():
-        raise RainaheadError(
-            f"row {beyond.to_numpy().argmax() + 1} of its data has more cells than the {len(headers)} of "
-            "its header. "
-            "If its numbers have decimal commas, save it with semicolons between the cells."
-        )
-    return table.iloc[:, : len(headers)].set_axis(headers, axis=1)
+        if "out of memory" in str(error):
+            raise MemoryError from error
+        return None
+    return table.set_axis(headers, axis=1)

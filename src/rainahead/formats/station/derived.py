@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from rainahead.formats.station.merging import Merged
+from rainahead.data.observations import Observations, site_values
+from rainahead.formats.station.readings import PRESSURE_QUESTION
 from rainahead.physics import water_vapour
 from rainahead.runtime.errors import RainaheadError
 
 _SEA_LEVEL_PA = 101_325
-# How far the weather alone keeps pressure above its standard: for days, and for months.
-_HIGH_FOR_DAYS_PA, _HIGH_FOR_MONTHS_PA = 3500, 2000
+# Below this height, sea-level pressure shifts water vapour by under 1 mm.
+_HARMLESS_BELOW_M = 25
+# Above this one, it lies further from the station's own pressure than the weather moves either.
+_PLAIN_ABOVE_M = 500
 
 
 def fill(values: dict[str, np.ndarray], name: str, more: np.ndarray) -> None:
@@ -22,21 +25,25 @@ def heights_of(places: pd.DataFrame) -> np.ndarray:
     return places["height"].fillna(places["ellipsoidal_height"]).to_numpy()
 
 
-def refuse_reduced_pressure(merged: Merged, places: pd.DataFrame, sources: dict[str, str]) -> None:
-    """Of the stations in `sources`, whose files call a column just pressure."""
-    if not sources or places["height"].fillna(places["ellipsoidal_height"]).isna().all():
+def ask_about_pressure(record: Observations, *, for_vapour: bool) -> None:
+    """Of a column called just pressure, where it is too high for the station or water vapour depends on it.
+
+    At a low station the values cannot tell, so the question does not depend on the weather.
+    """
+    if not (question := record.encoding.get(PRESSURE_QUESTION)) or "pressure" not in record:
         return
-    pressure = pd.DataFrame(merged.values["pressure"])
-    typical, standard = pressure.median().to_numpy(), water_vapour.standard_pressure_pa(heights_of(places))
-    is_long = pressure.count().to_numpy() * merged.step.total_seconds() > 60 * 86400
-    too_high = typical - standard > np.where(is_long, _HIGH_FOR_MONTHS_PA, _HIGH_FOR_DAYS_PA)
-    for number in np.flatnonzero(too_high & (np.abs(typical - _SEA_LEVEL_PA) < typical - standard)):
-        if source := sources.get(places.index[number]):
+    heights = site_values(record, "height")
+    for number in np.flatnonzero(heights >= (_HARMLESS_BELOW_M if for_vapour else _PLAIN_ABOVE_M)):
+        pressure, height = record["pressure"].values[:, number], heights[number]
+        if np.isnan(pressure).all():
+            continue
+        typical, standard = np.nanmedian(pressure), water_vapour.standard_pressure_pa(height)
+        is_high = 2 * typical > standard + _SEA_LEVEL_PA
+        if is_high or height < _PLAIN_ABOVE_M:
             raise RainaheadError(
-                f"{source}: its pressure of {typical[number] / 100:.0f} hPa looks reduced to sea level, as "
-                f"{standard[number] / 100:.0f} hPa is usual at {heights_of(places)[number]:.0f} m. "
-                "Say which it is, with --column sea_level_pressure=HEADER:UNITS or "
-                "--column pressure=HEADER:UNITS:station."
+                f"{record['station'].values[number]}: its pressure of {typical / 100:.0f} hPa "
+                f"{'looks' if is_high else 'may be'} reduced to sea level, which would falsify water vapour; "
+                f"{standard / 100:.0f} hPa is usual at {height:.0f} m. {question}"
             )
 
 

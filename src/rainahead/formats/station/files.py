@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -31,7 +33,7 @@ def read_source(source: StationSource, options: ReadOptions) -> list[Readings]:
         label, path = Path(source.encoding["source"]).name, source.encoding["source"]
     else:
         label = path = f"The {type(source).__name__}"
-    with errors_naming(path), np.errstate(all="ignore"):
+    with errors_naming(path), enough_memory(), np.errstate(all="ignore"):
         parts = [_timed(part) for part in _read(source, options)]
     path = path if isinstance(source, InputFile) else f"{path} {id(source)}"
     return [
@@ -40,6 +42,17 @@ def read_source(source: StationSource, options: ReadOptions) -> list[Readings]:
         )
         for part in parts
     ]
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise RainaheadError(
+            "There is not enough memory to read this station data, which is held whole. "
+            "Give fewer or smaller files, or free some memory."
+        ) from error
 
 
 def _read(source: StationSource, options: ReadOptions) -> list[Readings]:
@@ -83,7 +96,7 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
     head = text[:4096]
     if not text.strip():
         raise RainaheadError("it is empty. Export or download it again, or remove it.")
-    if head.count("\x00") > len(head) // 10:
+    if head[:200].count("\x00") > len(head[:200]) // 10 or len(re.findall("\x00+", head)) > 20:
         raise RainaheadError(
             f"it is in no known format, and it is not {options.encoding} text. "
             "Save a table as CSV in UTF-8, or give its --encoding."
@@ -106,12 +119,12 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
         return [suominet.read_suominet(text, name, options)]
     if loggers.is_weatherlink(head):
         return loggers.read_weatherlink(text, options)
-    return read_delimited(text.replace("\x00", ""), options)  # what a power cut leaves on a logger's card
+    return read_delimited(text, options)
 
 
 def _timed(readings: Readings) -> Readings:
     timed = readings.rows["time"].notna()
-    if not (timed.any() and readings.variables):
+    if not (timed.any() and (readings.variables or readings.findings.questions)):
         raise RainaheadError(" ".join(["it holds no usable values with a readable time.", *readings.notes]))
     if timed.all():
         return readings

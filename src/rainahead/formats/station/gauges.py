@@ -1,64 +1,125 @@
-"""A gauge's amounts, rates or counter as the mean and the peak rate of each step."""
+"""A gauge's amounts, rates or totals as the mean and the peak rate of each step."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from rainahead.data.unplaced import UNPLACED_RAIN, UNPLACED_STEPS
+from rainahead.formats.station.counters import Gains, counter_gains
 from rainahead.formats.station.logs import Log
 from rainahead.formats.station.pace import HOUR, MINUTE, spacings
 from rainahead.formats.station.plausible import beyond_records, drop
+from rainahead.formats.station.totals import report_gains, rolling_gains
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration
+
+# An airport's routine report may come so much early.
+_EARLY_REPORT = 5 * MINUTE
+_LEAST_MM = 1e-6
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Those of a log that give rain."""
+
+    values: np.ndarray
+    stations: np.ndarray
+    times: np.ndarray
+    pace: np.ndarray
+    ends: np.ndarray
+    """Of each row's step."""
+    groups: np.ndarray
+    """The number of that step."""
+
+
+class _Unplaced:
+    """Per step, the rain that became known in it but is no part of a whole step."""
+
+    def __init__(self, count: int, step: int) -> None:
+        self.mm, self.steps, self.step = np.zeros(count), np.zeros(count), step
+
+    def add(self, groups: np.ndarray, mm: np.ndarray, reach: np.ndarray) -> None:
+        """`reach` is how long before the end of its step each amount may have fallen."""
+        counts = np.abs(mm) > _LEAST_MM
+        np.add.at(self.mm, groups[counts], mm[counts])
+        np.maximum.at(self.steps, groups[counts], np.ceil(reach[counts] / self.step))
+
+    def as_columns(self) -> dict[str, np.ndarray]:
+        if not (has := np.abs(self.mm) > _LEAST_MM).any():
+            return {}
+        return {
+            UNPLACED_RAIN: np.where(has, self.mm, np.nan),
+            UNPLACED_STEPS: np.where(has, self.steps, np.nan),
+        }
 
 
 def rain_by_step(
     log: Log, ends: np.ndarray, groups: np.ndarray, step: int, interval: int | None, notes: list[str]
 ) -> dict[str, np.ndarray]:
-    """`ends` and `groups` give each row's step, by its end and its number. A step logged in part is NaN.
+    """`ends` and `groups` give each row's step, by its end and its number.
 
+    A step that was logged in part is NaN, and what was measured of it is unplaced rain.
     `interval` is the span of each amount where that is not the time between rows.
     """
     form, count = str(log.rain_form), groups[-1] + 1
-    seen = ~np.isnan(log.values[form])
-    if not seen.any():
-        return {"rain": np.full(count, np.nan)}
-    values, stations, times, pace = (
-        log.values[form][seen],
-        log.stations[seen],
-        log.times[seen],
-        log.rain_pace[seen],
-    )
-    ends, groups = ends[seen], groups[seen]
-    if not pace.all():
+    unplaced = _Unplaced(count, step)
+    if UNPLACED_RAIN in log.values:
+        unplaced.add(
+            groups, log.values[UNPLACED_RAIN], ends - log.times + log.values[UNPLACED_STEPS] * log.pace
+        )
+    is_seen = ~np.isnan(log.values[form])
+    if not is_seen.any():
+        return {"rain": np.full(count, np.nan), **unplaced.as_columns()}
+    seen = slice(None) if is_seen.all() else is_seen
+    columns = (log.values[form], log.stations, log.times, log.rain_pace, ends, groups)
+    rows = _Rows(*(column[seen] for column in columns))
+    if not rows.pace.all():
         raise RainaheadError(
             f"{log.source}: one row does not tell the span of its rain. Give --interval, like 10min."
         )
-    since = spacings(stations, times)
-    spans = np.where((since > 0) & ((since <= 1.5 * pace) | (form == "rain_counter")), since, pace)
-    amounts = _amounts(form, values, stations, spans, interval)
-    amounts = drop("rain", amounts, beyond_records(amounts, spans / HOUR), notes)
-    # Rain that fell over more than one step cannot be shared out between them.
-    fits = ends - step - (times - spans) < np.minimum(pace, step)
-    if too_slow := int((pace > step).sum()):
+    gains, spans = _gains(log, rows, interval)
+    amounts, reach = gains.amounts, rows.ends - rows.times + spans
+    _place_late(gains, rows, reach, unplaced)
+    amounts = drop("rain", amounts, beyond_records(amounts, spans), notes)
+    if gains.glitches:
+        notes.append(f"rain: {gains.glitches} leaps of its counter were no rain.")
+    if too_slow := int((rows.pace > step).sum()):
         notes.append(f"rain: {too_slow} values that cover more than one step became missing.")
-    used = fits & (pace <= step) & ~np.isnan(amounts)
-    covered = np.bincount(groups, np.where(used, spans, 0), count)
+    # Rain that fell over more than one step cannot be shared out between them, unless it is none.
+    fits = (reach - step < np.minimum(rows.pace, step)) & (rows.pace <= step)
+    if not fits.all():
+        is_dry = ~fits & (amounts == 0) & (rows.pace <= step)
+        spans, fits = np.where(is_dry, step - (rows.ends - rows.times), spans), fits | is_dry
+        unplaced.add(rows.groups[~fits], amounts[~fits], reach[~fits])
+    used = fits & ~np.isnan(amounts)
+    amounts = np.where(used, amounts, 0)
+    covered, totals = np.bincount(rows.groups, spans * used, count), np.bincount(rows.groups, amounts, count)
     slack = np.zeros(count)
-    slack[groups] = np.clip(pace, 0.05 * step, 0.15 * step)
-    whole = covered > step - slack
-    totals = np.bincount(groups, np.where(used, amounts, 0), count)
-    rain = np.where(whole, totals * HOUR / (np.maximum(covered, 1) if form == "rain_rate" else step), np.nan)
-    if in_part := int((~whole & (covered > 0)).sum()):
-        notes.append(f"rain: {in_part} steps that were logged only in part became missing.")
+    slack[rows.groups] = np.clip(rows.pace, 0.05 * step, 0.15 * step)
+    whole = covered > step - (np.minimum(slack, _EARLY_REPORT + 1) if form == "rain_reports" else slack)
+    if gains.at_least is not None:
+        unplaced.add(rows.groups, gains.at_least, np.where(fits, step, reach))
+    per_hour = HOUR / (np.maximum(covered, 1) if form == "rain_rate" else step)
+    rain = np.where(whole, np.maximum(totals, 0) * per_hour, np.nan)
+    if (in_part := np.flatnonzero(~whole & (covered > 0))).size:
+        notes.append(f"rain: {in_part.size} steps that were logged only in part became missing.")
+        unplaced.add(in_part, totals[in_part], np.full(in_part.size, step))
+    if others := unplaced.as_columns():
+        notes.append(
+            f"rain: {unplaced.mm.sum():.2f} mm were measured outside whole steps. "
+            "Alerts count them as fallen; models and scores do not see them."
+        )
     if "rain_peak" in log.values:
         peaks = log.values["rain_peak"][seen]
     elif peak_interval(log, step):
-        peaks = _rates(np.where(used, amounts, 0), spans, groups, times, by_minute=form != "rain_rate")
+        peaks = _rates(amounts, spans, rows, by_minute=form != "rain_rate")
     else:
-        return {"rain": rain}
+        return {"rain": rain, **others}
     peak = np.full(count, np.nan)
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
-    peak[groups[starts]] = np.fmax.reduceat(peaks, starts)
-    return {"rain": rain, "rain_peak": np.maximum(peak, rain)}
+    starts = np.flatnonzero(np.diff(rows.groups, prepend=-1))
+    peak[rows.groups[starts]] = np.fmax.reduceat(peaks, starts)
+    return {"rain": rain, "rain_peak": np.maximum(peak, rain), **others}
 
 
 def peak_interval(log: Log, step: int) -> str | None:
@@ -71,41 +132,37 @@ def peak_interval(log: Log, step: int) -> str | None:
     return format_duration(pd.Timedelta(pace)) if pace < step else None
 
 
-def _amounts(
-    form: str, values: np.ndarray, stations: np.ndarray, spans: np.ndarray, interval: int | None
-) -> np.ndarray:
-    if form == "rain_counter":
-        return _increments(values, stations)
-    if form == "rain_rate":
-        return values * (spans / HOUR)
-    return values if interval is None else values * (spans / interval)
+def _gains(log: Log, rows: _Rows, interval: int | None) -> tuple[Gains, np.ndarray]:
+    """The rain of each row, and the time that it covers."""
+    if log.rain_form == "rain_reports":
+        return report_gains(rows.values, rows.stations, rows.times, log.resets[rows.stations])
+    since = spacings(rows.stations, rows.times)
+    if log.rain_form == "rain_counter":
+        return counter_gains(rows.values, rows.times, since), np.where(since > 0, since, rows.pace)
+    if log.rain_form == "rain_rolling":
+        gains = rolling_gains(rows.values, rows.times, since, rows.pace, log.window)
+        return gains, np.where(since > 0, np.minimum(since, log.window), rows.pace)
+    spans = np.where((since > 0) & (since <= 1.5 * rows.pace), since, rows.pace)
+    if log.rain_form == "rain_rate":
+        return Gains(rows.values * (spans / HOUR)), spans
+    return Gains(rows.values if interval is None else rows.values * (spans / interval)), spans
 
 
-def _increments(counter: np.ndarray, stations: np.ndarray) -> np.ndarray:
-    """What a counter gained in each row, through resets and the wobble of a weighing gauge."""
-    first = np.diff(stations, prepend=-1) != 0
-    before = np.where(first, np.nan, np.roll(counter, 1))
-    fell = before - counter > np.maximum(0.05, np.minimum(0.01 * before, 1))
-    level = pd.Series(counter).groupby(np.cumsum(first | fell)).cummax().to_numpy()
-    gained = np.where(first, np.nan, level - np.roll(level, 1))
-    # After a reset it holds what fell since. A smaller fall, as when a bucket is half emptied, tells nothing.
-    gained[fell] = np.where(counter <= 0.5 * before, counter, np.nan)[fell]
-    # A counter that reads 0 for a while and then comes back to its level was never reset.
-    lost = pd.Series(
-        np.where(fell & (counter == 0), before, np.where(first | (counter > 0), 0, np.nan))
-    ).ffill()
-    level_lost = np.where(first, 0, np.roll(lost.to_numpy(), 1))
-    is_back = (level_lost > 5) & (counter >= level_lost)
-    return np.where(is_back, np.where(counter == level_lost, 0, np.nan), gained)
+def _place_late(gains: Gains, rows: _Rows, reach: np.ndarray, unplaced: _Unplaced) -> None:
+    """What is settled before its step ends is rain like any other. An earlier step is never changed."""
+    for first, known, mm in gains.late:
+        if rows.groups[first] == rows.groups[known]:
+            gains.amounts[first : known + 1] = np.nan_to_num(gains.amounts[first : known + 1])
+            gains.amounts[first] += mm
+        else:
+            since_first = reach[[first]] + rows.ends[known] - rows.ends[first]
+            unplaced.add(rows.groups[[known]], np.array([mm]), since_first)
 
 
-def _rates(
-    amounts: np.ndarray, spans: np.ndarray, groups: np.ndarray, times: np.ndarray, *, by_minute: bool
-) -> np.ndarray:
+def _rates(amounts: np.ndarray, spans: np.ndarray, rows: _Rows, *, by_minute: bool) -> np.ndarray:
     """One tip of a bucket in five seconds is no rate of 144 mm/h, so amounts add up by the minute."""
-    if not by_minute:
-        return amounts * HOUR / spans
-    minutes = (
-        np.cumsum((np.diff((times - 1) // MINUTE, prepend=0) != 0) | (np.diff(groups, prepend=-1) != 0)) - 1
-    )
+    if not by_minute or spans.min() >= MINUTE:
+        return amounts * HOUR / np.maximum(spans, 1)
+    is_new = (np.diff((rows.times - 1) // MINUTE, prepend=0) != 0) | (np.diff(rows.groups, prepend=-1) != 0)
+    minutes = np.cumsum(is_new) - 1
     return (np.bincount(minutes, amounts) * HOUR / np.maximum(np.bincount(minutes, spans), MINUTE))[minutes]

@@ -11,10 +11,13 @@ from rainahead.data.variables import RAIN_WORD, VARIABLES
 # A counter that is reset less often loses less rain.
 _COUNTED = (
     "cumul|cumulative|cumulated|cum|accum|accumulated|acc|counter",
-    "year|yearly",
-    "daily|day|today",
-    "event",
+    "year|yearly|annual|season",
+    "month|monthly",
+    "week|weekly",
+    "daily|day|today|sincemidnight|since9am",
+    "event|storm",
 )
+_SPAN = r"(?:last|past|prev|previous)?(?:(\d{1,3})(min(?:ute)?s?|h(?:ou)?rs?|h)|hour|hourly)"
 _STAMP = "(?:time|timestamp|datetime|dateandtime|date)"
 
 # Per variable, its names without punctuation; of two columns, the earlier pattern wins.
@@ -26,7 +29,7 @@ NAMES: dict[str, tuple[str, ...]] = {
         f"time|zeit|uhrzeit|heure|hora|ora|(?:start|begin){_STAMP}?|{_STAMP}start",
         "epoch|dt",
     ),
-    "date": ("date|datum|fecha|data|messdatum|localdate",),
+    "date": ("date|yyyymmdd|datum|fecha|data|messdatum|localdate",),
     "year": ("year|yyyy|yr",),
     "month": ("month|mo",),
     "day": ("day|dd|dy",),
@@ -34,7 +37,7 @@ NAMES: dict[str, tuple[str, ...]] = {
     "minute": ("minute|min|mi",),
     "second": ("second|sec|ss",),
     "station": (
-        "(?:stations?|site|stn|gauge)(?:id|code|number|no)?",
+        "(?:stations?|site|stn|gauge)(?:id|code|number|no)?|locationid",
         "(?:station|site)name",
         "id|name|location",
     ),
@@ -44,13 +47,17 @@ NAMES: dict[str, tuple[str, ...]] = {
     "ellipsoidal_height": ("ellipsoidalheight",),
     **{name: known.headers for name, known in VARIABLES.items()},
     "rain_counter": (*(f"(?:{words}){RAIN_WORD}|{RAIN_WORD}(?:{words})" for words in _COUNTED), "rnc"),
+    "rain_rolling": (
+        f"{RAIN_WORD}(?:total|sum|accum)?{_SPAN}|{_SPAN}{RAIN_WORD}|(?:sumrain|rain)(?:24)|sumrain1",
+    ),
     "rain_rate": (f"{RAIN_WORD}(?:rate|intensity)|rni",),
 }
 TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
 LABELS = ("time", "date", "station", *TIME_PARTS)
-RAIN_NAMES = ("rain", "rain_counter", "rain_rate", "rain_peak")
+RAIN_NAMES = ("rain", "rain_counter", "rain_rolling", "rain_rate", "rain_peak")
 ANGLES = ("latitude", "longitude", "wind_direction")
 HEIGHT_UNITS = {"m": 1.0, "masl": 1.0, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}
+RAIN_TOTALS = RAIN_NAMES[:3]
 _STATISTIC = "(?:avg|mean|average|smp|tot|total|sum)?"
 _PATTERNS = [
     (variable, rank, re.compile(f"(?:avg|mean|average)?(?:{names}){_STATISTIC}"))
@@ -80,6 +87,20 @@ def without_units(header: str) -> str:
     return _BRACKETS.sub("", header).strip()
 
 
+@lru_cache(maxsize=4096)
+def bare_name(header: str) -> str:
+    """Squashed, and without what stands in brackets."""
+    return squashed(without_units(header))
+
+
+def minutes_in(header: str) -> int | None:
+    """The span that a header like rain_10min, Hourly Rain or sum_rain_24 names."""
+    key = bare_name(header)
+    if span := re.search(_SPAN, key):
+        return int(span[1] or 1) * (1 if (span[2] or "h").startswith("m") else 60) or None
+    return 60 * int(hours[1]) if (hours := re.search("rain(24|1)", key)) else None
+
+
 def units_in(header: str) -> str | None:
     """What stands in the last brackets."""
     return next((text.strip() for text in reversed(_BRACKETS.findall(header)) if text.strip()), None)
@@ -101,12 +122,16 @@ def meaning_of(header: str) -> Meaning | None:
     if len(header) > _LONGEST_HEADER:
         return None
     bracketed = [text.strip() for text in _BRACKETS.findall(header)]
-    key = squashed(without_units(header))
+    key = bare_name(header)
     # The longest name goes first; what follows it can only be units.
     for end in range(len(key), max(len(key) - 24, 0), -1):
         if not _ANY_NAME.fullmatch(key[:end]):
             continue
         named = [(variable, rank) for variable, rank, pattern in _PATTERNS if pattern.fullmatch(key[:end])]
+        named = [
+            (name, minutes_in(header) or 0) if name == "rain_rolling" else (name, rank)
+            for name, rank in named
+        ]
         for variable, rank in named:
             for units in [*bracketed, None] if end == len(key) else _suffix(key[end:], header):
                 if units is None and "%" in header:

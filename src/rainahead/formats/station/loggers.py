@@ -9,27 +9,22 @@ import pandas as pd
 
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.delimited import read_delimited
+from rainahead.formats.station.providers import WEEWX_UNITS
 from rainahead.formats.station.readings import Readings
 from rainahead.formats.station.table import read_table
 from rainahead.runtime.errors import RainaheadError
 
-# By WeeWX's usUnits: US, METRIC and METRICWX.
-_WEEWX_UNITS = {
-    1: {"temperature": "degF", "pressure": "inHg", "speed": "mph", "rain": "in"},
-    16: {"temperature": "degC", "pressure": "hPa", "speed": "km/h", "rain": "cm"},
-    17: {"temperature": "degC", "pressure": "hPa", "speed": "m/s", "rain": "mm"},
-}
-_WEEWX_HEADERS = {
-    "dateTime": "time",
-    "outTemp": "temperature [{temperature}]",
-    "outHumidity": "humidity [%]",
-    "pressure": "station pressure [{pressure}]",
-    "barometer": "barometer [{pressure}]",
-    "windSpeed": "wind speed [{speed}]",
-    "windDir": "wind direction [deg]",
-    "rain": "rain [{rain}]",
-    "radiation": "radiation [W m-2]",
-}
+_WEEWX_COLUMNS = (
+    "dateTime",
+    "outTemp",
+    "outHumidity",
+    "pressure",
+    "barometer",
+    "windSpeed",
+    "windDir",
+    "rain",
+    "radiation",
+)
 
 
 def read_weewx(path: Path, options: ReadOptions) -> list[Readings]:
@@ -40,21 +35,15 @@ def read_weewx(path: Path, options: ReadOptions) -> list[Readings]:
             raise RainaheadError(
                 "it is an SQLite database without WeeWX's table `archive`. Export it as CSV."
             )
-        names = [name for name in _WEEWX_HEADERS if name in present]
+        names = [name for name in _WEEWX_COLUMNS if name in present]
         archive = pd.read_sql_query(f"SELECT usUnits, {', '.join(names)} FROM archive", database)
-    if archive.empty or not archive["usUnits"].isin(_WEEWX_UNITS).all():
+    if archive.empty or not archive["usUnits"].isin(WEEWX_UNITS).all():
         raise RainaheadError("its archive is empty, or not in one of WeeWX's three systems of units.")
     if "pressure" in names and archive["pressure"].isna().all():
         names.remove("pressure")
-    parts = []
-    for system, rows in archive.groupby("usUnits"):
-        headers = [_WEEWX_HEADERS[name].format(**_WEEWX_UNITS[system]) for name in names]
-        table = rows[names].assign(dateTime=pd.to_datetime(rows["dateTime"], unit="s", utc=True))
-        known = {"rain": "rain:amount"} | options.column
-        parts.append(
-            read_table(table.set_axis(headers, axis=1), options.model_copy(update={"column": known}))
-        )
-    return parts
+    archive["dateTime"] = pd.to_datetime(archive["dateTime"], unit="s", utc=True)
+    archive = archive[["usUnits", *names]].rename(columns={"radiation": "radiation [W m-2]"})
+    return [read_table(rows, options) for _, rows in archive.groupby("usUnits")]
 
 
 def is_weatherlink(head: str) -> bool:

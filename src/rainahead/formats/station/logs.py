@@ -1,6 +1,7 @@
 """Files of one kind as one clean log: sorted by station and time, each stamp once, with possible values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,20 @@ import pandas as pd
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.pace import HOUR, MINUTE, SECOND, main_paces, paces, spacings
 from rainahead.formats.station.plausible import without_impossible
-from rainahead.formats.station.readings import JITTER, RAIN_FORMS, Readings
+from rainahead.formats.station.readings import JITTER, RAIN_FORMS, Gauge, Readings
+from rainahead.formats.station.tips import tips_as_rows
+from rainahead.formats.station.totals import (
+    are_reports,
+    hourly_reset,
+    rolling_window,
+    routine_offsets,
+    shortest_spell,
+)
 from rainahead.physics.water_vapour import relative_humidity
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.times import format_instant
+from rainahead.runtime.times import format_duration, format_instant
+
+DEFAULT_STEP = 10 * MINUTE
 
 
 @dataclass
@@ -26,30 +37,63 @@ class Log:
     """A table may give rain in only some of its rows."""
     values: dict[str, np.ndarray]
     attrs: dict[str, Any]
+    window: int = 0
+    """What a rolling total covers."""
+    resets: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """By station, the time past the hour after which the rain of its reports starts anew."""
 
     @property
     def rain_form(self) -> str | None:
         return next((form for form in RAIN_FORMS if form in self.values), None)
 
-    @property
+    @cached_property
     def rain_paces(self) -> set[int]:
         return main_paces(self.rain_pace[~np.isnan(self.values[self.rain_form])]) if self.rain_form else set()
 
 
 def logs_of(parts: list[Readings], stations: pd.Index, options: ReadOptions, notes: list[str]) -> list[Log]:
     kinds: dict[Any, list[Readings]] = {}
-    for part in parts:
-        kind = (frozenset(part.variables), *(part.attrs.get(key) for key in ("step", "interval", "stamps")))
-        kinds.setdefault(kind, []).append(part)
+    tips = [part for part in parts if "rain_tips" in part.rows]
+    for part in map(_without_tips, parts):
+        said = (part.attrs.get(key) for key in ("step", "interval", "stamps"))
+        if len(part.rows):
+            kinds.setdefault((frozenset(part.variables), part.gauge, *said), []).append(part)
     logs = [_log_of(alike, stations, options, notes) for alike in kinds.values()]
+    logs += [_log_of_tips(tips, stations, options, notes)] if tips else []
     # With nothing in the period, all is kept, so that the message can say what there is.
     return [cut for log in logs if (cut := _in_period(log, options)).times.size] or logs
+
+
+def _without_tips(part: Readings) -> Readings:
+    """The weather that a logger writes between its tips."""
+    if "rain_tips" not in part.rows:
+        return part
+    others = [name for name in part.variables if name != "rain_tips"]
+    return replace(part, rows=part.rows.drop(columns="rain_tips")[part.rows[others].notna().any(axis=1)])
+
+
+def _log_of_tips(parts: list[Readings], names: pd.Index, options: ReadOptions, notes: list[str]) -> Log:
+    logged = [
+        pd.DataFrame(
+            {
+                "file": number,
+                "station": _station_numbers(part, names),
+                "time": part.rows["time"].to_numpy().view(np.int64),
+                "mm": without_impossible("rain_tips", part.rows["rain_tips"].to_numpy(), notes),
+            }
+        )
+        for number, part in enumerate(parts)
+    ]
+    step = DEFAULT_STEP if options.step is None else options.step.value
+    stations, times, amounts, every = tips_as_rows(pd.concat(logged), step, notes)
+    pace = np.full(len(times), every)
+    return Log(parts[0].source, stations, times, pace, pace, {"rain_amount": amounts}, {})
 
 
 def _in_period(log: Log, options: ReadOptions) -> Log:
     """How the logger ran at other times, above all after an issue time, has no say in the step."""
     kept = np.ones(len(log.times), bool)
-    if options.start is not None:
+    if options.start is not None and log.rain_form != "rain_rolling":  # which needs all its past
         # The first step needs its rows, and a counter the row before them.
         kept = log.times > options.start.value - (HOUR if options.step is None else options.step.value)
         kept[:-1] |= kept[1:]
@@ -85,11 +129,52 @@ def _log_of(parts: list[Readings], names: pd.Index, options: ReadOptions, notes:
     ):
         log.rain_pace = pace.copy()
         log.rain_pace[seen] = paces(stations[seen], times[seen], otherwise=pace[seen])
+    if log.rain_form:
+        _settle_form(log, parts[0].gauge, notes)
     if (stamps := attrs.get("stamps")) in ("start", "middle"):
         notes.append(f"Moved the stamps from the {stamps} of each interval to its end.")
         _move_to_end(log, halves=2 if stamps == "start" else 1)
     _complete(log, notes)
     return log
+
+
+def _settle_form(log: Log, gauge: Gauge, notes: list[str]) -> None:
+    """With all its files together, a log shows what its header left open or got wrong."""
+    said = form = str(log.rain_form)
+    seen = ~np.isnan(log.values[form])
+    if form == "rain_rate" or not seen.any():
+        return
+    values, stations, times = log.values[form][seen], log.stations[seen], log.times[seen]
+    log.window, log.resets = gauge.window, np.zeros(log.stations.max() + 1, np.int64)
+    if form == "rain_rolling":
+        log.rain_pace = np.where(log.rain_pace > 0, log.rain_pace, log.window)
+        pace = np.median(log.rain_pace[seen])
+        if log.window < 1.5 * pace:
+            form = "rain_amount"
+        if log.window < pace / 1.5:
+            log.attrs = {"interval": format_duration(pd.Timedelta(log.window))} | log.attrs
+    if gauge.is_inferred and form == "rain_counter":
+        own = stations == stations[0]
+        if window := rolling_window(values[own], times[own]):
+            form, log.window = "rain_rolling", window
+    elif gauge.is_inferred and form == "rain_rolling" and log.window == HOUR:
+        reset = hourly_reset(values, times, spacings(stations, times))
+        if reset is not None and (shortest_spell(values, times) < HOUR or not rolling_window(values, times)):
+            form, log.resets[:] = "rain_reports", reset
+    if said == "rain_reports" or (
+        gauge.is_inferred and form == "rain_amount" and are_reports(values, stations, times)
+    ):
+        form, log.resets[stations] = "rain_reports", routine_offsets(stations, times)
+        log.pace = log.rain_pace = np.full(len(seen), HOUR)
+    log.values = {form if name == said else name: column for name, column in log.values.items()}
+    if form == "rain_counter" and gauge.is_inferred:
+        notes.append("Took the rain for a counter, whose rise is what fell.")
+    elif form == "rain_rolling":
+        notes.append(
+            f"Took the rain for a rolling total of the last {format_duration(pd.Timedelta(log.window))}."
+        )
+    elif form == "rain_reports":
+        notes.append("Took the rain for a total that starts anew each hour, as an airport's reports give it.")
 
 
 def _station_numbers(part: Readings, names: pd.Index) -> np.ndarray:

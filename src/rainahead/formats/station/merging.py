@@ -6,15 +6,15 @@ from math import lcm
 import numpy as np
 import pandas as pd
 
+from rainahead.data.unplaced import UNPLACED, UNPLACED_RAIN, UNPLACED_STEPS
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.gauges import peak_interval, rain_by_step
-from rainahead.formats.station.logs import Log
-from rainahead.formats.station.pace import MINUTE, main_paces, spacings
+from rainahead.formats.station.logs import DEFAULT_STEP, Log
+from rainahead.formats.station.pace import HOUR, MINUTE, main_paces, spacings
 from rainahead.formats.station.readings import RAIN_FORMS
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_duration
 
-DEFAULT_STEP = 10 * MINUTE
 FINEST_OWN_STEP = 5 * MINUTE
 MOST_VALUES = 500_000_000
 _ROUND_STEPS = [minutes * MINUTE for minutes in (10, 12, 15, 20, 30, 60)]
@@ -56,15 +56,28 @@ def merge(logs: list[Log], stations: int, options: ReadOptions, notes: list[str]
             else:
                 values[name] = np.full(len(times) * stations, np.nan, np.float32)
             values[name][cells] = column
+    values = {name: column.reshape(len(times), stations) for name, column in values.items()}
+    if UNPLACED_RAIN in values and sum(bool(log.rain_form) for log in logs) > 1:
+        _drop_what_is_placed(values, times, step)
     if any(pace != step for log in logs for pace in main_paces(log.pace)):
         notes.append(f"Merged on a step of {_spelled(step)}; --step sets another.")
     return Merged(
         times.view("datetime64[ns]"),
-        {name: column.reshape(len(times), stations) for name, column in values.items()},
+        values,
         pd.Timedelta(step),
         pd.Timedelta(next(filter(None, intervals), step)),
         {interval for log in logs if (interval := peak_interval(log, step))},
     )
+
+
+def _drop_what_is_placed(values: dict[str, np.ndarray], times: np.ndarray, step: int) -> None:
+    """Another file may hold the whole of a step that one has in part."""
+    rows, stations = np.nonzero(values[UNPLACED_RAIN] > 0)
+    back = (values[UNPLACED_STEPS][rows, stations].astype(np.int64) - 1) * step
+    first = np.searchsorted(times, times[rows] - back)
+    is_placed = (times[first] == times[rows] - back) & ~np.isnan(values["rain"][first, stations])
+    for name in UNPLACED:
+        values[name][rows[is_placed], stations[is_placed]] = np.nan
 
 
 def _spelled(span: int) -> str:
@@ -121,6 +134,9 @@ def _phase(logs: list[Log], step: int) -> int:
     if leader is None and not (leader := next((log for log in logs if main_paces(log.pace) == {step}), None)):
         return 0
     pace = max(leader.rain_paces, default=step)
+    if leader.rain_form == "rain_reports" and pace == HOUR:
+        resets = leader.resets[leader.stations]
+        return int(resets[0]) if (resets == resets[0]).all() else 0
     times = (
         leader.times[~np.isnan(leader.values[str(leader.rain_form)])] if leader.rain_paces else leader.times
     )
@@ -138,7 +154,7 @@ def _by_step(
     groups, starts = np.cumsum(is_first) - 1, np.flatnonzero(is_first)
     values = rain_by_step(log, ends, groups, step, interval, notes) if log.rain_form else {}
     for name, column in log.values.items():
-        if name in RAIN_FORMS or name in values:
+        if name in (*RAIN_FORMS, *UNPLACED) or name in values:
             continue
         if len(starts) == len(column):
             values[name] = column
@@ -164,6 +180,8 @@ def _by_step(
 def _unfinished(log: Log, ends: np.ndarray) -> np.ndarray:
     """Each station's last row, if another is due before its step ends."""
     last = np.flatnonzero(np.diff(log.stations, append=-1))
+    if log.rain_form == "rain_reports" and log.pace[0] == HOUR:
+        return last[log.times[last] % HOUR != log.resets[log.stations[last]]]
     since, pace = spacings(log.stations, log.times)[last], log.pace[last]
     wait = np.where((since > 0) & (since < pace), since, pace)
     return last[(wait > 0) & (log.times[last] + wait <= ends[last])]

@@ -5,14 +5,16 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.observations import UNITS, notes_of
+from rainahead.data.unplaced import UNPLACED
 from rainahead.data.variables import VARIABLES
-from rainahead.data.windows import BORROWED_RAIN
+from rainahead.data.windows import has_gauge
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.columns import requests
 from rainahead.formats.station.headers import meaning_of
+from rainahead.formats.station.providers import provider_by_headers
 from rainahead.formats.station.rain_columns import units_of_rain
-from rainahead.formats.station.readings import PLACE, Findings, Readings, readings_of
+from rainahead.formats.station.readings import PLACE, PRESSURE_QUESTION, Findings, Readings, readings_of
 from rainahead.formats.station.table import read_table
 from rainahead.runtime.errors import RainaheadError
 
@@ -61,21 +63,23 @@ def read_dataset(dataset: xr.Dataset, options: ReadOptions) -> Readings:
         "time": pd.DatetimeIndex(np.tile(dataset[time].values, sizes[station]), tz="UTC"),
         "station": np.repeat(_station_names(dataset, station, options), sizes[time]),
     }
+    keeps_names = bool(provider_by_headers(list(map(str, series))).name)
     for name in (*series, *fixed):
-        header = _header(str(name), dataset, options)
+        header = _header(str(name), dataset, options, keeps_name=keeps_names)
         columns[header] = dataset[name].variable.set_dims(sizes).values.ravel()
     readings = read_table(pd.DataFrame(columns), options)
     readings.notes.extend(notes_of(dataset) if "step" in dataset.attrs else ())
-    readings.attrs[BORROWED_RAIN] = dataset.attrs.get(BORROWED_RAIN)
+    readings.is_borrowed = not has_gauge(dataset)
     return readings
 
 
 def _record_as_readings(record: xr.Dataset, options: ReadOptions) -> Readings:
     """A record that is to be merged or completed."""
     names = [str(name) for name in record["station"].values]
+    unplaced = [name for name in UNPLACED if name in record.coords and "rain" in record]
     values = {
-        str(name): variable.transpose("station", "time").values.ravel()
-        for name, variable in record.data_vars.items()
+        str(name): record.variables[name].transpose("station", "time").values.ravel()
+        for name in (*record.data_vars, *unplaced)
     }
     findings = Findings()
     if (rain := values.pop("rain", None)) is not None:
@@ -89,6 +93,8 @@ def _record_as_readings(record: xr.Dataset, options: ReadOptions) -> Readings:
             np.float64
         )
     readings.notes.extend(notes_of(record))
+    readings.is_borrowed = not has_gauge(record)
+    readings.pressure_question = record.encoding.get(PRESSURE_QUESTION, "")
     readings.units = {
         str(k): v.attrs["units"] for k, v in record.items() if k not in UNITS and "units" in v.attrs
     }
@@ -118,13 +124,13 @@ def _station_names(dataset: xr.Dataset, station: object, options: ReadOptions) -
     )
 
 
-def _header(name: str, dataset: xr.Dataset, options: ReadOptions) -> str:
+def _header(name: str, dataset: xr.Dataset, options: ReadOptions, *, keeps_name: bool) -> str:
     """A standard name says what a variable is, unless several share it, like a mean and a maximum."""
     attrs = dataset[name].attrs
     standard = str(attrs.get("standard_name", ""))
     is_alone = sum(other.attrs.get("standard_name") == standard for other in dataset.variables.values()) == 1
     is_asked_for = any(request.startswith(name) for request in requests(options).values())
-    if is_alone and not is_asked_for:
+    if is_alone and not (is_asked_for or keeps_name):
         if meaning_of(standard) and (standard in _BY_STANDARD_NAME or not meaning_of(name)):
             name = standard
         else:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from rainahead.data.observations import step_among
 
-SECOND, MINUTE, HOUR = 10**9, 60 * 10**9, 3600 * 10**9
+SECOND, MINUTE, HOUR, DAY = (seconds * 10**9 for seconds in (1, 60, 3600, 86400))
 # So many equal spacings in a row are the logger's pace, and no gaps.
 _STEADY_ROWS = 12
 _WANDER = 0.15

@@ -8,11 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.observations import Observations, make_observations, with_notes
+from rainahead.data.unplaced import UNPLACED, UNPLACED_RAIN
 from rainahead.data.variables import VARIABLES
-from rainahead.data.windows import BORROWED_RAIN
+from rainahead.data.windows import without_gauge
 from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.station import derived
-from rainahead.formats.station.files import StationSource, read_source
+from rainahead.formats.station.files import StationSource, enough_memory, read_source
 from rainahead.formats.station.identity import name_stations, places_of, separate_records
 from rainahead.formats.station.logs import logs_of
 from rainahead.formats.station.merging import Merged, merge
@@ -21,7 +22,7 @@ from rainahead.formats.station.questions import (
     ask_open_questions,
     refuse_idle_options,
 )
-from rainahead.formats.station.readings import RAIN_FORMS, Readings
+from rainahead.formats.station.readings import PRESSURE_QUESTION, RAIN_FORMS, Readings
 from rainahead.runtime.errors import RainaheadError
 
 _PLACE_UNITS = {"latitude": "degrees_north", "longitude": "degrees_east", "height": "m"}
@@ -52,7 +53,14 @@ def _named_parts(sources: Sequence[StationSource], options: ReadOptions) -> list
     apply_stamps_and_interval(parts, options)
     refuse_idle_options(parts, options)
     if skips_rain:
-        rain = [*RAIN_FORMS, "rain_peak"]
+        rain = [*RAIN_FORMS, "rain_peak", *UNPLACED]
+        for part in parts:
+            questions = part.findings.questions
+            part.findings.questions = {
+                topic: text
+                for topic, text in questions.items()
+                if not topic.startswith(("column of rain", "form of"))
+            }
         parts = [replace(part, rows=part.rows.drop(columns=rain, errors="ignore")) for part in parts]
     named = name_stations(parts, options)
     ask_open_questions(named)
@@ -62,16 +70,14 @@ def _named_parts(sources: Sequence[StationSource], options: ReadOptions) -> list
 def _record(parts: list[Readings], options: ReadOptions) -> Observations:
     notes = [note for part in parts for note in part.notes]
     places = places_of(parts, options, notes)
-    with np.errstate(all="ignore"):
+    with enough_memory(), np.errstate(all="ignore"):
         merged = merge(logs_of(parts, places.index, options, notes), len(places), options, notes)
-        doubtful = {
-            name: part.source for part in parts if part.pressure_may_be_reduced for name in part.stations
-        }
-        derived.refuse_reduced_pressure(merged, places, doubtful)
         derived.add_surface_pressure(merged.values, places, notes)
         if not merged.values:
             raise RainaheadError(f"{parts[0].source} holds nothing that can be used. {' '.join(notes)}")
-        return _as_observations(merged, places, parts, notes)
+        record = _as_observations(merged, places, parts, notes)
+    derived.ask_about_pressure(record, for_vapour=False)
+    return record
 
 
 def _as_observations(
@@ -79,6 +85,7 @@ def _as_observations(
 ) -> Observations:
     units = {name: said for part in parts for name, said in part.units.items()}
     units |= {name: known.units for name, known in VARIABLES.items()}
+    units[UNPLACED_RAIN] = "mm"
     variables = {
         name: (("time", "station"), values, {"units": units[name]} if name in units else {})
         for name, values in merged.values.items()
@@ -87,14 +94,17 @@ def _as_observations(
         "time": merged.times,
         "station": np.array(places.index, dtype=str),
         **_place_coordinates(places),
+        **{name: variables.pop(name) for name in UNPLACED if name in variables},
     }
     record = make_observations(xr.Dataset(variables, coords), step=merged.step, interval=merged.interval)
     if "rain_peak" in record:
         record["rain_peak"].attrs["averaging_interval"] = " or ".join(sorted(merged.peak_intervals))
-    if any(part.attrs.get(BORROWED_RAIN) for part in parts):
-        record.attrs[BORROWED_RAIN] = 1
+    if any(part.is_borrowed for part in parts):
+        record = without_gauge(record)
     record = with_notes(record, notes)
     record.encoding["named_columns"] = {name for part in parts for name in part.findings.named_columns}
+    if unsure := next((part for part in parts if part.pressure_question), None):
+        record.encoding[PRESSURE_QUESTION] = unsure.pressure_question
     return record
 
 

@@ -10,13 +10,15 @@ import pandas as pd
 from rainahead.formats.options import ReadOptions
 
 PLACE = ("latitude", "longitude", "height", "ellipsoidal_height")
-RAIN_FORMS = ("rain_amount", "rain_counter", "rain_rate")
+RAIN_FORMS = ("rain_amount", "rain_counter", "rain_rate", "rain_rolling", "rain_reports", "rain_tips")
 JITTER = ("jitter_north", "jitter_east", "jitter_up")
 _EARTH_RADIUS_M = 6_371_000.0
 _LATER_DATA = "so each delay has seen later data. That flatters a forecast's scores."
 IN_A_BATCH = f"The provider solves hours or days at once, {_LATER_DATA}"
 RAN_BACKWARD = f"The solution ran backward too, {_LATER_DATA}"
 NOTES_COLUMN = "rainahead_notes"
+# In a record's encoding, `Readings.pressure_question`. It is asked only where water vapour depends on it.
+PRESSURE_QUESTION = "pressure_question"
 
 
 @dataclass
@@ -43,6 +45,16 @@ class Findings:
         return name in options.override
 
 
+@dataclass(frozen=True)
+class Gauge:
+    """What is known of a column of rain, besides its form."""
+
+    window: int = 0
+    """The nanoseconds that a rolling total covers."""
+    is_inferred: bool = False
+    """Only a header tells its form, so the values may show another."""
+
+
 @dataclass
 class Readings:
     rows: pd.DataFrame
@@ -56,10 +68,13 @@ class Readings:
     findings: Findings = field(default_factory=Findings)
     units: dict[str, str] = field(default_factory=dict)
     """Of the variables that pass through."""
-    pressure_may_be_reduced: bool = False
-    """Its header does not rule out that `pressure` is reduced to sea level."""
+    pressure_question: str = ""
+    """How to say which pressure it is, where its header does not rule out that it is reduced to sea level."""
+    gauge: Gauge = Gauge()
+    is_borrowed: bool = False
+    """Its rain is a target only."""
     attrs: dict[str, Any] = field(default_factory=dict)
-    """Of data that was a record before: step, interval, borrowed_rain, averaging_interval."""
+    """What is stated of its rows: step, interval, stamps, averaging_interval."""
 
     @property
     def notes(self) -> list[str]:

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, tzinfo
 
 import numpy as np
 import pandas as pd
@@ -10,24 +12,17 @@ import pandas as pd
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.cells import numbers_in
 from rainahead.formats.station.clocks import utc_times
-from rainahead.formats.station.columns import Column, assign_columns
+from rainahead.formats.station.columns import Column, assign_columns, example_of
 from rainahead.formats.station.conversion import in_our_units, seems_imperial
 from rainahead.formats.station.dates import looks_like_date
-from rainahead.formats.station.headers import (
-    LABELS,
-    NAMES,
-    TIME_PARTS,
-    are_units_of,
-    meaning_of,
-    squashed,
-    units_in,
-    without_units,
-)
+from rainahead.formats.station.headers import LABELS, RAIN_NAMES, TIME_PARTS, are_units_of
+from rainahead.formats.station.other_columns import ask_for_rain, passed_through
+from rainahead.formats.station.preamble import read_preamble
+from rainahead.formats.station.providers import NETATMO, Provider, provider_of
 from rainahead.formats.station.rain_columns import rain_in_our_units
 from rainahead.formats.station.readings import (
     NOTES_COLUMN,
     PLACE,
-    RAIN_FORMS,
     Findings,
     Readings,
     positions_mm,
@@ -35,48 +30,80 @@ from rainahead.formats.station.readings import (
 )
 from rainahead.runtime.errors import RainaheadError
 
-_BOOKKEEPING = re.compile(r"|record|recno|index|level\d|unnamed\d*|row|no|interval|arcint|usunits|step")
-# As a predictor, such a column would hand the gauge to a model that is meant to do without one.
-_ABOUT_RAIN = re.compile("rain|precip|prcp")
-_TAKEN = {*NAMES, *RAIN_FORMS, "x", "y", "crs", "in_part"}
 _LOWEST_SEA_LEVEL_PA = 94_000
 
 
-def read_table(table: pd.DataFrame, options: ReadOptions, *, decimal: str = ".") -> Readings:
-    """`table` has its headers as column names, and cells of any type."""
+def read_table(
+    table: pd.DataFrame, options: ReadOptions, *, decimal: str = ".", above: Sequence[list[str]] = ()
+) -> Readings:
+    """`table` has its headers as column names, and cells of any type. `above` are the rows over them."""
     headers, findings = [_tidied(str(header)) for header in table.columns], Findings()
     table = table.set_axis(headers, axis=1)
     if NOTES_COLUMN in table:
         findings.notes += "\n".join(table.pop(NOTES_COLUMN).dropna().astype(str).unique()).splitlines()
         headers.remove(NOTES_COLUMN)
-    columns = assign_columns(headers, options, findings)
+    provider, preamble = provider_of(table), read_preamble(above)
+    columns = assign_columns(headers, options, findings, provider)
+    if provider.name:
+        findings.notes.append(f"Read it in the layout of {provider.name}.")
+    if provider is NETATMO and options.units and "rain" in columns:  # an account may be set to inches
+        columns["rain"] = replace(columns["rain"], units=None)
     _require_time(table, columns)
     stations = _stations(table, columns.get("station"), findings.notes)
-    times = _times(table, columns, stations, options, decimal, findings)
+    zone = preamble.zone or _zone_of(provider, table, columns)
+    times = _times(table, columns, stations, options, decimal, findings, zone)
     order = _in_order(times, stations.codes)
     if order is not None:
         table, times, stations = table.iloc[order], times[order], stations[order].remove_unused_categories()
     measured, numbers = _numbers(table, columns, decimal, findings.notes)
-    if set(measured) <= set(PLACE):
+    others, units, like_rain = passed_through(table, columns, provider, decimal, findings.notes)
+    imperial = seems_imperial(measured, options.units)
+    if like_rain and not set(RAIN_NAMES) & set(measured) and "rain" not in findings.named_columns:
+        ask_for_rain(like_rain, findings, "in" if imperial else "mm")
+    if set(measured) <= set(PLACE) and "column of rain" not in findings.questions:
         raise RainaheadError(
             f"none of its columns ({_listed(headers)}) is known as rain, weather or a delay. "
             'Name the rain with its units, like --column rain="HEADER:mm".'
         )
-    imperial = seems_imperial(measured, options.units)
-    values = rain_in_our_units(measured, numbers, options, findings, imperial=imperial)
+    if provider.trace is not None and "rain" in numbers:
+        numbers["rain"] = np.where(numbers["rain"] == provider.trace, 0, numbers["rain"])
+    values, gauge = rain_in_our_units(
+        measured, numbers, options, findings, times=times, stations=stations.codes, imperial=imperial
+    )
     values |= in_our_units(measured, numbers, findings, imperial=imperial)
     position = {name: values.pop(name) for name in PLACE if name in values}
-    may_be_reduced = _settle_pressure(values, columns, findings.notes)
-    others, units = _passed_through(table, columns, decimal, findings.notes)
+    pressure_question = _settle_pressure(values, measured, findings.notes)
     values |= others | _moves(position, stations)
-    readings = readings_of(times, stations, values, findings=findings, units=units)
+    readings = readings_of(
+        times,
+        stations,
+        values,
+        _stated_places(preamble.places, stations),
+        findings=findings,
+        units=units,
+        gauge=gauge,
+    )
     if position:
         medians = pd.DataFrame(position).groupby(stations.codes).median()
         readings.places[list(position)] = medians.to_numpy()
-    readings.pressure_may_be_reduced = may_be_reduced
+    readings.pressure_question, readings.attrs = pressure_question, dict(provider.attrs)
     if "time" in columns and re.search("start|begin", columns["time"].header, re.IGNORECASE):
         readings.attrs["stamps"] = "start"
     return readings
+
+
+def _zone_of(provider: Provider, table: pd.DataFrame, columns: dict[str, Column]) -> tzinfo | None:
+    """The providers that keep UTC start their times with the year."""
+    if provider.utc_since is None or not (column := columns.get("time", columns.get("date"))):
+        return None
+    first = next(iter(table.iloc[:20, column.position].dropna()), "")
+    return UTC if provider.utc_since < "1900" or str(first).strip() >= provider.utc_since else None
+
+
+def _stated_places(
+    places: dict[str, dict[str, float]], stations: pd.Categorical
+) -> dict[str, dict[str, float]]:
+    return {stations.categories[0]: places[""]} if "" in places and len(stations.categories) == 1 else places
 
 
 def _tidied(text: str) -> str:
@@ -129,11 +156,14 @@ def _times(
     options: ReadOptions,
     decimal: str,
     findings: Findings,
+    zone: tzinfo | None,
 ) -> np.ndarray:
     cells = {
         name: table.iloc[:, c.position] for name, c in columns.items() if name in LABELS and name != "station"
     }
-    times = utc_times(cells, stations.codes, options, findings, decimal=decimal)
+    times = utc_times(cells, stations.codes, options, findings, decimal=decimal, stated_zone=zone)
+    if len(times) and not np.isnat(times).any():
+        return times
     lost = table[np.isnat(times)].replace(r"^\s*$", np.nan, regex=True).dropna(how="all")
     if len(lost):
         example = " ".join(str(lost.iloc[0, columns[name].position]) for name in cells)[:60]
@@ -169,7 +199,10 @@ def _numbers(
         if name in LABELS:
             continue
         numbers = numbers_in(
-            table.iloc[:, column.position], decimal=decimal, compass=name == "wind_direction"
+            table.iloc[:, column.position],
+            decimal=decimal,
+            compass=name == "wind_direction",
+            traces=name in RAIN_NAMES,
         )
         values[name] = numbers.values
         if numbers.units and are_units_of(name, numbers.units):
@@ -185,46 +218,22 @@ def _numbers(
     return measured, values
 
 
-def _settle_pressure(values: dict[str, np.ndarray], columns: dict[str, Column], notes: list[str]) -> bool:
-    """Whether `pressure` might be reduced to sea level. A barometer far below any such value is not."""
-    if "pressure" in values:
+def _settle_pressure(values: dict[str, np.ndarray], columns: dict[str, Column], notes: list[str]) -> str:
+    """What to ask if `pressure` may be reduced to sea level. A barometer far below such values is not."""
+    if "pressure" in values and (np.isfinite(values["pressure"]).any() or "sea_level_pressure" not in values):
         values.pop("sea_level_pressure", None)
-        return columns["pressure"].rank > 0 and columns["pressure"].form != "station"
+        if (column := columns["pressure"]).rank == 0 or column.form == "station":
+            return ""
+        units = [column.units] if column.units else []
+        return (
+            f"Give {example_of('sea_level_pressure', column, *units)} if it is, "
+            f"or {example_of('pressure', column, *units, 'station')} if it is the station's own."
+        )
     reduced = values.get("sea_level_pressure", np.array([]))
     if 2 * ((reduced > 30_000) & (reduced < _LOWEST_SEA_LEVEL_PA)).sum() > np.isfinite(reduced).sum():
         values["pressure"] = values.pop("sea_level_pressure")
         notes.append("Took the barometer for the station's own pressure, as it is too low for sea level.")
-    return False
-
-
-def _passed_through(
-    table: pd.DataFrame, columns: dict[str, Column], decimal: str, notes: list[str]
-) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    taken = {column.position for column in columns.values()}
-    values: dict[str, np.ndarray] = {}
-    units, about_rain = {}, []
-    for position, (label, cells) in enumerate(table.items()):
-        header = str(label)
-        meaning, key = meaning_of(header), squashed(without_units(header))
-        if position in taken or meaning or _BOOKKEEPING.fullmatch(key) or cells.dtype.kind in "mM":
-            if position not in taken and meaning and meaning.variable not in LABELS:
-                notes.append(f"Left out {header!r}, which is not the column chosen for {meaning.variable}.")
-            continue
-        numbers = numbers_in(cells, decimal=decimal)
-        if numbers.unreadable >= np.isfinite(numbers.values).sum():
-            continue
-        if _ABOUT_RAIN.search(key):
-            about_rain.append(header)
-            continue
-        name = re.sub(r"\W+", "_", without_units(header).lower()).strip("_")
-        while name in _TAKEN or name in values or name.startswith("position_"):
-            name = f"other_{name}"
-        values[name] = numbers.values
-        if said := units_in(header) or numbers.units:
-            units[name] = said
-    if about_rain:
-        notes.append(f"Left out {_listed(about_rain)}. If one is the rain, give --column rain=HEADER:UNITS.")
-    return values, units
+    return ""
 
 
 def _moves(position: dict[str, np.ndarray], stations: pd.Categorical) -> dict[str, np.ndarray]:
