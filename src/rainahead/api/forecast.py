@@ -12,15 +12,20 @@ import xarray as xr
 from rainahead.api.write import check_output, suffix_of, write, write_as_it_comes
 from rainahead.data.forecast import Forecast, make_forecast
 from rainahead.data.observations import Observations, kind_of, notes_of, step_of, with_notes
-from rainahead.data.request import QUANTITIES, Request, make_request
+from rainahead.data.request import QUANTITIES, Request, Thresholds, make_request
 from rainahead.data.windows import Windows, cases_at, without_neighbours
+from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
+from rainahead.inputs.around_places import around_places
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
+from rainahead.products.derived import with_products
+from rainahead.products.fallen import already_fallen
+from rainahead.products.places import as_stations
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike
 from rainahead.runtime.times import Duration, Instant, format_duration, format_instant, parse_instant
@@ -41,9 +46,11 @@ def forecast(
     lead: Duration | None = None,
     every: Duration | None = None,
     variables: str | Sequence[str] | None = None,
-    thresholds: float | Sequence[float] | None = None,
+    thresholds: Thresholds | None = None,
     members: int | None = None,
     seed: int = 0,
+    places: PlacesLike | None = None,
+    on_the_clock: bool = False,
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
@@ -59,9 +66,13 @@ def forecast(
         lead: How far ahead, like "90min". By default, the model's own.
         every: The spacing of the leads. By default, each step on a grid and each hour at a station.
         variables: What to compute, like ["rain", "total_probability"].
-        thresholds: Of the probabilities, in mm/h, or in mm for totals.
+        thresholds: Of the probabilities, like "10mm" or "8mm/h". The unit picks the quantity.
         members: How many plausible outcomes to draw.
         seed: Of those outcomes.
+        places: Where on a grid the rain is wanted: a table of named points, polygons as GeoJSON, GeoPackage
+            or Shapefile, towns, or a DataFrame or GeoDataFrame. A polygon gets the mean over its area.
+        on_the_clock: End the intervals of `amount` on round times, by default full hours. The first includes
+            the rain that has already fallen in it.
         no_gauge: Keep a station's rain from a model that can do without it.
         grid: Radar or ERA5, for a station model that was trained with one.
         grid_model: Where that model's own grid model is, if it has moved.
@@ -82,19 +93,12 @@ def forecast(
     if output is not None:
         check_output(output)
     stage = InputStage(InputOptions.parse(**reading), grid=grid, grid_model=grid_model, no_gauge=no_gauge)
+    places = None if places is None else check_places(places, stage.options.bbox)
     until = None if at is None else parse_instant(at, name="at")
     record = stage.read(observations, until=until, frames=_USUAL_FRAMES)
     chosen = resolve_model(model, record)
     issue_time = _issue_time(record, until)
     is_grid, frames = kind_of(record) == "grid", chosen.needs.frames(step_of(record))
-    if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
-        record = stage.read(observations, until=until, frames=frames)
-    if not is_grid:
-        (record,) = stage.with_neighbours([record], observations)
-        record = stage.for_forecast(stage.clean(record), chosen, issue_time)
-    wanted = without_neighbours(record).isel(stage.cells_wanted(record))
-    chosen.needs.check(wanted, model=chosen.name)
-    chosen.check_gauge(record)
     request = make_request(
         record,
         lead=chosen.needs.lead if lead is None else lead,
@@ -103,20 +107,40 @@ def forecast(
         thresholds=thresholds,
         members=members,
         seed=seed,
+        at_places=places is not None,
+        on_the_clock_from=issue_time if on_the_clock else None,
     )
+    frames = max(frames, request.fallen_steps)
+    if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
+        record = stage.read(observations, until=until, frames=frames)
+    if not is_grid:
+        (record,) = stage.with_neighbours([record], observations)
+        record = stage.for_forecast(stage.clean(record), chosen, issue_time)
+    wanted = without_neighbours(record).isel(stage.cells_wanted(record))
+    chosen.check_gauge(record)
     chosen.needs.check(wanted, model=chosen.name, lead=request.lead)
+    weights = None
+    if places is not None:
+        record, weights = around_places(record, places, request.lead)
     if is_grid:
         record = stage.clean_and_note(stage.with_margin(record, request.lead).isel(time=slice(-frames, None)))
-    is_streamed = is_grid and output is not None and suffix_of(output) == ".zarr"
-    _check_size(record, request, leads=1 if is_streamed else len(request.lead_steps))
+    is_streamed = is_grid and not weights and output is not None and suffix_of(output) == ".zarr"
+    size = math.prod(size for name, size in record.sizes.items() if name in ("y", "x", "station"))
+    _check_size(len(weights.places) if weights else size, request, is_streamed=is_streamed)
     notes, cells = [*notes_of(record), *chosen.provenance.notes], stage.cells_wanted(record)
-    windows = windows_for(chosen, record, cases_at(record, np.array([issue_time.to_datetime64()])))
+    cases = cases_at(record, np.array([issue_time.to_datetime64()]))
+    windows = windows_for(chosen, record, cases)
     usable = windows.suffice(chosen.needs)
     if not usable.any():
         raise RainaheadError(" ".join([_too_little_history(chosen, windows, record), *notes_of(record)]))
     if not usable.all():
         lacking = ", ".join(map(str, windows.sites["station"][~usable]))
         notes.append(f"No forecast, for lack of recent data, at: {lacking}.")
+    if weights:
+        wanted = as_stations(weights, windows)
+        notes += notes_of(wanted)
+    fallen, of_fallen = already_fallen(record, cases[usable], request, weights)
+    whole, notes = with_products(chosen, request, weights, fallen), notes + of_fallen
 
     def finish(predicted: xr.Dataset) -> Forecast:
         return with_notes(
@@ -124,9 +148,9 @@ def forecast(
         )
 
     if output is not None and is_streamed:
-        made = write_as_it_comes(map(finish, chosen.predict_in_parts(windows, request)), output)
+        made = write_as_it_comes(map(finish, whole.predict_in_parts(windows, request)), output)
     else:
-        made = finish(predict_usable(chosen, windows, request, usable))
+        made = finish(predict_usable(whole, windows, request, usable))
         if output is not None:
             write(made, output)
     if (thresholds is not None or request.members) and not _CHANCES & set(made.dims):
@@ -134,8 +158,8 @@ def forecast(
     return made
 
 
-def _check_size(record: Observations, request: Request, *, leads: int) -> None:
-    cells = math.prod(size for name, size in record.sizes.items() if name in ("y", "x", "station"))
+def _check_size(cells: int, request: Request, *, is_streamed: bool) -> None:
+    leads = 1 if is_streamed else len(request.lead_steps)
     if (gigabytes := request.maps_per_lead * leads * cells * 4 / 1e9) > _MOST_GIGABYTES:
         raise RainaheadError(
             f"This forecast would hold {gigabytes:.0f} GB at once; the limit is {_MOST_GIGABYTES} GB. "

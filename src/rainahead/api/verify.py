@@ -8,6 +8,8 @@ import pandas as pd
 
 from rainahead.api.verify_rules import refuse_for_rules, verify_rules
 from rainahead.data.observations import kind_of
+from rainahead.data.request import Thresholds
+from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
 from rainahead.inputs.delays import DelayLike
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
@@ -37,9 +39,10 @@ def verify(
     lead: Duration | None = None,
     every: Duration | None = None,
     variables: str | Sequence[str] | None = None,
-    thresholds: float | Sequence[float] | None = None,
+    thresholds: Thresholds | None = None,
     members: int | None = None,
     seed: int | None = None,
+    places: PlacesLike | None = None,
     cases: int | Literal["all"] | None = None,
     at: Instant | Sequence[Instant] | None = None,
     margin: int = 0,
@@ -68,10 +71,11 @@ def verify(
         models: Names, folders or Models, in a list or by label. By default, the shipped model.
         lead: How far ahead, as in `forecast`.
         every: The spacing of the leads.
-        variables: The quantities to score: rain, total or peak.
-        thresholds: Of the events, in mm/h, or in mm for totals.
+        variables: The quantities to score: rain, total, peak or amount.
+        thresholds: Of the events, like "10mm" or "8mm/h". The unit picks the quantity.
         members: How many outcomes to draw for the scores of ensembles.
         seed: Of those outcomes, and of the intervals. By default 0, or that of the watch file.
+        places: Score a grid's forecast at these points or polygons, as `forecast` takes them.
         cases: The most issue times per record, spread evenly, or "all".
         at: Exactly these issue times.
         margin: Leave out the cells within so many of a gap in coverage or of the border.
@@ -108,6 +112,7 @@ def verify(
             every=every,
             variables=variables,
             thresholds=thresholds,
+            places=places,
             cases=cases,
             at=at,
             margin=margin,
@@ -127,6 +132,7 @@ def verify(
     if output is not None:
         check_folder(output, REPORT)
     stage = InputStage(InputOptions.parse(**reading), **inputs)
+    places = None if places is None else check_places(places, stage.options.bbox)
     records = stage.read_all(observations)
     if forecast is None:
         records = stage.with_neighbours(records, observations)
@@ -137,6 +143,7 @@ def verify(
         records,
         models,
         method=method,
+        places=places,
         at=at,
         reference=reference,
         training=earlier,

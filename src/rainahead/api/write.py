@@ -50,8 +50,8 @@ def write(
     Args:
         forecast: What `rainahead.forecast` gives.
         path: Its suffix picks the format: .nc, .zarr, .tif, .csv, .json, .png or .gif.
-        point: A latitude and longitude on a grid, or a list of them. Only those cells are written, but .tif
-            and .gif keep the whole map.
+        point: A latitude and longitude or a town on a grid, or a list of them. Only those cells are written,
+            but .tif and .gif keep the whole map.
         layout: Of NetCDF: "cf", the default, or "pysteps".
         observations: What `read` gives. With them, a picture starts in the past.
 
@@ -130,7 +130,7 @@ def check_contents(
     if is_grid and point is None and suffix in (".csv", ".json"):
         raise RainaheadError(
             f"{path}: a table holds places, and this forecast is a grid. "
-            "Pick a place with --point LAT,LON, or write .nc, .zarr or .tif."
+            "Pick places with --places or --point, or write .nc, .zarr or .tif."
         )
     if not is_grid and (suffix in (".tif", ".gif") or (suffix, _layout(layout)) == (".nc", "pysteps")):
         raise RainaheadError(

@@ -13,10 +13,10 @@ from rainahead.cli.options import (
     Lead,
     Members,
     NoGauge,
+    Places,
     Seed,
     Thresholds,
     Variables,
-    numbers,
     sort_out_grid,
     with_read_options,
 )
@@ -38,6 +38,10 @@ def command(
     thresholds: Thresholds = None,
     members: Members = None,
     seed: Seed = 0,
+    places: Places = None,
+    on_the_clock: Annotated[
+        bool, typer.Option("--on-the-clock", help="Amounts for full hours, with what has already fallen.")
+    ] = False,
     no_gauge: NoGauge = False,
     grid: Grid = None,
     grid_model: GridModel = None,
@@ -55,6 +59,8 @@ def command(
 
     files, grid = sort_out_grid(files, grid)
     paths = output or []
+    if point is not None and places:
+        raise RainaheadError("Give --point or --places. --places takes points and towns too, and may repeat.")
     if point is not None:
         check_points(point)
     for path in paths:
@@ -70,9 +76,11 @@ def command(
         lead=lead,
         every=every,
         variables=variables,
-        thresholds=numbers(thresholds, option="--thresholds"),
+        thresholds=thresholds,
         members=members,
         seed=seed,
+        places=places or None,
+        on_the_clock=on_the_clock,
         no_gauge=no_gauge,
         grid=grid,
         grid_model=grid_model,
@@ -82,7 +90,8 @@ def command(
     summary = summarise(made, point=point)
     for path in paths:
         check_contents(made, path, point=point, layout=layout)
-    past = recent_past(files, made, **reading) if set(map(suffix_of, paths)) & set(PICTURES) else None
+    shows_past = not places and set(map(suffix_of, paths)) & set(PICTURES)
+    past = recent_past(files, made, **reading) if shows_past else None
     for path in paths:
         write(made, path, point=point, layout=layout, observations=past)
     typer.echo(summary)

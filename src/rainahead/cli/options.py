@@ -15,9 +15,13 @@ Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, fold
 Lead = Annotated[str | None, typer.Option(help="How far ahead, like 60min or 3h.")]
 Every = Annotated[str | None, typer.Option(help="Spacing of the leads, like 10min.")]
 Variables = Annotated[str | None, typer.Option(help="What to compute, like rain,total_probability.")]
-Thresholds = Annotated[str | None, typer.Option(help="In mm/h, or mm for totals, like 0.5,2,8.")]
+Thresholds = Annotated[str | None, typer.Option(help="Like 10mm or 2,8mm/h. The unit picks the quantity.")]
 Members = Annotated[int | None, typer.Option(help="Number of plausible outcomes to draw.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Places = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE|TOWN", help="Points in a table, or polygons in a GIS file; may repeat."),
+]
 
 NoGauge = Annotated[bool, typer.Option("--no-gauge", help="At a station, rain is no input.")]
 Grid = Annotated[

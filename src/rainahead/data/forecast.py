@@ -19,29 +19,35 @@ _QUANTITY_ATTRS = {
     "rain": ("rain rate", "mm h-1", "lwe_precipitation_rate"),
     "total": ("rain since the issue time", "mm", "lwe_thickness_of_precipitation_amount"),
     "peak": ("highest rain rate since the issue time", "mm h-1", "lwe_precipitation_rate"),
+    "amount": ("rain in the interval", "mm", "lwe_thickness_of_precipitation_amount"),
 }
 _ROLES = {"": "best value of", "mean": "expected", "members": "plausible outcomes of"}
 _MOTION_ATTRS = {"motion_u": "speed of the rain along x", "motion_v": "speed of the rain along y"}
 
 
-def predictions(arrays: Mapping[str, np.ndarray], request: Request) -> xr.Dataset:
+def predictions(
+    arrays: Mapping[str, np.ndarray], request: Request, *, drawn: Mapping[str, int] | None = None
+) -> xr.Dataset:
     """Label a model's arrays.
 
-    Each is (case, lead, y, x) or (case, lead). Probabilities have the thresholds in front and members
-    the realizations; motion_u and motion_v, in m/s, are (case, y, x).
+    Each is (case, lead, y, x), (case, lead) or (case, lead, place). Probabilities have the thresholds in
+    front and members the realizations; motion_u and motion_v, in m/s, are (case, y, x). `drawn` says, for
+    each quantity whose probabilities are shares of members, of how many.
     """
     variables, coords = {}, {"lead": request.leads}
     for name, values in arrays.items():
         quantity, _, role = name.partition("_")
         dimensions: tuple[str, ...] = ("case",) if quantity == MOTION else ("case", "lead")
+        attrs = {}
         if role == "probability":
+            attrs = {"members": np.int32(drawn[quantity])} if drawn and quantity in drawn else {}
             dimensions = (f"{quantity}_threshold", *dimensions)
             coords[dimensions[0]] = np.array(request.thresholds[quantity])
         elif role == "members":
             dimensions = ("realization", *dimensions)
             coords["realization"] = np.arange(len(values), dtype=np.int32)
-        cells = ("y", "x") if values.ndim > len(dimensions) else ()
-        variables[name] = ((*dimensions, *cells), values.astype(np.float32, copy=False))
+        cells = ((), ("place",), ("y", "x"))[values.ndim - len(dimensions)]
+        variables[name] = ((*dimensions, *cells), values.astype(np.float32, copy=False), attrs)
     return xr.Dataset(variables, coords)
 
 
@@ -55,6 +61,8 @@ def make_forecast(
 ) -> Forecast:
     """Give the predictions of one issue time their place, their valid times and their CF names."""
     kind = kind_of(record)
+    if "place" in predicted.dims:
+        predicted = predicted.isel(case=0).rename(place="case")
     forecast = predicted.isel(case=0) if kind == "grid" else predicted.rename(case="station")
     leads = forecast["lead"].values
     forecast = forecast.drop_vars("lead")
@@ -70,6 +78,9 @@ def make_forecast(
         forecast_period=("time", leads, {"standard_name": "forecast_period"}),
         forecast_reference_time=((), issued, {"standard_name": "forecast_reference_time"}),
     )
+    if "amount_start" in forecast.coords:
+        starts = issued + forecast["amount_start"].values
+        forecast.coords["amount_start"] = ("time", starts, {"long_name": "start of the amount's interval"})
     for name, variable in forecast.variables.items():
         variable.attrs = _attributes(str(name), record) | variable.attrs
     forecast.attrs = {
@@ -90,7 +101,7 @@ def _attributes(name: str, record: Observations) -> dict[str, Any]:
     placed = {"grid_mapping": "crs"} if "crs" in record.coords else {}
     if name in _MOTION_ATTRS:
         return {"long_name": _MOTION_ATTRS[name], "units": "m s-1", **placed}
-    if quantity not in _QUANTITY_ATTRS:
+    if quantity not in _QUANTITY_ATTRS or role == "start":
         return {}
     meaning, units, standard_name = _QUANTITY_ATTRS[quantity]
     if role == "threshold":
@@ -103,7 +114,7 @@ def _attributes(name: str, record: Observations) -> dict[str, Any]:
             "units": units,
             "standard_name": standard_name,
         }
-    if quantity != "total":
+    if units != "mm":
         own = record["rain_peak"].attrs if quantity == "peak" and "rain_peak" in record else {}
         attrs["averaging_interval"] = own.get("averaging_interval", format_duration(interval_of(record)))
     return attrs | placed

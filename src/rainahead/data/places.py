@@ -59,7 +59,7 @@ class PlaceWeights:
 
     def pick(self, fields: np.ndarray) -> np.ndarray:
         """(..., y, x) at `cells`."""
-        return fields[..., *self._rows_and_columns]
+        return fields[..., *self.rows_and_columns]
 
     def in_view(self, is_known: np.ndarray) -> np.ndarray:
         """(..., place): the share of each place's area, from (..., one of `cells`)."""
@@ -76,10 +76,18 @@ class PlaceWeights:
         known = self._sums(is_known.astype(np.float32))
         return sums / np.where(known.round(5) >= LEAST_IN_VIEW, known, np.nan)
 
-    def extent(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first and the last row, and the same of the columns, that any place touches."""
-        rows, columns = (np.array([along.min(), along.max()]) for along in self._rows_and_columns)
+    def extent(self) -> tuple[slice, slice]:
+        """The rows and the columns that hold all the places."""
+        rows, columns = (slice(int(along.min()), int(along.max()) + 1) for along in self.rows_and_columns)
         return rows, columns
+
+    def cut(self, rows: slice, columns: slice) -> Self:
+        """For a part of the grid that holds the whole `extent`."""
+        down, across = range(self.shape[0])[rows], range(self.shape[1])[columns]
+        shape, (row, column) = (len(down), len(across)), self.rows_and_columns
+        return replace(
+            self, shape=shape, cells=np.ravel_multi_index((row - down[0], column - across[0]), shape)
+        )
 
     def pooled(self, side: int) -> Self:
         """For fields with cells `side` times as wide, which stand for their linear interpolation."""
@@ -87,7 +95,7 @@ class PlaceWeights:
             return self
         shape = (-(-self.shape[0] // side), -(-self.shape[1] // side))
         entries, neighbours = self.shares.tocoo(), []
-        for along, size in zip(self._rows_and_columns, shape, strict=True):
+        for along, size in zip(self.rows_and_columns, shape, strict=True):
             first, further = np.divmod(((along[entries.col] + 0.5) / side - 0.5).clip(0, size - 1), 1)
             neighbours.append((np.stack([first, first + (further > 0)]), np.stack([1 - further, further])))
         (rows, down), (columns, across) = neighbours
@@ -96,7 +104,7 @@ class PlaceWeights:
         return replace(self, shape=shape, cells=cells, shares=matrix)
 
     @cached_property
-    def _rows_and_columns(self) -> tuple[np.ndarray, np.ndarray]:
+    def rows_and_columns(self) -> tuple[np.ndarray, np.ndarray]:
         return np.divmod(self.cells, self.shape[1])
 
     def _sums(self, values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import xarray as xr
 
@@ -16,6 +16,9 @@ from rainahead.models.settings import Settings
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike, check_folder, whole_files
 from rainahead.runtime.times import format_duration
+
+if TYPE_CHECKING:
+    from rainahead.data.places import PlaceWeights
 
 
 class Model(ABC):
@@ -71,6 +74,18 @@ class Model(ABC):
     def predict_in_parts(self, windows: Windows, request: Request) -> Iterator[xr.Dataset]:
         """The same in consecutive parts along `lead`. A model that can, gives them as it goes."""
         yield self.predict(windows, request)
+
+    def predict_at(self, windows: Windows, request: Request, places: "PlaceWeights") -> xr.Dataset:
+        """A grid's rain, rain_mean and rain_members as means over places. A model may know a faster way."""
+        parts = []
+        for part in self.predict_in_parts(windows, request):
+            means = {
+                name: ((*part[name].dims[:-2], "place"), places.means(part[name].values))
+                for name in ("rain", "rain_mean", "rain_members")
+                if name in part
+            }
+            parts.append(part.drop_dims(["y", "x"]).assign(means))
+        return xr.concat(parts, "lead")
 
     @abstractmethod
     def write_state(self, folder: Path) -> dict[str, Any]:

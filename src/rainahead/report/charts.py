@@ -24,6 +24,7 @@ _TITLES = {
     "rain": "Rain rate",
     "total": "Total since the issue time",
     "peak": "Peak rate since the issue time",
+    "amount": "Amount in each interval",
 }
 
 

@@ -104,11 +104,14 @@ def example_pictures(example: xr.Dataset, colours: Colours) -> Iterator[Picture]
         yield Picture(title, _as_image(examples.maps_side_by_side(example), "png"), is_wide=True)
         return
     what = f"{example.attrs['quantity']} at +{format_duration(pd.Timedelta(example['lead'].values[()]))}"
-    title = f"{example['station'].item()}: {what}, around the case with the most rain"
-    yield panel(
-        title, examples.series, example, colours, caption="Grey: observed. Lines: best values.", is_wide=True
-    )
-    cases = f"{example.sizes['time']:,} cases at {example['station'].item()}."
+    if "place" in example.dims:
+        issued = format_instant(pd.Timestamp(example["time"].values))
+        cases = f"Each place in the case with the most rain, issued {issued}."
+    else:
+        title = f"{example['station'].item()}: {what}, around the case with the most rain"
+        key = "Grey: observed. Lines: best values."
+        yield panel(title, examples.series, example, colours, caption=key, is_wide=True)
+        cases = f"{example.sizes['time']:,} cases at {example['station'].item()}."
     for model in example["model"].values.tolist():
         yield panel(f"{model}: {what}", examples.scatter, example, model, colours[model], caption=cases)
 

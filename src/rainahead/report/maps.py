@@ -21,10 +21,12 @@ _RAIN_COLOURS = [
 ]
 _CHANCE_COLOURS = ["#f3e8f7", "#e2cbee", "#cba6e0", "#ae7ecf", "#8f55b8", "#6b2f9a", "#40106b"]
 _RATES = (0.1, 0.5, 1, 2, 4, 8, 16, 32, 64)
+_DEPTHS = (0.1, 0.5, 1, 2, 5, 10, 20, 50, 100)
 SCALES = {
     "rain": (_RATES, _RAIN_COLOURS, "rain (mm/h)"),
     "peak": (_RATES, _RAIN_COLOURS, "peak rate (mm/h)"),
-    "total": ((0.1, 0.5, 1, 2, 5, 10, 20, 50, 100), _RAIN_COLOURS, "total (mm)"),
+    "total": (_DEPTHS, _RAIN_COLOURS, "total (mm)"),
+    "amount": (_DEPTHS, _RAIN_COLOURS, "amount (mm)"),
     "probability": ((0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9), _CHANCE_COLOURS, "probability"),
 }
 _LINES: dict[str, dict[str, Any]] = {

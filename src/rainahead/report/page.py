@@ -23,7 +23,12 @@ from rainahead.verification.verification import Verification, describe_cases
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _BASELINE_COLOURS = {"persistence": "#6b7280", "extrapolation": "#e69f00", "climatology": "#e69f00"}
 _COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#5b2a86", "#8c6d31", "#111111")
-_QUANTITIES = {"rain": "Rain rate", "total": "Total since the issue time", "peak": "Peak rate"}
+_QUANTITIES = {
+    "rain": "Rain rate",
+    "total": "Total since the issue time",
+    "peak": "Peak rate",
+    "amount": "Amount in each interval",
+}
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,8 @@ def _describe(trial: Trial) -> str:
             if sizes["station"] == 1
             else f"{sizes['station']} stations"
         )
+    elif trial.places:
+        place = f"{len(trial.places.places):,} places"
     else:
         place = f"{sizes['y']} x {sizes['x']} cells"
     first, last = map(format_instant, times[[0, -1]])

@@ -35,7 +35,7 @@ from rainahead.scores.events import reaches
 
 _COLUMNS = 4
 _FRAME_MS, _PAUSE_MS = 300, 1200
-_NAMES = {"rain": "rain", "total": "total since issue", "peak": "peak rate since issue"}
+_NAMES = {"rain": "rain", "total": "total since issue", "peak": "peak rate since issue", "amount": "amount"}
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,22 @@
-"""A forecast in words. What is not known is never called dry."""
+"""A forecast in words. What is not known is never called dry.
 
-from collections.abc import Iterator
+Where a place has chances, all that is said of it agrees with them. Its best value is left out: that keeps
+heavy rain visible on purpose, and beside a low chance of that rain it would read as a contradiction.
+"""
+
+from collections.abc import Iterator, Sequence
 from itertools import groupby
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from rainahead.data.forecast import Forecast
-from rainahead.data.observations import kind_of, notes_of
+from rainahead.data.geometry import geographic_bounds
+from rainahead.data.observations import kind_of, notes_of, site_values
 from rainahead.data.points import Points, name_of_cell
+from rainahead.data.towns import towns_in, zones_at
 from rainahead.formats.writers.contents import (
     UNITS,
     best_of,
@@ -26,7 +33,9 @@ from rainahead.scores.events import reaches
 # The palest colour of the maps, in mm/h or mm.
 WET = 0.1
 MOST_STATIONS = 20
-_NOUNS = {"rain": "rain", "total": "total", "peak": "peak rate"}
+_NOUNS = {"rain": "rain", "total": "total", "peak": "peak rate", "amount": "amount"}
+_MOST_INTERVALS = 6
+_LIKELY, _POSSIBLE = 0.5, 0.2
 _PARTS = (
     ("north-west", "north", "north-east"),
     ("west", "middle", "east"),
@@ -35,11 +44,13 @@ _PARTS = (
 
 
 def summarise(forecast: Forecast, *, point: Points | None = None) -> str:
-    """A few lines on a grid, on each `point` of it, or on each station; then the notes."""
+    """A few lines on a grid, on each `point` of it, or on each station; then the notes.
+
+    Times are local where the place tells its zone, and else UTC.
+    """
     if point is not None:
         forecast = at_points(forecast, point)
     lines = [
-        f"{headline(forecast)}.",
         *(_grid(forecast) if kind_of(forecast) == "grid" else _stations(forecast)),
         *(f"Note: {note}" for note in notes_of(forecast)),
     ]
@@ -52,12 +63,17 @@ def wettest_first(forecast: Forecast, most: int) -> list[int]:
     count = forecast.sizes["station"]
     if count <= most or not (quantities := quantities_of(forecast)):
         return list(range(min(count, most)))
-    values = next(iter(chances_of(forecast, quantities[0]).values()), best_of(forecast, quantities[0]))
-    assert values is not None
+    values = _expected(forecast, quantities[0])
+    if values is None:
+        values = next(iter(chances_of(forecast, quantities[0]).values()))
     return np.argsort(-values.fillna(-1).max("time").values, kind="stable")[:most].tolist()
 
 
 def _grid(forecast: Forecast) -> Iterator[str]:
+    bounds = geographic_bounds(forecast)
+    zones = [] if bounds is None else towns_in(bounds)["timezone"].unique().tolist()
+    forecast = forecast.assign_attrs(zone=_shared_zone(forecast, zones))
+    yield _headline(forecast)
     for quantity in quantities_of(forecast):
         for lead in _key_leads(forecast):
             yield f"{_when(forecast, quantity, lead)}: {_map(forecast.isel(time=[lead]), quantity)}."
@@ -80,7 +96,7 @@ def _map(moment: Forecast, quantity: str) -> str:
     elif best is not None:
         parts.append(f"{_noun(best)} stays under {WET:g} {unit} in the forecast area")
     if chances:
-        parts.append(f"highest chance of at least {_chances(chances, unit)}")
+        parts.append(f"highest chance in any one cell of at least {_chances(chances, unit)}")
     if known < values.size:
         parts.append(f"no forecast for {format_percent(1 - known / values.size, exact=True)} of the grid")
     return "; ".join(parts)
@@ -94,53 +110,95 @@ def _whereabouts(grid: Forecast, row: int, column: int) -> str:
 
 def _stations(forecast: Forecast) -> Iterator[str]:
     shown = wettest_first(forecast, MOST_STATIONS)
-    for number in shown:
-        station = forecast.isel(station=number)
-        inputs = inputs_at(station)
-        yield f"{station['station'].values}{f' (inputs: {inputs})' if inputs else ''}:"
+    zones = zones_at(*(site_values(forecast, name)[shown] for name in ("latitude", "longitude")))
+    shared = _shared_zone(forecast, zones)
+    yield _headline(forecast.assign_attrs(zone=shared))
+    for number, zone in zip(shown, zones, strict=True):
+        station = forecast.isel(station=number).assign_attrs(zone=shared or zone)
+        facts = [f"inputs: {inputs}"] if (inputs := inputs_at(station)) else []
+        if (in_view := float(station.get("in_view", 1))) < 0.99:
+            facts.append(f"{in_view:.0%} in view")
+        if zone and not shared:
+            facts.append(f"local time, {_zone_label(station)}")
+        yield str(station["station"].values) + (f" ({'; '.join(facts)}):" if facts else ":")
         for quantity in quantities_of(forecast):
             lines = _course(station) if quantity == "rain" else _outlook(station, quantity)
             yield from (f"  {line}." for line in lines)
     if (count := forecast.sizes["station"]) > len(shown):
-        yield f"These are the {len(shown)} wettest of {count} stations. Write .csv or .json for all."
+        yield f"These are the {len(shown)} wettest of {count} places. Write .csv or .json for all."
 
 
 def _course(station: Forecast) -> Iterator[str]:
     """When it rains at one place."""
     best, chances = best_of(station, "rain"), chances_of(station, "rain")
-    if best is not None:
-        states = np.where(best.isnull(), "no forecast", np.where(reaches(best.values, WET), "rain", "dry"))
-        # A stamp ends its interval, so a spell starts that much before its first stamp.
-        times, interval = station.indexes["time"], pd.Timedelta(best.attrs.get("averaging_interval", 0))
-        spells = []
-        for state, spell_leads in groupby(range(len(states)), key=lambda lead: states[lead]):
-            leads = list(spell_leads)
-            start, end = times[leads[0]] - interval, times[leads[-1]]
-            spell = f"{state} from {_clock(station, start)} to {_clock(station, end)}"
-            if state == "rain":
-                spell += f", up to {format_amount(best.values[leads].max())} mm/h"
-            spells.append(spell)
-        yield f"{'Most likely' if chances else 'Outlook'}: {'; '.join(spells)}"
     if chances:
-        missing = int(next(iter(chances.values())).isnull().sum())
-        gaps = f" (no forecast for {missing} of {station.sizes['time']} steps)" if missing else ""
-        yield f"Highest chance in one step of at least {_chances(chances, 'mm/h')}{gaps}"
+        lowest, chance = next(iter(chances.items()))
+        values = chance.values
+        cases = {
+            "no forecast": np.isnan(values),
+            "likely": values >= _LIKELY,
+            "possible": values >= _POSSIBLE,
+        }
+        spells = _spells(chance, np.select(list(cases.values()), list(cases), "unlikely"), station)
+        yield f"Rain of {lowest:g} mm/h or more: {'; '.join(spell for spell, _ in spells)}"
+        if chance.notnull().any():
+            yield f"Highest chance at any one time of at least {_chances(chances, 'mm/h')}"
+    elif best is not None:
+        states = np.where(best.isnull(), "no forecast", np.where(reaches(best.values, WET), "rain", "dry"))
+        said = [
+            f"{spell}, up to {format_amount(highest)} mm/h" if spell.startswith("rain") else spell
+            for spell, highest in _spells(best, states, station)
+        ]
+        yield f"Outlook: {'; '.join(said)}"
+
+
+def _spells(series: xr.DataArray, states: np.ndarray, station: Forecast) -> Iterator[tuple[str, float]]:
+    """Each run of one state in words, with the highest value in it."""
+    # A stamp ends its interval, so a spell starts that much before its first stamp.
+    times, interval = station.indexes["time"], pd.Timedelta(series.attrs.get("averaging_interval", 0))
+    for state, run in groupby(range(len(states)), key=lambda lead: states[lead]):
+        leads = list(run)
+        start, end = _clock(station, times[leads[0]] - interval), _clock(station, times[leads[-1]])
+        yield f"{state} from {start} to {end}", series.values[leads].max()
 
 
 def _outlook(station: Forecast, quantity: str) -> Iterator[str]:
-    for lead in _key_leads(station):
+    leads, opening = _key_leads(station), ""
+    if quantity == "amount" and station.sizes["time"] <= _MOST_INTERVALS:
+        leads = list(range(station.sizes["time"]))
+    elif (
+        quantity == "amount" and (expected := _expected(station, quantity)) is not None and expected.max() > 0
+    ):
+        leads, opening = [int(np.nanargmax(expected.values))], ", the wettest interval"
+    for lead in leads:
         moment, unit = station.isel(time=lead), UNITS[quantity]
-        best, chances = best_of(moment, quantity), chances_of(moment, quantity)
+        chances = {limit: own for limit, own in chances_of(moment, quantity).items() if own.notnull()}
+        value = _expected(moment, quantity) if chances else best_of(moment, quantity)
         parts = []
-        if best is not None and best.notnull():
-            parts.append(f"{_noun(best)} {format_amount(float(best))} {unit}")
-            if quantity in moment and (mean := moment.get(f"{quantity}_mean")) is not None and mean.notnull():
-                parts[0] += f" (expected value {format_amount(float(mean))})"
-        if any(chance.notnull() for chance in chances.values()):
-            subject = "" if parts else f"a {_NOUNS[quantity]} of "
+        if value is not None and value.notnull():
+            parts.append(_in_line_with(chances, value, quantity))
+        if chances:
+            subject = "" if parts else f"{'an' if quantity == 'amount' else 'a'} {_NOUNS[quantity]} of "
             parts.append(f"chance of {subject}at least {_chances(chances, unit)}")
         said = "; ".join(parts) or f"no forecast of the {_NOUNS[quantity]}"
-        yield f"{_when(station, quantity, lead)}: {said}"
+        yield f"{_when(station, quantity, lead)}{opening}: {said}"
+
+
+def _expected(forecast: Forecast, quantity: str) -> xr.DataArray | None:
+    """The mean or, failing that, the best value."""
+    mean = forecast.get(f"{quantity}_mean")
+    return best_of(forecast, quantity) if mean is None else mean
+
+
+def _in_line_with(chances: dict[float, xr.DataArray], value: xr.DataArray, quantity: str) -> str:
+    """The value, unless it lies on the other side of a threshold than most of the outcomes."""
+    noun, unit = _NOUNS[quantity], UNITS[quantity]
+    printed = float(value) if value < WET else float(format_amount(float(value)))
+    if unlikely := [limit for limit, chance in chances.items() if chance < _LIKELY and printed >= limit]:
+        return f"{noun} probably under {min(unlikely):g} {unit}"
+    if likely := [limit for limit, chance in chances.items() if chance > _LIKELY and printed < limit]:
+        return f"{noun} probably {max(likely):g} {unit} or more"
+    return f"{_noun(value)} {format_amount(float(value))} {unit}"
 
 
 def _key_leads(forecast: Forecast) -> list[int]:
@@ -151,13 +209,39 @@ def _key_leads(forecast: Forecast) -> list[int]:
 def _when(forecast: Forecast, quantity: str, lead: int) -> str:
     ahead = format_duration(forecast["forecast_period"].values[lead])
     clock = _clock(forecast, forecast.indexes["time"][lead])
+    if quantity == "amount" and "amount_start" in forecast.coords:
+        return f"From {_clock(forecast, pd.Timestamp(forecast['amount_start'].values[lead]))} to {clock}"
     return f"{'At' if quantity == 'rain' else 'By'} {clock} (+{ahead})"
 
 
+def _shared_zone(forecast: Forecast, zones: Sequence[str | None]) -> str | None:
+    """One of the zones, if all are known and their clocks agree."""
+    issued = issue_time_of(forecast)
+    offsets = {_local(issued, zone).utcoffset() for zone in zones}
+    return zones[0] if all(zones) and len(offsets) == 1 else None
+
+
+def _headline(forecast: Forecast) -> str:
+    local = f" Times below are local: {_zone_label(forecast)}." if forecast.attrs["zone"] else ""
+    return f"{headline(forecast)}.{local}"
+
+
+def _zone_label(forecast: Forecast) -> str:
+    """Like CEST, UTC+02:00."""
+    issued = _local(issue_time_of(forecast), forecast.attrs["zone"])
+    offset, name = f"UTC{issued.isoformat()[-6:]}", issued.tzname() or ""
+    return f"{name}, {offset}" if name.isalpha() else offset
+
+
+def _local(time: pd.Timestamp, zone: str | None) -> pd.Timestamp:
+    return time.tz_localize("UTC").tz_convert(ZoneInfo(zone) if zone else "UTC")
+
+
 def _clock(forecast: Forecast, time: pd.Timestamp) -> str:
-    return (
-        f"{time:%H:%M}" if time - issue_time_of(forecast) < pd.Timedelta(days=1) else f"{time:%Y-%m-%d %H:%M}"
-    )
+    """After the clocks have changed, it names the zone."""
+    issued, local = (_local(one, forecast.attrs["zone"]) for one in (issue_time_of(forecast), time))
+    day = "" if local - issued < pd.Timedelta(days=1) else f"{local:%Y-%m-%d} "
+    return f"{day}{local:%H:%M}" + ("" if local.utcoffset() == issued.utcoffset() else f" {local.tzname()}")
 
 
 def _noun(best: xr.DataArray) -> str:
@@ -166,8 +250,21 @@ def _noun(best: xr.DataArray) -> str:
 
 
 def _chances(chances: dict[float, xr.DataArray], unit: str) -> str:
-    highest = {limit: np.fmax.reduce(chance.values, axis=None) for limit, chance in chances.items()}
-    return ", ".join(f"{limit:g} {unit}: {format_percent(chance)}" for limit, chance in highest.items())
+    """Thresholds above one that no member reaches go without saying."""
+    said = []
+    for limit, chance in chances.items():
+        highest, members = np.fmax.reduce(chance.values, axis=None), chance.attrs.get("members")
+        said.append(f"{limit:g} {unit}: {format_chance(highest, members)}")
+        if members and highest == 0:
+            break
+    return ", ".join(said)
+
+
+def format_chance(share: float, members: int | None) -> str:
+    """A share of so many members claims no more than they can tell."""
+    if members and share in (0, 1):
+        return f"{'all' if share else 'none of'} {members} members"
+    return format_percent(share)
 
 
 def format_percent(share: float, *, exact: bool = False) -> str:

@@ -10,9 +10,11 @@ from rainahead.data.observations import Observations
 from rainahead.data.quantities import observed
 from rainahead.data.windows import Cases, as_run
 from rainahead.inputs.cases import windows_for
+from rainahead.products.derived import with_products
 from rainahead.scores.sums import Sums, Truth, add, sums_of
 from rainahead.scores.table import Key
 from rainahead.verification.outlooks import Outlooks, outlooks_of
+from rainahead.verification.stored import StoredForecasts
 from rainahead.verification.storms import Marks, mark_storms
 from rainahead.verification.trial import Trial, within_reach
 
@@ -49,7 +51,9 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     request = trial.request
     record = _load_stamps(trial, cases)
     scored = record.isel(trial.cells)
-    truths = {quantity: observed(quantity, scored, cases, request) for quantity in request.quantities}
+    truths = {
+        quantity: observed(quantity, scored, cases, request, trial.places) for quantity in request.quantities
+    }
     seen = np.any([~np.isnan(truth).reshape(len(cases), -1).all(axis=1) for truth in truths.values()], axis=0)
     windows = {label: windows_for(model, record, cases) for label, model in trial.models.items()}
     ready = np.all([windows[label].suffice(model.needs) for label, model in trial.models.items()], axis=0)
@@ -62,6 +66,8 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     if not usable.any():
         return Hindcast(cases[usable], {}, {}, counts)
     for label, model in trial.models.items():
+        if not isinstance(model, StoredForecasts):  # which holds what it holds
+            model = with_products(model, request, trial.places)
         predicted = model.predict(windows.pop(label)[which], request).isel(trial.cells)
         for quantity in truths:
             if given := outlooks_of(predicted, quantity, request.thresholds[quantity]):
@@ -79,7 +85,7 @@ def score_batch(trial: Trial, cases: Cases) -> Tally:
         scored = _scored_cells(trial, truth, outlooks)
         tally.sums |= _sums(trial, run, quantity, scored)
         tally.variables |= {(label, quantity): given.variables for label, given in outlooks.items()}
-        if cases.stations is not None and trial.is_unbroken and quantity != "rain":
+        if cases.stations is not None and trial.is_unbroken and quantity in ("total", "peak"):
             tally.marks.append(mark_storms(trial, run.cases, quantity, scored, outlooks))
     amounts = np.fmax(next(iter(run.truths.values())), 0).reshape(len(run.cases), -1).mean(axis=1)
     case = int(amounts.argmax())

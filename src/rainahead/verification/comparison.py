@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.observations import Observations, kind_of, step_of, with_notes
+from rainahead.data.places import PlaceWeights
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.windows import list_cases
+from rainahead.formats.places.reading import PlacesLike
+from rainahead.inputs.around_places import around_places
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.runtime.cluster import Cluster
@@ -35,6 +38,7 @@ def compare(
     models: Models = None,
     *,
     method: Method | None = None,
+    places: PlacesLike | None = None,
     at: Instant | Sequence[Instant] | None = None,
     reference: str | None = None,
     training: Sequence[Observations] = (),
@@ -46,6 +50,9 @@ def compare(
     """Score the models on records that `stage` has read. `asked` are the keywords of `make_request`."""
     method, stored, stage = method or Method(), stored or {}, stage or InputStage()
     _check(records, method)
+    if places is not None and (method.margin or "scales" in method.model_fields_set):
+        raise RainaheadError("--margin and --scales apply to maps. Leave them out with --places.")
+    asked["at_places"] = places is not None
     times = _issue_times(at, stored)
     trials, left_out, beyond_data = [], Counter[str](), times
     for number, read in enumerate(records):
@@ -58,12 +65,16 @@ def compare(
         if beyond_data is not None:
             beyond_data = np.setdiff1d(beyond_data, list_cases(record, steps=request.steps).times)
         if len(cases):
+            weights = None
+            if places is not None:
+                read, weights = around_places(read, places, request.lead)
+                read = with_notes(read, weights.places.notes)
             record = stage.clean(stage.with_margin(read, request.lead))
             record = stage.for_hindcast(record, lineup, at=cases.times)
-            lineup = {label: _placed(model, record) for label, model in lineup.items()}
+            lineup = {label: _placed(model, record, weights) for label, model in lineup.items()}
             is_unbroken = not counts["thinned"] and (times is None or _is_run(times, record))
             cells = stage.cells_wanted(record)
-            trials.append(Trial(number, record, lineup, request, method, cases, is_unbroken, cells))
+            trials.append(Trial(number, record, lineup, request, method, cases, is_unbroken, cells, weights))
     if beyond_data is not None and beyond_data.size:
         if at is not None or not trials:
             raise RainaheadError(
@@ -77,8 +88,8 @@ def compare(
         return run_trials(trials, left_out, records=names, reference=reference, map_batches=map_batches)
 
 
-def _placed(model: Model, record: Observations) -> Model:
-    return model.on(record) if isinstance(model, StoredForecasts) else model
+def _placed(model: Model, record: Observations, places: PlaceWeights | None) -> Model:
+    return model.on(record, places) if isinstance(model, StoredForecasts) else model
 
 
 def _check(records: Sequence[Observations], method: Method) -> None:
@@ -106,7 +117,9 @@ def _request(
         given.setdefault("lead", shortest_lead(lineup))
         request = make_request(record, **given)
     if not request.quantities:
-        raise RainaheadError("Only rain, total and peak can be scored. Name one of them in variables.")
+        raise RainaheadError(
+            "Only rain, total, peak and amount can be scored. Name one of them in variables."
+        )
     check_models(record, lineup, request.lead)
     # Each score judges its own variable, so naming a quantity asks for all of them.
     suffixes = SUFFIXES if request.members else SUFFIXES[:3]

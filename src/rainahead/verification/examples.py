@@ -1,5 +1,7 @@
 """Forecasts beside what came true, around the wettest case, for the report to draw."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -15,19 +17,24 @@ _MOST_STATION_CASES = 10_000
 def example_of(trial: Trial, time: np.datetime64, station: int) -> xr.Dataset:
     """`observed`, and `best` and `mean` per model, of the first quantity.
 
-    On a grid they are maps of one case at a few leads; at a station, series at the first lead.
+    On a grid they are maps of one case at a few leads; at a station, series at the first lead; at
+    places, their values in one case at the last lead.
     """
     cases = _cases_around(trial.cases, time, station)
     run = hindcast(trial, cases)
     quantity = trial.request.quantities[0]
     given, leads = run.outlooks[quantity], trial.request.leads
     place = place_coordinates(trial.scored)
-    if cases.stations is None:
+    part: Any
+    dimensions: tuple[str, ...]
+    if trial.places:
+        part, dimensions, coords = (0, -1), ("place",), {"lead": leads[-1], "time": time}
+    elif cases.stations is None:
         shown = np.unique(np.ceil(np.arange(1, _MOST_LEADS + 1) * len(leads) / _MOST_LEADS).astype(int) - 1)
         part, dimensions = (0, shown), ("lead", "y", "x")
         coords = {**place, "lead": leads[shown], "time": time}
     else:
-        part, dimensions = (slice(None), 0), ("time",)  # type: ignore[assignment]
+        part, dimensions = (slice(None), 0), ("time",)
         coords = {"lead": leads[0], "time": run.cases.times, "station": place["station"][station]}
     variables = {"observed": (dimensions, run.truths[quantity][part])} | {
         role: (("model", *dimensions), np.stack([getattr(own, role)[part] for own in given.values()]))

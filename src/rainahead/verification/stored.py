@@ -13,12 +13,13 @@ import xarray as xr
 from rainahead.data.forecast import Forecast, predictions
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, gist_of, interval_of, kind_of, notes_of, step_of
-from rainahead.data.request import QUANTITIES, Request, make_request
+from rainahead.data.places import PlaceWeights
+from rainahead.data.request import QUANTITIES, UNITS, Request, make_request
 from rainahead.data.units import rain_units
 from rainahead.data.windows import Windows
 from rainahead.formats.forecasts import holds_forecast, read_forecast
 from rainahead.formats.listing import list_files
-from rainahead.formats.writers.contents import UNITS, issue_time_of, quantities_of
+from rainahead.formats.writers.contents import issue_time_of, quantities_of
 from rainahead.models.interface import FixedModel
 from rainahead.models.manifest import Provenance
 from rainahead.runtime.errors import RainaheadError
@@ -55,6 +56,7 @@ class StoredForecasts(FixedModel):
     entries: dict[np.datetime64, _Entry]
     contents: _Contents
     record: Observations | None = None
+    places: PlaceWeights | None = None
     provenance: Provenance = Provenance(notes=(_UNKNOWN_PAST,))  # noqa: RUF009 (it is frozen)
 
     @property
@@ -68,8 +70,8 @@ class StoredForecasts(FixedModel):
             notes.setdefault(gist_of(note), note)
         self.provenance = Provenance(notes=tuple(notes.values()))
 
-    def on(self, record: Observations) -> "StoredForecasts":
-        return replace(self, record=record)
+    def on(self, record: Observations, places: PlaceWeights | None = None) -> "StoredForecasts":
+        return replace(self, record=record, places=places)
 
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
         parts: dict[str, list[np.ndarray]] = {}
@@ -77,7 +79,8 @@ class StoredForecasts(FixedModel):
             stations = windows.sites["station"][windows.issue_times == time] if windows.sites else None
             forecast = self._aligned(self.entries[time], request)
             forecast = forecast.expand_dims("case") if stations is None else forecast.sel(station=stations)
-            cases = ("case", "time", "y", "x") if stations is None else ("station", "time")
+            cases = ("case", "time", *(["station"] if self.places else "yx"))
+            cases = cases if stations is None else ("station", "time")
             for name, variable in forecast.data_vars.items():
                 parts.setdefault(str(name), []).append(variable.transpose(..., *cases).values)
         in_front = ("_probability", "_members")
@@ -93,9 +96,15 @@ class StoredForecasts(FixedModel):
         forecast = forecast.isel(time=np.isin(forecast["forecast_period"].values, request.leads))
         for quantity in request.quantities:
             forecast = _at_thresholds(forecast, quantity, request.thresholds[quantity], entry.name)
+        _check_intervals(forecast, entry.name)
+        if self.places and kind_of(forecast) == "station":
+            stations = xr.Dataset(coords={"station": list(self.places.places.names)}, attrs=self.record.attrs)
+            _check_like(forecast, stations, entry.name)
+            return _at_stations(forecast, stations, entry.name)
         _check_like(forecast, self.record, entry.name)
         on_cells = _on_grid if kind_of(forecast) == "grid" else _at_stations
-        return on_cells(forecast, self.record, entry.name)
+        forecast = on_cells(forecast, self.record, entry.name)
+        return _at_places(forecast, self.places, entry.name) if self.places else forecast
 
 
 def open_stored(source: Forecasts) -> dict[str, StoredForecasts]:
@@ -194,7 +203,7 @@ def _in_our_units(forecast: Forecast, name: str) -> Forecast:
     for key, variable in list(forecast.variables.items()):
         quantity, _, role = str(key).partition("_")
         stated = str(variable.attrs.get("units", "")).strip()
-        if quantity not in QUANTITIES or not stated:
+        if quantity not in QUANTITIES or role == "start" or not stated:
             continue
         factor = _factor(quantity, role, stated, variable.attrs.get("averaging_interval"))
         if factor is None:
@@ -215,7 +224,7 @@ def _factor(quantity: str, role: str, stated: str, interval: str | None) -> floa
     units = rain_units(stated)
     if units is None or units.kind == "reflectivity":
         return None
-    if units.kind == ("amount" if quantity == "total" else "rate"):
+    if units.kind == ("amount" if UNITS[quantity] == "mm" else "rate"):
         return units.scale
     return units.to_mm_per_hour(pd.Timedelta(interval)) if quantity == "rain" and interval else None
 
@@ -244,6 +253,32 @@ def _at_thresholds(forecast: Forecast, quantity: str, wanted: Sequence[float], n
         return forecast.drop_dims(axis)
     held = ", ".join(f"{threshold:g}" for threshold in forecast[axis].values)
     raise RainaheadError(f"{name} has probabilities of {quantity} only for {held}. Ask for those thresholds.")
+
+
+def _check_intervals(forecast: Forecast, name: str) -> None:
+    """What came true is summed from one scored lead to the next."""
+    if "amount_start" in forecast.coords and "amount" in quantities_of(forecast):
+        starts = np.r_[forecast["forecast_reference_time"].values, forecast["time"].values[:-1]]
+        if (forecast["amount_start"].values != starts).any():
+            raise RainaheadError(
+                f"The amounts of {name} do not run from the issue time through the leads that are scored. "
+                "Leave out --every, and make the forecasts without --on-the-clock."
+            )
+
+
+def _at_places(forecast: Forecast, places: PlaceWeights, name: str) -> Forecast:
+    """The cells' chances and peaks say nothing of those of their mean."""
+    means = {
+        key: (
+            (*own.transpose(..., "y", "x").dims[:-2], "station"),
+            places.means(own.transpose(..., "y", "x").values),
+        )
+        for key, own in forecast.data_vars.items()
+        if not str(key).startswith("peak") and not str(key).endswith("_probability")
+    }
+    if not means:
+        raise RainaheadError(f"{name} holds no rain that can be averaged. Make the forecasts with --places.")
+    return xr.Dataset(means)
 
 
 def _check_like(forecast: Forecast, record: Observations, name: str) -> None:

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, NonNegativeInt
 from rainahead.data.footprint import was_fitted_on
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.places import PlaceWeights
 from rainahead.data.request import Request
 from rainahead.data.windows import Cases, list_cases
 from rainahead.inputs.box import Cells
@@ -63,6 +64,8 @@ class Trial:
     """No issue time was passed over, so that storms can be followed."""
     cells: Cells = field(default_factory=dict)
     """Those of a grid that are scored. The models see the whole record."""
+    places: PlaceWeights | None = None
+    """With them, a grid's means over these are scored instead of its cells."""
 
     @property
     def scored(self) -> Observations:

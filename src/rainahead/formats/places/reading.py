@@ -49,6 +49,18 @@ def read_places(source: PlacesLike, grid: xr.Dataset | None = None) -> Places:
     return _joined([read_places(one, grid) for one in source])
 
 
+def check_places(source: PlacesLike, bbox: object = None) -> PlacesLike:
+    """Refuse what can be told before the grid is read. Files are read now; towns wait for the grid."""
+    if bbox is not None:
+        raise RainaheadError(
+            "--places says where the forecast is wanted, and so does --bbox. Give one of them."
+        )
+    if isinstance(source, list | tuple) and not is_one_point(source):
+        return [check_places(one) for one in source]
+    is_file = isinstance(source, os.PathLike) or (isinstance(source, str) and file_in(source))
+    return read_places(source) if is_file else source
+
+
 def file_in(text: str) -> tuple[Path, list[str]] | None:
     """The file that a text names, and the choices that follow it. None if it is a point or a town."""
     suffixes, parts = (*_READERS, *_GIS_SUFFIXES), text.split("#")

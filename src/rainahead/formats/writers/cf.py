@@ -18,6 +18,8 @@ _STATION_ATTRS = {
     "latitude": LATITUDE,
     "longitude": LONGITUDE,
     "height": {"standard_name": "altitude", "units": "m", "positive": "up"},
+    "area_km2": {"long_name": "area of the place", "units": "km2"},
+    "in_view": {"long_name": "share of the place that was observed at the issue time", "units": "1"},
     "inputs": {"long_name": "inputs that were present"},
 }
 _SECOND = np.timedelta64(1, "s")

@@ -8,10 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.forecast import Forecast
-from rainahead.data.request import QUANTITIES, SUFFIXES
+from rainahead.data.request import QUANTITIES, SUFFIXES, UNITS
 from rainahead.runtime.times import format_instant
 
-UNITS = {"rain": "mm/h", "total": "mm", "peak": "mm/h"}
 PAST_FRAMES = 6
 
 

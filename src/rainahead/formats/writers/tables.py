@@ -20,7 +20,7 @@ from rainahead.formats.writers.contents import (
     quantities_of,
 )
 
-_PLACE = ("latitude", "longitude", "height")
+_PLACE = ("latitude", "longitude", "height", "area_km2", "in_view")
 
 
 def spreadsheet_text(text: str) -> str:
@@ -48,16 +48,22 @@ def write_csv(forecast: Forecast, path: Path) -> None:
     stations, leads = forecast.sizes["station"], forecast.sizes["time"]
     columns: dict[str, Any] = {
         "station": np.repeat(forecast["station"].values.astype(str), leads),
-        **{name: np.repeat(forecast[name].values, leads) for name in _PLACE if name in forecast.coords},
+        **{
+            name: np.repeat(shortest_decimals(forecast[name].values), leads)
+            for name in _PLACE
+            if name in forecast.coords
+        },
         "issue_time": iso_time(issue_time_of(forecast)),
-        "time": np.tile(_valid_times(forecast), stations),
+        "time": np.tile(_times(forecast, "time"), stations),
         "lead_min": np.tile(lead_minutes(forecast), stations),
     }
+    if "amount_start" in forecast.coords:
+        columns["amount_start"] = np.tile(_times(forecast, "amount_start"), stations)
     for band in bands_of(forecast):
         spread = band.values.variable.set_dims({"station": stations, "time": leads})
         columns[band.name] = shortest_decimals(spread.values).ravel()
     columns["model"] = forecast.attrs.get("model", "")
-    if any(inputs := [inputs_at(forecast.isel(station=number)) for number in range(stations)]):
+    if any(inputs := _inputs(forecast)):
         columns["inputs"] = np.repeat(inputs, leads)
     write_quoted(pd.DataFrame(columns), path)
 
@@ -74,36 +80,49 @@ def as_json(forecast: Forecast) -> dict[str, Any]:
         "issue_time": iso_time(issue_time_of(forecast)),
         "notes": notes_of(forecast),
         "units": {quantity: UNITS[quantity] for quantity in quantities_of(forecast)},
-        "stations": [_station(forecast.isel(station=number)) for number in range(forecast.sizes["station"])],
+        "stations": _stations(forecast),
     }
 
 
-def _station(station: Forecast) -> dict[str, Any]:
-    rows: list[dict[str, Any]] = [
-        {"time": time, "lead_min": minutes}
-        for time, minutes in zip(_valid_times(station), lead_minutes(station), strict=True)
-    ]
-    entry: dict[str, Any] = {"station": str(station["station"].values)}
-    entry |= {name: _plain(station[name]) for name in _PLACE if name in station.coords}
-    if inputs := inputs_at(station):
-        entry["inputs"] = inputs
-    for name, variable in station.data_vars.items():
+def _stations(forecast: Forecast) -> list[dict[str, Any]]:
+    leads = {"time": _times(forecast, "time"), "lead_min": lead_minutes(forecast)}
+    if "amount_start" in forecast.coords:
+        leads["amount_start"] = _times(forecast, "amount_start")
+    constants: dict[str, Any] = {"station": forecast["station"].values.astype(str).tolist()}
+    constants |= {name: _plain(forecast[name]) for name in _PLACE if name in forecast.coords}
+    if any(inputs := _inputs(forecast)):
+        constants["inputs"] = inputs
+    series = {}
+    for name, variable in forecast.data_vars.items():
         if "time" not in variable.dims:
-            entry[str(name)] = _plain(variable)
+            constants[str(name)] = _plain(variable)
             continue
-        by_time = variable.transpose("time", ...)
-        keys = (
-            [f"{limit:.12g}" for limit in station[by_time.dims[1]].values]
-            if "probability" in str(name)
-            else []
-        )
-        for row, value in zip(rows, _plain(by_time), strict=True):
-            row[str(name)] = dict(zip(keys, value, strict=True)) if keys else value
-    return entry | {"forecasts": rows}
+        variable = variable.transpose("station", "time", ...)
+        series[str(name)] = _plain(variable)
+        if "probability" in str(name):
+            keys = [f"{limit:.12g}" for limit in forecast[variable.dims[2]].values]
+            series[str(name)] = [
+                [dict(zip(keys, row, strict=True)) for row in own] for own in series[str(name)]
+            ]
+    return [
+        entry | {"forecasts": _rows(leads | {name: values[number] for name, values in series.items()})}
+        for number, entry in enumerate(_rows(constants))
+    ]
 
 
-def _valid_times(forecast: Forecast) -> list[str]:
-    return [iso_time(time) for time in pd.DatetimeIndex(forecast["time"].values)]
+def _rows(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _inputs(forecast: Forecast) -> list[str]:
+    count = forecast.sizes["station"]
+    if "inputs" not in forecast:
+        return [inputs_at(forecast)] * count
+    return [inputs_at(forecast[["inputs"]].isel(station=number)) for number in range(count)]
+
+
+def _times(forecast: Forecast, name: str) -> list[str]:
+    return [iso_time(time) for time in pd.DatetimeIndex(forecast[name].values)]
 
 
 def shortest_decimals(values: np.ndarray) -> np.ndarray:

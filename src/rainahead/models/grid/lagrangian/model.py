@@ -15,17 +15,20 @@ import xarray as xr
 
 from rainahead.data.forecast import predictions
 from rainahead.data.needs import Needs, cells_like
-from rainahead.data.observations import Observations, step_of
+from rainahead.data.observations import Observations, step_of, with_notes
+from rainahead.data.places import PlaceWeights
 from rainahead.data.request import MOTION, Request
 from rainahead.data.scaling import Scale, summarise
 from rainahead.data.windows import Windows
 from rainahead.models.grid.extrapolation import motion_variables
+from rainahead.models.grid.lagrangian.at_places import resampling_for
 from rainahead.models.grid.lagrangian.context import CHANNELS_PER_PREDICTOR
 from rainahead.models.grid.lagrangian.fitting import Fitting, LagrangianSettings
 from rainahead.models.grid.lagrangian.network import Network
 from rainahead.models.grid.lagrangian.nowcast import Nowcast
 from rainahead.models.grid.lagrangian.past import HISTORY
-from rainahead.models.grid.lagrangian.products import empty_arrays
+from rainahead.models.grid.lagrangian.products import empty_arrays, members_needed
+from rainahead.models.grid.lagrangian.resampling import Resampling
 from rainahead.models.grid.lagrangian.state import State
 from rainahead.models.interface import Model, Provenance
 from rainahead.models.neural import load_weights, save_weights
@@ -36,6 +39,7 @@ from rainahead.training.devices import seeded
 
 _PATCHES_PER_PASS = 2**16
 _DAYS_FOR_CLOCK = 20
+_POOLED = "The places span a continent, so the model worked on cells twice as wide as the data's."
 
 
 class Lagrangian(Model):
@@ -75,14 +79,12 @@ class Lagrangian(Model):
         cells = windows.values["rain"].shape[2:]
         arrays = empty_arrays(request, (len(windows), len(request.lead_steps), *cells))
         velocities: list[np.ndarray] = []
-        together = max(1, _PATCHES_PER_PASS * self.state.shape.patch**2 // math.prod(cells))
-        for first in range(0, len(windows), together):
-            some = slice(first, first + together)
+        for some in self._passes(windows):
             nowcast = Nowcast(self.network, self.state, self.needs, windows[some], request)
             for lead, step in enumerate(request.lead_steps):
                 nowcast.fill(step, {name: array[..., some, lead, :, :] for name, array in arrays.items()})
             velocities += nowcast.velocities() if MOTION in request.variables else []
-        return predictions(arrays | motion_variables(velocities, windows), request)
+        return predictions(arrays | motion_variables(velocities, windows), request, drawn=_drawn(request))
 
     def predict_in_parts(self, windows: Windows, request: Request) -> Iterator[xr.Dataset]:
         nowcast = Nowcast(self.network, self.state, self.needs, windows, request)
@@ -90,7 +92,23 @@ class Lagrangian(Model):
         for step in request.lead_steps:
             arrays = empty_arrays(request, (len(windows), 1, *windows.values["rain"].shape[2:]))
             nowcast.fill(step, {name: array[..., 0, :, :] for name, array in arrays.items()})
-            yield predictions(arrays | motion, replace(request, lead_steps=(step,)))
+            yield predictions(arrays | motion, replace(request, lead_steps=(step,)), drawn=_drawn(request))
+
+    def predict_at(self, windows: Windows, request: Request, places: PlaceWeights) -> xr.Dataset:
+        arrays = empty_arrays(request, (len(windows), len(request.lead_steps), 1, len(places.places)))
+        for some in self._passes(windows):
+            nowcast = Nowcast(self.network, self.state, self.needs, windows[some], request, places)
+            for lead, step in enumerate(request.lead_steps):
+                nowcast.advance(step, {name: array[..., some, lead, :, :] for name, array in arrays.items()})
+        predicted = predictions({name: array[..., 0, :] for name, array in arrays.items()}, request)
+        usual = Resampling.of(windows, self.needs)
+        return predicted if resampling_for(places, usual) == usual else with_notes(predicted, [_POOLED])
+
+    def _passes(self, windows: Windows) -> Iterator[slice]:
+        """The cases that go through the network together."""
+        cells = math.prod(windows.values["rain"].shape[2:])
+        together = max(1, _PATCHES_PER_PASS * self.state.shape.patch**2 // cells)
+        return (slice(first, first + together) for first in range(0, len(windows), together))
 
     def write_state(self, folder: Path) -> dict[str, Any]:
         save_weights(copy.deepcopy(self.network).half(), folder)
@@ -110,6 +128,10 @@ class Lagrangian(Model):
         if list(parent.state.scales) != list(self.state.scales):
             weights.pop("predictor_stem.weight", None)
         self.network.load_state_dict(weights, strict=False)
+
+
+def _drawn(request: Request) -> dict[str, int]:
+    return dict.fromkeys(("total", "peak"), members_needed(request))
 
 
 def _parent(start_from: str, record: Observations) -> Lagrangian | None:

@@ -9,9 +9,11 @@ import torch
 from torch.nn import functional as F
 
 from rainahead.data.needs import Needs
+from rainahead.data.places import PlaceWeights
 from rainahead.data.request import Request
 from rainahead.data.windows import Windows
 from rainahead.models.grid.extrapolation import scales_of
+from rainahead.models.grid.lagrangian.at_places import PlaceProducts, resampling_for, squares_wanted
 from rainahead.models.grid.lagrangian.blending import LAST_MINUTES, Blend
 from rainahead.models.grid.lagrangian.context import centre_of, context_of, predictor_channels
 from rainahead.models.grid.lagrangian.network import Inputs, Network
@@ -31,10 +33,21 @@ _REACH_BEYOND_COVERAGE = 8
 class Nowcast:
     @torch.inference_mode()
     def __init__(
-        self, network: Network, state: State, needs: Needs, windows: Windows, request: Request
+        self,
+        network: Network,
+        state: State,
+        needs: Needs,
+        windows: Windows,
+        request: Request,
+        places: PlaceWeights | None = None,
     ) -> None:
         self.request, self.step, self.scatter = request, 0, network.scatter
         self.resampling = Resampling.of(windows, needs)
+        wanted = None
+        if places is not None:
+            self.resampling = resampling_for(places, self.resampling)
+            places = places.pooled(self.resampling.cells)
+            wanted = squares_wanted(places, request, state.shape.multiple)
         self.shape = windows.values["rain"].shape[2:]
         windows = self.resampling.thin(windows)
         rows, columns = windows.values["rain"].shape[2:]
@@ -44,8 +57,11 @@ class Nowcast:
         self.blends = [self._blend(windows, case, needs) for case in range(len(windows))]
         self.step_minutes = request.step.total_seconds() / 60
         self.last_step = math.ceil(LAST_MINUTES / self.step_minutes) if needs.fades else math.inf
-        self.products = [Products(request) for _ in range(len(windows))]
-        self.tiled = TiledNetwork(network, inputs)
+        self.products = [
+            Products(request) if places is None else PlaceProducts(request, places)
+            for _ in range(len(windows))
+        ]
+        self.tiled = TiledNetwork(network, inputs, wanted, longest=request.steps / self.resampling.frames)
         self.noises = (
             [self._noise(windows, case) for case in range(len(windows))] if members_needed(request) else []
         )
@@ -53,10 +69,10 @@ class Nowcast:
     def fill(self, step: int, out: Mapping[str, np.ndarray]) -> None:
         """Write the variables, each (..., case, y, x), at this many steps ahead. Steps must rise."""
         for between in range(self.step + 1, step) if needs_every_step(self.request) else ():
-            self._advance(between, {})
+            self.advance(between, {})
         if out:
             coarse = {name: self.resampling.room_for(array) for name, array in out.items()}
-            self._advance(step, coarse)
+            self.advance(step, coarse)
             for name, array in out.items():
                 self.resampling.enlarge(coarse[name], array)
 
@@ -92,7 +108,8 @@ class Nowcast:
         )
 
     @torch.inference_mode()
-    def _advance(self, step: int, out: Mapping[str, np.ndarray]) -> None:
+    def advance(self, step: int, out: Mapping[str, np.ndarray]) -> None:
+        """As `fill`, for this step alone, and on the network's own cells or at the places."""
         self.step, steps = step, min(step, self.last_step) / self.resampling.frames
         logits, log_mean, from_seen = self.tiled.outlook(steps)
         logits, mean = logits.contiguous(), log_mean[self.cells][:, 0].exp().numpy()
