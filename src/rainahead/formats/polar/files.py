@@ -16,7 +16,11 @@ _STARTS = {
     # A product header that holds a product configuration, of the type RAW.
     "IRIS": re.compile(rb"\x1b\0.{10}\x1a\0.{10}\x0f\0", re.DOTALL),
 }
-_CFRADIAL_MARKS = {"sweep_start_ray_index": "CfRadial 1", "sweep_group_name": "CfRadial 2"}
+_CFRADIAL_MARKS = {
+    "sweep_start_ray_index": "CfRadial 1",
+    "sweep_group_name": "CfRadial 2",
+    "sweep_mode": "CfRadial 2",
+}
 
 
 def binary_sweeps(file: InputFile, head: bytes, options: ReadOptions) -> list[Layer] | None:

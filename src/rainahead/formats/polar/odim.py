@@ -49,7 +49,7 @@ def odim_sweeps(file: InputFile, root: Any, options: ReadOptions) -> list[Layer]
         for data, quantity in _quantities(dataset):
             held.append(quantity)
             if ours := quantity_of(quantity, "", options):
-                load = partial(_load, file, data.name, reach_m - bins * bin_m, bin_m)
+                load = partial(_load, file, data.name, ours, reach_m - bins * bin_m, bin_m)
                 zr = _zr(data.get("how"), dataset.get("how"), root.get("how")) if not sweeps else sweeps[0].zr
                 sweeps.append(Sweep(file, site, ours, elevation, _end(what, root["what"]), reach_m, load, zr))
     file.release()
@@ -96,7 +96,7 @@ def _open(path: Path) -> Any:
     return h5netcdf.File(path, phony_dims="access", locking=False)
 
 
-def _load(file: InputFile, group: str, start_m: float, bin_m: float) -> Rays:
+def _load(file: InputFile, group: str, quantity: str, start_m: float, bin_m: float) -> Rays:
     from xradar.io.backends.odim import OdimStore
 
     dataset = group.split("/")[1]
@@ -116,5 +116,5 @@ def _load(file: InputFile, group: str, start_m: float, bin_m: float) -> Rays:
         stored = image[...]
     # With one code for both, most of it is dry sky. A quality of 0 is a quality, whatever its code is called.
     missing = () if nodata == undetect else (nodata,)
-    packing = Packing(gain, offset, missing, () if "quality" in group else (undetect,))
+    packing = Packing(gain, offset, missing, () if quantity == QUALITY else (undetect,))
     return Rays(stored, packing, azimuths, start_m + (np.arange(stored.shape[1]) + 0.5) * bin_m)

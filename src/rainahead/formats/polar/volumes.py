@@ -3,6 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
@@ -23,7 +24,6 @@ from rainahead.formats.polar.sweeps import (
 from rainahead.runtime.errors import import_extra
 
 _OPENERS = {
-    "CfRadial 1": "open_cfradial1_datatree",
     "CfRadial 2": "open_cfradial2_datatree",
     "NEXRAD level II": "open_nexradlevel2_datatree",
     "Rainbow": "open_rainbow_datatree",
@@ -31,6 +31,7 @@ _OPENERS = {
 }
 _HORIZONTAL_MODES = ("azimuth_surveillance", "sector", "ppi", "manual_ppi")
 _BELOW_THRESHOLD, _RANGE_FOLDED = 0, 1
+_POINTING_DEG, _WIDEST_ELEVATIONS_DEG = 0.3, 3
 _FILL_IS_DRY = "The files have one code for no echo and no data, which is taken as dry."
 
 
@@ -47,9 +48,7 @@ def volume_sweeps(file: InputFile, format: str, options: ReadOptions) -> list[La
             end = np.fmax.reduce(scan["time"].values).astype("datetime64[ns]")
             if np.isnat(end):
                 raise ValueError("its rays have no time")
-            elevation, ranges = float(scan["sweep_fixed_angle"]), scan["range"].values
-            if not abs(elevation) <= 90:
-                elevation = float(np.nanmedian(scan["elevation"]))
+            elevation, ranges = _elevation_deg(scan), scan["range"].values
             reach_m = float(ranges[-1] + (ranges[-1] - ranges[-2]) / 2)
             for key, values in scan.data_vars.items():
                 held += [key] if values.ndim == 2 else []
@@ -65,8 +64,36 @@ def volume_sweeps(file: InputFile, format: str, options: ReadOptions) -> list[La
 def _open(format: str, path: Path) -> xr.DataTree:
     readers = import_extra("xradar", extra="radar", purpose=f"A {format} volume").io
     with catch_warnings(action="ignore"):
-        # CfRadial masks its coordinates too. The others' codes must stay apart until `_packing` sees them.
-        return getattr(readers, _OPENERS[format])(os.fspath(path), mask_and_scale=format.startswith("Cf"))
+        if format == "CfRadial 1":
+            return _open_in_file_order(readers, path)
+        # CfRadial masks its coordinates too. The others' codes must stay apart until `_load` sees them.
+        return getattr(readers, _OPENERS[format])(os.fspath(path), mask_and_scale=format == "CfRadial 2")
+
+
+class _AsGiven(xr.backends.BackendEntrypoint):
+    def open_dataset(self, dataset: Any, *, drop_variables: Any = None, decode_timedelta: Any = None) -> Any:
+        return dataset
+
+
+def _open_in_file_order(readers: Any, path: Path) -> xr.DataTree:
+    """xradar sorts all rays by time and then cuts by position, which mixes up a volume scanned downwards."""
+    rays = xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
+    times = rays["time"].values
+    numbered = rays.assign_coords(time=np.arange(len(times)).astype("datetime64[ns]"))
+    tree = readers.open_cfradial1_datatree(numbered, engine=_AsGiven)
+    for scan in tree.children.values():
+        scan["time"] = scan["time"].copy(data=times[scan["time"].values.astype(np.int64)]).variable
+    tree.set_close(rays.close)
+    return tree
+
+
+def _elevation_deg(scan: xr.DataTree) -> float:
+    """The one that was asked of the antenna, unless its rays tell another."""
+    asked = float(scan["sweep_fixed_angle"])
+    low, usual, high = np.nanquantile(scan["elevation"].values, (0.1, 0.5, 0.9))
+    if high - low > _WIDEST_ELEVATIONS_DEG:
+        raise ValueError("one sweep holds rays of several elevations")
+    return round(float(usual), 1) if not abs(usual - asked) < _POINTING_DEG and np.isfinite(usual) else asked
 
 
 def _is_horizontal(scan: xr.DataTree) -> bool:
