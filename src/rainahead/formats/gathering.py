@@ -42,7 +42,7 @@ class Gatherer:
         def probe_all(some: Iterable[str]) -> Found:
             found = Found()
             for name in some:
-                found += self._probe(InputFile(name, archive))
+                found += self.probe(InputFile(name, archive))
             return found
 
         if len(names) == 1 or self.period == Period():
@@ -53,7 +53,8 @@ class Gatherer:
             found += self._from_family(family, probe_all)
         return found
 
-    def _probe(self, file: InputFile) -> Found:
+    def probe(self, file: InputFile) -> Found:
+        """What a file holds, or the members of an archive."""
         if (found := probe(file, self.options, self.importer)) is not None:
             return found
         members = [

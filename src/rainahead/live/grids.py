@@ -1,38 +1,36 @@
-"""Grids as they arrive. The common reader takes each file by itself, so that a bad one spoils no other.
+"""Grids as they arrive. The common reader puts the files together, as it does for `read`.
 
-Values, steps and stray stamps are as `read` finds them. Where `read` would refuse the whole folder, for a
-file on another grid or a stamp that comes twice, only that file is left out.
+Where it would refuse them all for the fault of one, the watcher leaves out that one.
 """
 
 from collections import OrderedDict, defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import (
-    Observations,
-    commonest_spacing,
-    nearest_on_step,
-    notes_of,
-    off_step,
-    with_notes,
-)
-from rainahead.formats.grid.axes import Grid
-from rainahead.formats.stamps import families
-from rainahead.inputs.box import cells_around_box, grid_of
-from rainahead.inputs.records import read_input
-from rainahead.live.arrivals import Version, version_of
+from rainahead.data.observations import Observations, commonest_spacing, nearest_on_step, off_step, step_of
+from rainahead.formats.grid.assembly import assemble
+from rainahead.formats.grid.layer import Layer
+from rainahead.formats.grid.naming import name_variables
+from rainahead.formats.grid.timing import stamps_of
+from rainahead.formats.input_file import NoRainError
+from rainahead.formats.period import Period
+from rainahead.formats.polar.composite import CompositeLayer, Compositor
+from rainahead.inputs.box import cells_around_box
+from rainahead.live.arrivals import seconds_still, version_of
+from rainahead.live.headers import Header, Headers
 from rainahead.live.source import NO_STAMPS, Reader, Source
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.times import format_duration, format_instant
+from rainahead.runtime.times import format_instant
 
 LATE_STEPS = 12
 """A file that comes so many steps late still gets its forecast."""
 _STAMPS_FOR_STEP = 24
-_MOST_USELESS = 100
-_LEAST_STEP_IN_MINUTES = pd.Timedelta(minutes=4)
+_MINUTE = pd.Timedelta(minutes=1)
+_LEAST_STEP_IN_MINUTES = 4 * _MINUTE
 
 
 class GridReader(Reader):
@@ -41,210 +39,192 @@ class GridReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.options = self.options.without({"bbox"})
-        self._files: dict[str, tuple[Version, pd.Timestamp]] = {}
-        """Those that were read, each with its last stamp."""
-        self._paths: dict[pd.Timestamp, list[str]] = defaultdict(list)
-        """By the stamp as the files give it."""
-        self._as_given: dict[pd.Timestamp, pd.Timestamp] = {}
+        self._headers, self._compositor = Headers(self.options, self.arrivals), Compositor(self.options)
+        self._in_use: list[Header] = []
+        self._rain: list[Layer] = []
+        self._record: Observations | None = None
+        """All frames, on disk."""
+        self._all_stamps, self._now = NO_STAMPS, pd.Timestamp.max
         self._frames: OrderedDict[pd.Timestamp, Observations] = OrderedDict()
         self._most_frames = 1
         self._lead = pd.Timedelta(0)
         """For which the held frames have their margin around `bbox`."""
-        self._grid: Grid | None = None
-        self._open: tuple[str, Observations] | None = None
-        self._span = source.span
-        self._quantity: str | None = None
 
     def refresh(self, paths: list[str], *, now: pd.Timestamp, since: pd.Timestamp | None) -> None:
-        if self._span < self.source.span and not self.source.is_archive:
-            self._files, self._span = {}, self.source.span
-        stamped, unstamped = families(paths, self.options.time_pattern)
-        if self._grid is None and self._quantity is None:
-            self._quantity = self._preferred(
-                [*unstamped[-2:], *(path for own in stamped for _, path in own[-2:])]
-            )
-        changes = self.changes
-        versions: dict[str, Version] = {}
-        for family in stamped:
-            versions |= self._walk_back([path for _, path in family], now, since)
-        for path in reversed(unstamped):
-            if version := version_of(path):
-                versions[path] = version
-                self._take_in(path, version, unstamped)
-        self.arrivals.mark(versions)
-        self._files = {path: self._files[path] for path in self._files.keys() & versions}
-        if changes != self.changes:
-            horizon = self._horizon(now, since)
-            for stamp in [stamp for stamp in self._paths if stamp < horizon]:
-                del self._paths[stamp]
-            self._regularise()
+        self._now = now
+        # The newest files tell how far back to look.
+        for _ in range(1 if self.step or self.source.is_archive else 2):
+            past = self._all_stamps[self._all_stamps <= now][-_STAMPS_FOR_STEP:]
+            start = self.horizon(past[0] if self.step and len(past) else None, since, pd.Timedelta(0))
+            if start > pd.Timestamp.min:
+                self._headers.look(paths, Period(start))
+            else:
+                self._headers.look(paths, Period(frames=None if self.source.is_archive else _STAMPS_FOR_STEP))
+            headers = self._headers.since(start if len(past) == _STAMPS_FOR_STEP else pd.Timestamp.min)
+            if not set(headers) <= set(self._in_use):
+                self._take(headers)
+        if not (stamps := self._without_incomplete()).equals(self.stamps):
+            self.stamps, self.changes = stamps, self.changes + 1
 
     def record(self, at: pd.Timestamp, frames: int, lead: pd.Timedelta) -> Observations:
         """So many frames up to `at`, as far as they exist, in memory, with the margin of this lead."""
-        assert self.step is not None
         if lead != self._lead and self.source.table.reading.bbox:
             self._lead = lead
             self._frames.clear()
         self._most_frames = max(self._most_frames, frames + 1)
-        first, end = (
-            self.stamps.searchsorted(at - (frames - 1) * self.step),
-            self.stamps.searchsorted(at, "right"),
-        )
+        first = at - (frames - 1) * (self.step or pd.Timedelta(0))
+        stamps = self.stamps[self.stamps.slice_indexer(first, at)]
         # Single frames serve windows and scores, and must not push out the model's history.
-        each = {
-            stamp: self._frame(self._as_given[stamp], keep=frames > 1) for stamp in self.stamps[first:end]
-        }
-        found = {stamp: frame for stamp, frame in each.items() if frame is not None}
-        if at not in found:
+        each = {stamp: self._frame(stamp, keep=frames > 1) for stamp in stamps}
+        if each.get(at) is None or self._record is None:
             raise RainaheadError(f"There is no readable frame at {format_instant(at)}.")
+        found = [frame for frame in each.values() if frame is not None]
         record = xr.concat(
-            found.values(), "time", data_vars="all", coords="minimal", compat="override", join="override"
+            found, "time", data_vars="all", coords="minimal", compat="override", join="override"
         )
-        step = format_duration(self.step)
-        record.attrs = {"interval": step} | found[at].attrs | {"step": step}
-        notes = [note for frame in found.values() for note in notes_of(frame)]
-        return with_notes(record.assign_coords(time=pd.DatetimeIndex(list(found)).as_unit("ns")), notes)
+        record.attrs = dict(self._record.attrs)
+        return record
 
     def rest(self) -> None:
-        self._open = None
+        self._headers.close()
 
-    def _preferred(self, paths: list[str]) -> str | None:
-        """A folder may hold rates, totals and reflectivity. The reader knows which is best."""
-        with suppress(RainaheadError):
-            return _quantity_of(read_input(paths, self.options))
-        return None
-
-    def _walk_back(
-        self, paths: list[str], now: pd.Timestamp, since: pd.Timestamp | None
-    ) -> dict[str, Version]:
-        """From the newest of files that are named alike, until they are too old or none is of use."""
-        versions, useless = {}, 0
-        for position, path in reversed(list(enumerate(paths))):
-            if version := version_of(path):
-                versions[path] = version
-                self._take_in(path, version, paths[max(0, position - LATE_STEPS) : position + LATE_STEPS])
-            useless = 0 if path in self._files else useless + 1
-            if useless > _MOST_USELESS or (
-                not useless and self._is_too_old(self._files[path][1], now, since)
-            ):
+    def _take(self, headers: list[Header]) -> None:
+        """The reader's errors name the files at fault. Of those, the one that came last is left out."""
+        changed_from = min((own.first for own in set(headers) - set(self._in_use)), default=pd.Timestamp.max)
+        self._in_use, headers = headers, list(headers)
+        while True:
+            try:
+                self._assemble([layer for header in headers for layer in header.layers])
                 break
-        return versions
-
-    def _horizon(self, now: pd.Timestamp, since: pd.Timestamp | None) -> pd.Timestamp:
-        if self.source.is_archive or len(self._paths) < _STAMPS_FOR_STEP:
-            return pd.Timestamp.min
-        past = sorted(stamp for stamp in self._paths if stamp <= now)[-_STAMPS_FOR_STEP:]
-        return self.horizon(past[0] if len(past) == _STAMPS_FOR_STEP else None, since, pd.Timedelta(0))
-
-    def _is_too_old(self, stamp: pd.Timestamp, now: pd.Timestamp, since: pd.Timestamp | None) -> bool:
-        return (since is None or stamp < since) and stamp < self._horizon(now, since)
-
-    def _is_news(self, path: str, version: Version) -> bool:
-        is_read = path in self._files and self._files[path][0] == version
-        return not is_read and self.arrivals.is_due(path, version) and self.arrivals.is_whole(path, version)
-
-    def _take_in(self, path: str, version: Version, neighbours: list[str]) -> None:
-        if not self._is_news(path, version):
-            return
-        self._open = None
-        try:
-            record = self._read_with_interval(path, neighbours)
-            self._check_grid(path, record)
-        except RainaheadError as error:
-            self.arrivals.refuse(path, error)
-            return
-        stamps = record.indexes["time"]
-        if version_of(path) != version:  # still being written
-            return
-        for stamp in stamps:
-            if path not in self._paths[stamp]:
-                self._paths[stamp].append(path)
-            if len(stamps) == 1 or stamp >= self._files.get(path, (0, stamp))[1]:
-                self._frames.pop(stamp, None)
-        self._files[path] = (version, stamps[-1])
+            except RainaheadError as error:
+                if not (named := _named_in(error, headers)):
+                    raise
+                headers.remove(named[-1])
+                self.arrivals.refuse(named[-1].file.name, error)
+        self._frames = OrderedDict(own for own in self._frames.items() if own[0] + _MINUTE < changed_from)
         self.changes += 1
 
-    def _read_with_interval(self, path: str, neighbours: list[str]) -> Observations:
-        """An amount becomes a rate only by its interval, which may take several files to tell."""
-        try:
-            return self._read(path)
-        except RainaheadError:
-            if self._grid is not None or not self.source.peek(path):
-                raise
-            records = [
-                record for other in neighbours[-_STAMPS_FOR_STEP:] if (record := self.source.peek(other))
-            ]
-            stamps = np.unique(np.concatenate([record["time"].values for record in records]))
-            if len(stamps) < 3:
-                raise
-        self.options = self.options.model_copy(update={"interval": commonest_spacing(stamps)})
-        self.arrivals.refused.clear()
-        return self._read(path)
-
-    def _read(self, path: str) -> Observations:
-        if self._open is None or self._open[0] != path:
-            self._open = (path, read_input(path, self.options))
-        return self._open[1]
-
-    def _check_grid(self, path: str, record: Observations) -> None:
-        if "y" not in record.dims:
-            raise RainaheadError(f"{path} holds no grid, unlike the files beside it.")
-        quantity = _quantity_of(record)
-        if quantity and self._quantity and quantity != self._quantity:
-            raise RainaheadError(
-                f"{path} holds {quantity}, and the files beside it {self._quantity}. Narrow the pattern."
-            )
-        self._quantity = self._quantity or quantity
-        grid = grid_of(record)
-        if self._grid is not None and not grid.matches(self._grid):
-            # A provider that has changed its grid for good is followed, once the old one has stopped.
-            if self._paths and record.indexes["time"][-1] - max(self._paths) <= self.source.max_age:
-                raise RainaheadError(f"{path} lies on another grid than the files beside it.")
-            self._paths.clear()
+    def _assemble(self, layers: list[Layer]) -> None:
+        layers, rain = self._of_one_kind(self._compositor.gridded(layers, Period()))
+        given = stamps_of(rain or layers) if layers else NO_STAMPS.values
+        # With two stamps only, a missing frame would halve the rates.
+        needs_step = any(layer.rain_form == "amount" and not layer.stated_interval for layer in rain)
+        record = None
+        if len(given) > (2 if needs_step else 1) and (step := commonest_spacing(given)):
+            record = assemble(_on_step(layers, given, step), self.options, Period(), [])
+        if record is None or self._record is None or _layout(record) != _layout(self._record):
             self._frames.clear()
-        self._grid = grid
+        self._record, self._rain = record, rain
+        self._all_stamps = pd.DatetimeIndex(given if record is None else record["time"].values)
+        self.step = step_of(record) if record is not None and "step" in record.attrs else None
+
+    def _of_one_kind(self, layers: list[Layer]) -> tuple[list[Layer], list[Layer]]:
+        """The layers of the files with one quantity, interval and grid, and their rain.
+
+        Another grid or interval is followed once the old one is stale.
+        """
+        by_file: dict[str, list[Layer]] = defaultdict(list)
+        for layer in layers:
+            by_file[layer.label].append(layer)
+        kinds: list[list[Layer]] = []
+        for rain in (rain for own in by_file.values() for rain in self._rain_of(own)):
+            if kind := next((kind for kind in kinds if _is_alike(kind[0], rain)), None):
+                kind.append(rain)
+            else:
+                kinds.append([rain])
+        kept = self._kind_to_keep(kinds) if len(kinds) > 1 else next(iter(kinds), [])
+        for label, odd in {own.label: own for kind in kinds if kind is not kept for own in kind}.items():
+            del by_file[label]
+            if label not in self.arrivals.refused:
+                fault = f"{label} holds {odd.name} on {odd.grid}, unlike {kept[-1].label}."
+                self.arrivals.refuse(label, RainaheadError(f"{fault} Give files of one kind."))
+        return [layer for own in by_file.values() for layer in own], kept
+
+    def _rain_of(self, layers: list[Layer]) -> list[Layer]:
+        with suppress(NoRainError):
+            return name_variables(layers, self.options, []).get("rain", [])
+        return []
+
+    def _kind_to_keep(self, kinds: list[list[Layer]]) -> list[Layer]:
+        chosen = self._rain
+        with suppress(RainaheadError):  # of rates, totals and reflectivity, the reader knows which is best
+            chosen = chosen or self._rain_of([layer for kind in kinds for layer in kind])
+        kinds = [kind for kind in kinds if chosen and kind[0].name == chosen[0].name] or kinds
+        max_age, stamps = self.source.max_age, [pd.DatetimeIndex(stamps_of(kind)) for kind in kinds]
+        believable = [own[own - self._now <= max_age].max() for own in stamps]
+        fresh_from = pd.DatetimeIndex(believable).max() - max_age
+        ranks = [
+            (newest >= fresh_from, any(_is_alike(kind[0], own) for own in self._rain[:1]), len(times))
+            for kind, times, newest in zip(kinds, stamps, believable, strict=True)
+        ]
+        return kinds[ranks.index(max(ranks))]
+
+    def _without_incomplete(self) -> pd.DatetimeIndex:
+        """A frame waits a step for the sweeps and radars that it lacks, but never until the data is stale."""
+        stamps = self._all_stamps
+        for layer in self._rain[-2:] if self.step and not self.source.is_archive else []:
+            if isinstance(layer, CompositeLayer) and layer.lacks_sweeps and layer.times[0] not in self.stamps:
+                versions = filter(None, (version_of(sweep.file.label) for sweep in layer.sweeps))
+                still = pd.Timedelta(seconds=min(map(seconds_still, versions), default=1e6))
+                before = stamps[stamps < layer.times[0]]
+                if still < self.step and self._now - before.max() < self.source.max_age - _MINUTE:
+                    return before
+        return stamps
 
     def _frame(self, stamp: pd.Timestamp, *, keep: bool) -> Observations | None:
-        """One stamp in memory. Of several files with one variable, the first that can be read wins."""
-        if stamp in self._frames:
-            self._frames.move_to_end(stamp)
-            return self._frames[stamp]
-        parts = []
-        for path in list(self._paths.get(stamp, ())):
+        """One stamp in memory. If a file fails, the stamp's other files may still make a frame."""
+        while stamp not in self._frames:
+            if self._record is None or stamp not in self._all_stamps:
+                return None
+            cells = cells_around_box(self._record, self.source.table.reading.bbox, self._lead)
             try:
-                record = self._read(path)
-                cells = cells_around_box(record, self.source.table.reading.bbox, self._lead)
-                if stamp in record.indexes["time"]:
-                    parts.append(record.isel(cells).sel(time=[stamp]).load())
-                self.arrivals.refused.pop(path, None)
+                frame = self._record.isel(cells | {"time": [self._all_stamps.get_loc(stamp)]}).load()
             except RainaheadError as error:
-                self._open = None
-                self._files.pop(path, None)
-                self.arrivals.refuse(path, error)
-        if not parts:
-            return None
-        frame = parts[0] if len(parts) == 1 else xr.merge(parts, compat="override", join="override")
-        if keep:
+                named = _named_in(error, self._in_use)
+                faulty = min(named, key=lambda own: max(own.first - stamp, stamp - own.last), default=None)
+                if not faulty or faulty.version != version_of(faulty.file.name):  # gone, or written over
+                    return None
+                self._headers.refuse(faulty, error)
+                self._take([header for header in self._in_use if header is not faulty])
+                continue
+            if not keep:
+                return frame
             self._frames[stamp] = frame
-            while len(self._frames) > self._most_frames:
-                self._frames.popitem(last=False)
-        return frame
-
-    def _regularise(self) -> None:
-        """Put the stamps on their step. One that fits no place there is left out."""
-        given = pd.DatetimeIndex(sorted(self._paths)).as_unit("ns")
-        self.step = commonest_spacing(given.values)
-        if self.step is None:
-            self.stamps, self._as_given = (given if len(given) else NO_STAMPS), {}
-            return
-        given = given[~off_step(given.values, self.step)]
-        # Without their seconds, the stamps stay the same whichever file is the oldest.
-        steady = given.round("min") if self.step >= _LEAST_STEP_IN_MINUTES else given
-        regular = pd.DatetimeIndex(nearest_on_step(steady.values, self.step))
-        self._as_given = dict(zip(regular[::-1], given[::-1], strict=True))
-        self.stamps = regular.unique()
+        self._frames.move_to_end(stamp)
+        while len(self._frames) > self._most_frames:
+            self._frames.popitem(last=False)
+        return self._frames[stamp]
 
 
-def _quantity_of(record: Observations) -> str | None:
-    """What the files call their rain."""
-    return record.encoding.get("read_from", {}).get("variables", {}).get("rain", [None])[0]
+def _named_in(error: RainaheadError, headers: list[Header]) -> list[Header]:
+    return [header for header in headers if header.file.name in error.args[0]]
+
+
+def _is_alike(rain: Layer, other: Layer) -> bool:
+    is_same_quantity = (rain.name, rain.stated_interval) == (other.name, other.stated_interval)
+    return is_same_quantity and rain.grid.matches(other.grid)
+
+
+def _layout(record: Observations) -> tuple:
+    """What frames must share to be joined."""
+    return record.attrs.get("interval"), record["y"].values.tobytes(), record["x"].values.tobytes()
+
+
+def _on_step(layers: list[Layer], given: np.ndarray, step: pd.Timedelta) -> list[Layer]:
+    """The layers with regular stamps. A frame that fits no place, or whose place is taken, is left out."""
+    stamps = pd.DatetimeIndex(given[~off_step(given, step)])
+    # Without their seconds, the stamps stay the same whichever file is the oldest.
+    steady = stamps.round("min") if step >= _LEAST_STEP_IN_MINUTES else stamps
+    regular = (
+        dict(zip(stamps.values, nearest_on_step(steady.values, step), strict=True)) if len(stamps) else {}
+    )
+    taken: dict[tuple[str, np.datetime64], Layer] = {}
+    kept = []
+    for layer in layers:
+        times = np.full(len(layer.times), "NaT", "datetime64[ns]")
+        for frame, time in enumerate(layer.times):
+            if time in regular and taken.setdefault((layer.name, regular[time]), layer) is layer:
+                times[frame] = regular[time]
+        if not np.isnat(times).all():
+            kept.append(replace(layer, times=times))
+    return kept

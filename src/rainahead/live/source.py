@@ -105,13 +105,11 @@ class Source:
     def _reader_for(self, paths: list[str]) -> Reader | None:
         stamped, unstamped = families(paths, self.table.reading.time_pattern)
         ordered = [*unstamped, *(path for family in stamped for _, path in family)]
-        due = [
-            path
-            for path in ordered[-_TRIED_FOR_KIND:]
-            if self.arrivals.is_due(path, version_of(path) or (0, 0))
-        ]
+        # Some families hold no rain, such as a radar's velocities.
+        tried = dict.fromkeys([*(family[-1][1] for family in stamped), *ordered[-_TRIED_FOR_KIND:]][::-1])
+        due = [path for path in reversed(tried) if self.arrivals.is_due(path, version_of(path) or (0, 0))]
         for path in reversed(due):
-            if record := self.peek(path):
+            if record := self._peek(path):
                 self.arrivals.refused.clear()
                 return self._readers[kind_of(record)](self)
         # Station files may make sense only together. If these do not either, the error says why.
@@ -126,8 +124,8 @@ class Source:
                 self.arrivals.refuse(path, error)
         return None
 
-    def peek(self, path: str) -> Observations | None:
-        """For a file's kind and stamps only: where it does not tell its interval, any will do."""
+    def _peek(self, path: str) -> Observations | None:
+        """For a file's kind only: where it does not tell its interval, any will do."""
         options = self.table.reading
         for interval in dict.fromkeys((options.interval, options.interval or pd.Timedelta(minutes=1))):
             with suppress(RainaheadError):
