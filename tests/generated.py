@@ -54,3 +54,21 @@ def stormy_stations(days=60, stations=1, *, step="30min", start="2021-06-01", se
         "height": ("station", np.full(stations, 100.0)),
     }
     return make_observations(xr.Dataset({k: (("time", "station"), v) for k, v in values.items()}, coords))
+
+
+def gauge_network(days=20, stations=12, *, toward=1, step="15min", start="2021-06-01", seed=0):
+    """Gauges over 40 km, and bands of rain that cross them at 25 km/h `toward` east + 1j * north."""
+    times = pd.date_range(start, periods=int(pd.Timedelta(days=days) / pd.Timedelta(step)), freq=step)
+    random = np.random.default_rng(seed)
+    east, north = random.uniform(-20, 20, (2, stations))
+    bands = gaussian_filter1d(random.normal(size=int(days * 24 * 25) + 100), 8)
+    travelled_km = 25 * (times - times[0]).total_seconds().values[:, None] / 3600
+    upwind_km = 50 + travelled_km - ((east + 1j * north) / toward * abs(toward)).real
+    rain = 8 * np.clip(np.interp(upwind_km, np.arange(len(bands)), bands / bands.std()) - 1, 0, None)
+    coords = {
+        "time": times,
+        "station": [f"S{number}" for number in range(stations)],
+        "latitude": ("station", 45 + north / 111.2),
+        "longitude": ("station", 7 + east / 78.6),
+    }
+    return make_observations(xr.Dataset({"rain": (("time", "station"), rain)}, coords))

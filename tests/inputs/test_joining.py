@@ -190,7 +190,7 @@ def test_a_forecast_says_when_the_radar_has_stopped(radar, gauge, fed):
     for missing in (2, 100):
         made = rainahead.forecast(gauge, fed, grid=radar.isel(time=slice(-missing)))
         assert "The grid is left out" in made.attrs["notes"]
-        assert made["inputs"].values.tolist() == ["rain", "rain"]
+        assert made["inputs"].values.tolist() == ["rain, neighbours"] * 2
 
 
 @pytest.mark.parametrize(

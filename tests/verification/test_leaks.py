@@ -87,7 +87,9 @@ class Spy(rainahead.FixedModel):
 
     def predict(self, windows, request):
         if (is_watched := windows.issue_times == ISSUED).any():
-            self.seen = windows[is_watched].values
+            own = windows[is_watched]
+            around = {f"neighbours' {name}": values for name, values in own.neighbours.items()}
+            self.seen = {**own.values, **around, **own.climate}
         cells = windows.values[self.needs.variables[0]].shape[2:]
         return deterministic(np.zeros((len(windows), request.steps, *cells)), request)
 
@@ -138,6 +140,12 @@ def gradient():
     return Spy(("pwv_gradient_north", "pwv_gradient_east")), {"observations": network}, {}
 
 
+def neighbours_and_climate():
+    spy = Spy(("rain",))
+    spy.needs = spy.needs.model_copy(update={"neighbours": pd.Timedelta("2h"), "climate": pd.Timedelta("9D")})
+    return spy, {"observations": stormy_stations(8, 3, start="2021-05-28")}, {}
+
+
 def delay():
     return Spy(("pwv", "rain"), delays={"pwv": "30min"}), {"observations": stormy_stations(1)}, {}
 
@@ -153,7 +161,18 @@ def joined_grid():
 
 @pytest.mark.parametrize(
     "step",
-    [clutter, spike, box, water_vapour, weather, target, gradient, delay, joined_grid],
+    [
+        clutter,
+        spike,
+        box,
+        water_vapour,
+        weather,
+        target,
+        gradient,
+        neighbours_and_climate,
+        delay,
+        joined_grid,
+    ],
     ids=lambda f: f.__name__,
 )
 def test_no_input_step_sees_the_future(step, verdict):

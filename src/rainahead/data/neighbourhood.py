@@ -12,7 +12,7 @@ RANGE_KM = 60.0
 MOST_NEIGHBOURS = 40
 # Rings of points around a station, as (km, points). The gauges nearest to these points are its neighbours,
 # so that a dense network is sampled all over, and not only next door.
-_RINGS = ((2, 4), (5, 6), (10, 10), (18, 10), (30, 10), (50, 10))
+_RINGS = ((2, 4), (5, 6), (10, 8), (18, 8), (30, 8), (50, 6))
 _POINTS_KM = np.concatenate([km * np.exp(2j * np.pi * np.arange(count) / count) for km, count in _RINGS])
 _GAUGES_PER_POINT = 3
 _EARTH_KM = np.degrees(KM_PER_DEGREE)

@@ -13,13 +13,16 @@ import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from rainahead.data.needs import Needs
+from rainahead.data.neighbourhood import neighbourhoods_of
 from rainahead.data.observations import Observations, step_of
-from rainahead.data.windows import GRID_PREFIX, Windows
+from rainahead.data.windows import GAUGE, GRID_PREFIX, Windows
 from rainahead.models.interface import Provenance
 from rainahead.models.station.distribution import LEVELS
 from rainahead.models.station.exceedance import Boosting, ExceedanceTrees
-from rainahead.models.station.features import HISTORY, Recipe, coarsen, is_from_gauge
+from rainahead.models.station.features import HISTORY, Recipe, coarsen, source_of
 from rainahead.models.station.inputs import StationSettings, check_records, choose_predictors, measured
+from rainahead.models.station.local_climate import CLIMATE
+from rainahead.models.station.neighbours import NEIGHBOUR_HISTORY
 from rainahead.models.station.outages import with_outages
 from rainahead.models.station.probabilistic import Experience, ProbabilisticModel, station_needs
 from rainahead.models.station.sample import Sample, choose_leads, main_lead, take_sample, thin
@@ -27,7 +30,13 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.progress import with_progress
 from rainahead.runtime.times import HOUR
 
-WITH_GAUGE, WITHOUT_GAUGE = "gauge", "no-gauge"
+IN_NETWORK, WITH_GAUGE, WITHOUT_GAUGE = "network", "gauge", "no-gauge"
+# The sets of trees, best first, with the sources of features that each does without.
+_LEFT_OUT = {
+    IN_NETWORK: (),
+    WITH_GAUGE: ("neighbours",),
+    WITHOUT_GAUGE: ("neighbours", "climate", *GAUGE),
+}
 # Days with 0.5 mm in an hour: the fewest to learn from at all, and to beat the shipped model at a new place.
 _FEWEST_STORMS, _ENOUGH_STORMS = 4, 30
 _USE_SHIPPED = "The shipped model needs no training: run forecast without a model."
@@ -47,6 +56,8 @@ class BoostedSettings(StationSettings):
     """After dry cases are thinned. It bounds time and memory."""
     outages: Annotated[float, Field(ge=0, le=1)] = 0.25
     """The share of cases that are also shown with sensors hidden."""
+    neighbours: bool = True
+    """Take the rain at the other stations of a record, where positions are known."""
     portable: bool = False
     """Learn nothing that ties the model to its stations or their step, as for the shipped one."""
 
@@ -54,7 +65,14 @@ class BoostedSettings(StationSettings):
 @dataclass(frozen=True)
 class _Features:
     columns: dict[str, np.ndarray]
-    has_gauge: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.columns["step"])
+
+    def suit(self, kind: str) -> np.ndarray:
+        """Per case, whether it has what this set of trees is for."""
+        telling = {IN_NETWORK: "neighbours:count", WITH_GAUGE: "rain:now", WITHOUT_GAUGE: "step"}[kind]
+        return ~np.isnan(self.columns[telling]) if telling in self.columns else np.zeros(len(self), bool)
 
     def table(self, names: Sequence[str], cases: np.ndarray) -> np.ndarray:
         """(case, feature). The features of an absent sensor are unknown."""
@@ -63,10 +81,6 @@ class _Features:
             if name in self.columns:
                 row[:] = self.columns[name][cases]
         return np.ascontiguousarray(table.T)
-
-    @classmethod
-    def of(cls, columns: dict[str, np.ndarray]) -> Self:
-        return cls(columns, ~np.isnan(columns.get("rain:now", columns["step"] * np.nan)))
 
 
 class Boosted(ProbabilisticModel):
@@ -81,7 +95,7 @@ class Boosted(ProbabilisticModel):
         exceedances: dict[str, dict[str, ExceedanceTrees]],
         ranges: dict[str, list[float]],
     ) -> None:
-        """`exceedances` are per quantity, for stations with and without a working gauge."""
+        """`exceedances` are per quantity, for stations in a network, with a gauge, and with neither."""
         self.needs, self.experience, self.recipe = needs, experience, recipe
         self.exceedances, self.ranges = exceedances, ranges
 
@@ -109,6 +123,7 @@ class Boosted(ProbabilisticModel):
             if np.isfinite(values := features.columns.get(feature, np.nan)).any()
         }
         model = cls(needs, Experience.of(every, settings.targets), recipe, exceedances, ranges)
+        model.fit_members(every)
         model.provenance = Provenance(curves=curves, notes=notes)
         return model
 
@@ -122,16 +137,16 @@ class Boosted(ProbabilisticModel):
                 f"The data holds none of this model's inputs: {', '.join(self.needs.optional_variables)}. "
                 "Add one of them, or train a model on this data."
             )
-        return _Features.of(self.recipe.features(windows))
+        return _Features(self.recipe.features(windows))
 
     def chances(self, prepared: _Features, quantity: str, leads: np.ndarray) -> np.ndarray:
-        chances = np.empty((len(prepared.has_gauge), len(leads), len(LEVELS[quantity])))
+        chances = np.empty((len(prepared), len(leads), len(LEVELS[quantity])))
         for trees, cases in self._trees_for(prepared, quantity):
             chances[cases] = trees.chances(prepared.table(trees.layout.features, cases), leads)
         return chances
 
     def probability_thresholds(self, prepared: _Features, quantity: str) -> np.ndarray:
-        thresholds = np.empty((len(prepared.has_gauge), 1, len(LEVELS[quantity])))
+        thresholds = np.empty((len(prepared), 1, len(LEVELS[quantity])))
         for trees, cases in self._trees_for(prepared, quantity):
             thresholds[cases] = trees.layout.probability_thresholds
         return thresholds
@@ -145,11 +160,14 @@ class Boosted(ProbabilisticModel):
                 yield f"Beyond the verified range: the latest {name} is outside what the model has met."
 
     def _trees_for(self, features: _Features, quantity: str) -> Iterator[tuple[ExceedanceTrees, np.ndarray]]:
-        exceedances = self.exceedances[quantity]
-        by_gauge = features.has_gauge & (WITH_GAUGE in exceedances)
-        for kind, cases in ((WITH_GAUGE, by_gauge), (WITHOUT_GAUGE, ~by_gauge)):
+        """Each case goes to the best trees that suit it, and the last take what is left."""
+        kinds = [kind for kind in _LEFT_OUT if kind in self.exceedances[quantity]]
+        left = np.ones(len(features), bool)
+        for kind in kinds:
+            cases = left if kind == kinds[-1] else left & features.suit(kind)
             if cases.any():
-                yield exceedances[kind], cases
+                yield self.exceedances[quantity][kind], cases
+            left = left & ~cases
 
     def write_state(self, folder: Path) -> dict[str, Any]:
         return {
@@ -199,7 +217,12 @@ def _needs(sample: Sample, predictors: tuple[str, ...], settings: BoostedSetting
         history=history,
         least_history=min(timedelta(hours=1), span) if isinstance(history, timedelta) else 1,
     )
-    return needs.model_copy(update={"steps": (timedelta(seconds=1), step)}) if settings.portable else needs
+    more: dict[str, Any] = {"steps": (timedelta(seconds=1), step)} if settings.portable else {}
+    if "rain" in predictors and settings.portable:
+        more["climate"] = CLIMATE
+    if "rain" in predictors and settings.neighbours and any(map(neighbourhoods_of, sample.records)):
+        more["neighbours"] = min(max(NEIGHBOUR_HISTORY, 2 * step), span)
+    return needs.model_copy(update=more)
 
 
 def _examples(
@@ -220,7 +243,7 @@ def _examples(
     if keep.sum() < 10 * settings.folds:
         raise RainaheadError(f"Too few cases have both predictors and the rain after them. {_USE_SHIPPED}")
     table = pd.concat(tables, ignore_index=True)[keep]
-    return sample.joined(again)[keep], _Features.of({str(name): table[name].to_numpy() for name in table})
+    return sample.joined(again)[keep], _Features({str(name): table[name].to_numpy() for name in table})
 
 
 def _table(windows: Windows, recipe: Recipe) -> pd.DataFrame:
@@ -246,10 +269,10 @@ def _fit_trees(
     varying = [
         name for name, values in features.columns.items() if np.fmin.reduce(values) < np.fmax.reduce(values)
     ]
-    kinds = {}
-    if features.has_gauge.sum() >= 10 * settings.folds:
-        kinds[WITH_GAUGE] = (varying, features.has_gauge)
-    kinds[WITHOUT_GAUGE] = ([name for name in varying if not is_from_gauge(name)], np.ones(len(sample), bool))
+    kinds = {
+        kind: ([name for name in varying if source_of(name) not in _LEFT_OUT[kind]], cases)
+        for kind, cases in _cases_by_kind(features, settings).items()
+    }
     jobs = [(quantity, kind) for quantity in settings.targets for kind in kinds]
     exceedances: dict[str, dict[str, ExceedanceTrees]] = {quantity: {} for quantity in settings.targets}
     curves: list[list[float]] = []
@@ -268,13 +291,29 @@ def _fit_trees(
     )
 
 
+def _cases_by_kind(features: _Features, settings: BoostedSettings) -> dict[str, np.ndarray]:
+    """The sets of trees that these cases allow, with those that each learns from."""
+    others = [
+        ~np.isnan(values)
+        for name, values in features.columns.items()
+        if source_of(name) not in ("", *_LEFT_OUT[WITHOUT_GAUGE])
+    ]
+    every = {kind: features.suit(kind) for kind in _LEFT_OUT}
+    # Where the gauge is the only sensor, a station without it gets no forecast.
+    every[WITHOUT_GAUGE] &= np.any(others, axis=0)
+    kinds = {kind: cases for kind, cases in every.items() if cases.sum() >= 10 * settings.folds}
+    if IN_NETWORK in kinds and not settings.portable:  # neighbours may have been there for only a while
+        kinds[IN_NETWORK] = kinds[IN_NETWORK] | every[WITH_GAUGE]
+    return kinds or {WITHOUT_GAUGE: np.ones(len(features), bool)}
+
+
 def _boosting(settings: BoostedSettings, kind: str, *, seconds: float) -> Boosting:
     # Storms are few, so the trees are held back: random splits, few features each, and shrunken leaves.
     parameters = {
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
         "extra_trees": True,
-        "feature_fraction": 0.15 if kind == WITH_GAUGE else 0.3,
+        "feature_fraction": 0.3 if kind == WITHOUT_GAUGE else 0.15,
         "lambda_l2": 100,
         "min_sum_hessian_in_leaf": 3,
         "max_delta_step": 2,

@@ -5,6 +5,7 @@ of these conditional chances is the chance of reaching a level, and can only fal
 """
 
 import gzip
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,13 @@ _LATER_SHARE, _EARLIER_SHARE = 0.5, 0.2
 _LEAD_COPIES, _LEVEL_COPIES = 5, 10
 _RECENT_RAIN = ("rain:now", "rain:mean_30", "rain:mean_60", "rain:lowest_30", "rain:mean_180")
 _COMING_RAIN = ("grid.rain_60min:now", "grid.near_30min:now", "grid.near_60min:now", "grid.near_120min:now")
+_RAIN_AROUND = tuple(
+    f"neighbours:{where}_rate"
+    for where in ("within_3", "within_8", "upwind_30_4", "upwind_30_9", "upwind_30_18")
+)
 _CAUTION = 200.0
+# Lines of LightGBM's text that no forecast needs. They are half of its size.
+_ONLY_OF_TRAINING = re.compile(r"^(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*\n", re.M)
 _FIXED = {"objective": "binary", "verbose": -1, "force_col_wise": True, "deterministic": True}
 
 
@@ -122,7 +129,8 @@ class ExceedanceTrees:
 
 def write_trees(booster: "Booster", path: Path) -> None:
     """LightGBM's text, in gzip, whose checksum also tells a damaged file."""
-    path.write_bytes(gzip.compress(booster.model_to_string().encode(), compresslevel=6, mtime=0))
+    text = _ONLY_OF_TRAINING.sub("", booster.model_to_string())
+    path.write_bytes(gzip.compress(text.encode(), compresslevel=6, mtime=0))
 
 
 def read_trees(path: Path) -> "Booster":
@@ -151,7 +159,8 @@ def _rows(
 ) -> np.ndarray:
     """The features, then the lead, the level, and the share of the level that recent rain would bring."""
     minutes, width = np.array(layout.leads)[lead], table.shape[1]
-    rates = [layout.features.index(name) for name in _RECENT_RAIN + _COMING_RAIN if name in layout.features]
+    named = _RECENT_RAIN + _COMING_RAIN + _RAIN_AROUND
+    rates = [layout.features.index(name) for name in named if name in layout.features]
     rows = np.empty((len(case), width + _LEAD_COPIES + _LEVEL_COPIES + len(rates)), np.float32)
     features, leads, levels, shares = np.split(rows, np.cumsum([width, _LEAD_COPIES, _LEVEL_COPIES]), axis=1)
     features[:], leads[:], levels[:] = table[case], minutes[:, None], np.reshape(level, (-1, 1))

@@ -12,6 +12,8 @@ from rainahead.data.observations import Observations, step_of
 from rainahead.data.windows import GAUGE, GRID_PREFIX, SITE_FIELDS, Windows
 from rainahead.models.station.calendar import Clock, fit_yearly_cycle, solar_hour, yearly_terms
 from rainahead.models.station.inputs import newest
+from rainahead.models.station.local_climate import climate_features
+from rainahead.models.station.neighbours import BY_COMPASS, neighbour_features
 from rainahead.physics.water_vapour import saturation_vapour_pressure_pa
 from rainahead.runtime.options import Options
 
@@ -26,6 +28,7 @@ _TENDENCY_SPANS = (_LAST_STEP, 30, 60, 120, 180, 360, 720, DAY_MINUTES)
 _FEW_SPANS = (_LAST_STEP, 60, 180, DAY_MINUTES)
 _RICH = ("pwv", "ztd", "pressure", "temperature", "humidity", "vapour_pressure", "wind_speed")
 _LOCAL = ("pressure:now", "pressure:day_mean", "wind_u:", "wind_v:", "rain_peak:")
+_LOCAL += tuple(f"neighbours:{start}" for start in BY_COMPASS)
 _PWV_PER_WET_DELAY = 0.16
 
 
@@ -68,11 +71,11 @@ class _Series:
         return mean_of_seen(np.abs(np.diff(self.values[:, -1 - self.frames(minutes) :], axis=1)))
 
 
-def mean_of_seen(values: np.ndarray) -> np.ndarray:
-    """The mean along the last axis; NaN, without a warning, where nothing was seen."""
+def mean_of_seen(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """NaN, without a warning, where nothing was seen."""
     seen = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
-        return np.where(seen, values, 0).sum(axis=-1) / seen.sum(axis=-1, dtype=np.float32)
+        return np.where(seen, values, 0).sum(axis=axis) / seen.sum(axis=axis, dtype=np.float32)
 
 
 def coarsen(windows: Windows, step: pd.Timedelta) -> Windows:
@@ -88,7 +91,16 @@ def coarsen(windows: Windows, step: pd.Timedelta) -> Windows:
         else:
             merged = mean_of_seen(blocks) if name == "rain" else newest(blocks, frames=factor)
         values[name] = merged.reshape(len(frames), -1)
-    return replace(windows, values=values, step=windows.step * factor, interval=windows.step * factor)
+    neighbours = dict(windows.neighbours)
+    if neighbours:
+        rain = np.pad(
+            neighbours["rain"],
+            ((0, 0), (-neighbours["rain"].shape[1] % factor, 0), (0, 0)),
+            constant_values=np.nan,
+        )
+        neighbours["rain"] = mean_of_seen(rain.reshape(len(rain), -1, factor, rain.shape[2]), axis=2)
+    longer = windows.step * factor
+    return replace(windows, values=values, neighbours=neighbours, step=longer, interval=longer)
 
 
 class Recipe(Options):
@@ -123,6 +135,12 @@ class Recipe(Options):
             else:
                 features = _tendencies(series, rich=name in _RICH)
             found.update((f"{name}:{feature}", column) for feature, column in features)
+        if windows.neighbours:
+            found.update(
+                (f"neighbours:{name}", column) for name, column in neighbour_features(windows).items()
+            )
+        if windows.climate:
+            found.update((f"climate:{name}", column) for name, column in climate_features(windows.climate))
         _pwv_changes_from_delay(found)
         if self.pwv_by_season and "pwv:now" in found:
             usual = yearly_terms(windows.issue_times) @ self.pwv_by_season
@@ -141,8 +159,9 @@ class Recipe(Options):
             yield from zip(("year_cos", "year_sin"), yearly_terms(windows.issue_times).T[1:], strict=True)
 
 
-def is_from_gauge(feature: str) -> bool:
-    return feature.partition(":")[0] in GAUGE
+def source_of(feature: str) -> str:
+    """Its variable, `neighbours` or `climate`; empty for the calendar and the place."""
+    return feature.rpartition(":")[0]
 
 
 def _with_derived(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

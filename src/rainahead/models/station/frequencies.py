@@ -65,7 +65,9 @@ class FrequencyModel(ProbabilisticModel):
             thresholds[quantity] = fit_probability_thresholds(
                 tables[quantity][:, judged_leads(sample.leads)][which], sample, quantity
             )
-        return cls(needs, experience, classes, tables, thresholds)
+        model = cls(needs, experience, classes, tables, thresholds)
+        model.fit_members(sample)
+        return model
 
     def chances(self, prepared: Windows, quantity: str, leads: np.ndarray) -> np.ndarray:
         return self.tables[quantity][:, leads][self.classes.of(prepared)]

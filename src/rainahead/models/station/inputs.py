@@ -82,6 +82,8 @@ def describe_inputs(windows: Windows) -> np.ndarray:
         return np.full(len(windows), "date and time")
     names = np.array(["grid" if name.startswith(GRID_PREFIX) else name for name in windows.values])
     live = np.stack([~np.isnan(newest(values)) for values in windows.values.values()], axis=1)
+    if windows.neighbours:
+        names, live = np.append(names, "neighbours"), np.column_stack([live, windows.has_neighbours])
     patterns, which = np.unique(live.view(f"V{len(names)}")[:, 0], return_inverse=True)
     texts = [
         ", ".join(dict.fromkeys(names[pattern])) for pattern in patterns.view(bool).reshape(-1, len(names))

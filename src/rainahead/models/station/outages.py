@@ -22,12 +22,13 @@ _FAILURES = (
     (("rain_peak",), 0.2),
 )
 _OTHER_SENSOR, _NO_POSITION, _YOUNG_RECORD, _JUST_NOW, _ONE_STAMP = 0.3, 0.35, 0.25, 0.25, 0.1
+_NO_CLIMATE, _OWN_GAUGE = 0.3, 0.25
 
 
 def with_outages(windows: Windows, random: np.random.Generator) -> Windows:
     """A copy in which each case lacks some sensors, its position, a stamp or its older history.
 
-    The gauge stays on: a case without one is for other trees.
+    The gauge stays on unless neighbours stand in for it: a case with neither is for other trees.
     """
     if not windows.values:
         return windows
@@ -53,4 +54,21 @@ def with_outages(windows: Windows, random: np.random.Generator) -> Windows:
     values = {name: np.where(hidden[name], np.float32("nan"), own) for name, own in windows.values.items()}
     unplaced = some(_NO_POSITION)[:, 0]
     sites = {name: np.where(unplaced, np.nan, windows.sites[name]) for name in SITE_FIELDS}
-    return replace(windows, values=values, sites={**windows.sites, **sites})
+    windows = replace(windows, values=values, sites={**windows.sites, **sites})
+    if windows.climate:
+        is_young = some(_NO_CLIMATE)[:, 0]
+        windows = replace(windows, climate={name: own * ~is_young for name, own in windows.climate.items()})
+    return _with_fewer_gauges(windows, lost, random) if windows.neighbours else windows
+
+
+def _with_fewer_gauges(windows: Windows, lost: np.ndarray, random: np.random.Generator) -> Windows:
+    """A sparser network, and at times without the station's own gauge. `lost` stamps are lost to all."""
+    rain = windows.neighbours["rain"]
+    count, frames, gauges = rain.shape
+    is_silent = random.random((count, 1, gauges)) < random.random((count, 1, 1))
+    if frames <= lost.shape[1]:
+        is_silent = is_silent | lost[:, -frames:, None]
+    windows = replace(windows, neighbours={**windows.neighbours, "rain": np.where(is_silent, np.nan, rain)})
+    is_out = (windows.has_neighbours & (random.random(count) < _OWN_GAUGE))[:, None]
+    own = {name: np.where(is_out, np.nan, windows.values[name]) for name in GAUGE if name in windows.values}
+    return replace(windows, values={**windows.values, **own})

@@ -17,7 +17,8 @@ from rainahead.data.windows import Windows
 from rainahead.models.interface import Model
 from rainahead.models.station.distribution import LEVELS, UNITS, Distribution, interpolate, log_odds
 from rainahead.models.station.inputs import describe_inputs
-from rainahead.models.station.sample import MINUTE, Sample, main_lead
+from rainahead.models.station.members import draw_members, draw_times, fit_renewal
+from rainahead.models.station.sample import MINUTE, Sample, main_lead, thin
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.options import Options
 from rainahead.runtime.times import format_duration
@@ -26,6 +27,7 @@ from rainahead.scores.calibration import fit_cut
 # With fewer storms than this at a level, neither its skill nor its threshold can be told from luck.
 LEAST_STORMS = 10
 _USUAL_THRESHOLD, _THRESHOLD_RANGE = 0.35, (0.03, 0.7)
+_CASES_FOR_MEMBERS = 1500
 
 
 class Experience(Options):
@@ -35,6 +37,8 @@ class Experience(Options):
     """In minutes."""
     frequencies: dict[str, list[list[float]]]
     storms: dict[str, list[list[int]]]
+    renewal: float = 0.0
+    """How loosely a member's leads hang together: see `draw_members`."""
 
     @classmethod
     def of(cls, sample: Sample, quantities: Sequence[str]) -> Self:
@@ -78,12 +82,32 @@ class ProbabilisticModel(Model):
         odds = interpolate(log_odds(self.experience.frequencies[quantity]), leads, [minutes], axis=0)
         return float(Distribution.of(quantity, odds).probability([threshold])[0, 0])
 
+    def fit_members(self, sample: Sample) -> None:
+        """The last step of fitting: how the rain at one lead went with that at the next in this sample."""
+        # Dry cases are mostly drawn as dry whatever the dependence, so thinning leaves those that tell.
+        quantity = next(iter(self.experience.frequencies))
+        sample = thin(sample, most=_CASES_FOR_MEMBERS, seed=0, dry_share=0.25).usable(
+            self.needs, model=self.name
+        )
+        minutes = np.union1d(sample.leads, draw_times(sample.leads[-1]))
+        curves = [
+            self._distributions(self.prepare(windows), [quantity], minutes)[quantity]
+            for windows in sample.windows(self.needs)
+        ]
+        came = np.full((len(sample), len(minutes)), np.nan)
+        came[:, np.searchsorted(minutes, sample.leads)] = sample.amounts[quantity]
+        curve = Distribution(curves[0].levels, np.concatenate([own.odds for own in curves]))
+        renewal = fit_renewal(curve, minutes, came, sample.weights)
+        self.experience = self.experience.model_copy(update={"renewal": renewal})
+
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
         given = served_quantities(self.name, tuple(self.experience.frequencies), request)
         prepared, asked = self.prepare(windows), request.leads / MINUTE.to_timedelta64()
         known = np.array(self.experience.leads)
         main_and_later = known[main_lead(known) :]
         minutes = np.union1d(asked, main_and_later[main_and_later <= asked[-1]])
+        if request.members:
+            minutes = np.union1d(minutes, draw_times(asked[-1]))
         curves, leads = self._distributions(prepared, given, minutes), np.searchsorted(minutes, asked)
         best = {
             quantity: curve.amount_at(self.probability_thresholds(prepared, quantity))
@@ -96,7 +120,11 @@ class ProbabilisticModel(Model):
         notes = list(self.notes(prepared))
         for quantity in given:
             curve = Distribution(curves[quantity].levels, curves[quantity].odds[:, leads])
-            arrays |= _read_off(curve, best[quantity][:, leads], quantity, request, windows.issue_times)
+            arrays |= _read_off(curve, best[quantity][:, leads], quantity, request)
+            if f"{quantity}_members" in request.variables:
+                uniform = _uniform_draws(request, windows.issue_times)
+                members = draw_members(curves[quantity], minutes, self.experience.renewal, uniform)
+                arrays[f"{quantity}_members"] = members[..., leads]
             thresholds = request.thresholds[quantity] if f"{quantity}_probability" in arrays else ()
             notes += self._beyond_range(quantity, asked, thresholds, best[quantity][:, leads])
         return labelled(arrays, windows, request, model=self.name, notes=notes)
@@ -151,22 +179,26 @@ class ProbabilisticModel(Model):
             )
 
 
+def _uniform_draws(request: Request, issue_times: np.ndarray) -> Callable[[], np.ndarray]:
+    """Each call gives (member, case). All quantities get the same series, so that peaks fit totals."""
+    counts = np.unique(issue_times, return_counts=True)[1] if request.draws_as_live else [len(issue_times)]
+    streams = {count: np.random.default_rng(request.seed) for count in counts}
+
+    def uniform() -> np.ndarray:
+        drawn = {count: stream.random((request.members, count)) for count, stream in streams.items()}
+        return np.hstack([drawn[count] for count in counts])
+
+    return uniform
+
+
 def _read_off(
-    curve: Distribution, best: np.ndarray, quantity: str, request: Request, issue_times: np.ndarray
+    curve: Distribution, best: np.ndarray, quantity: str, request: Request
 ) -> dict[str, np.ndarray]:
-    """The variables of this quantity that were asked for."""
-
-    def members() -> np.ndarray:
-        # One draw serves every lead and quantity of a member, so that its total never falls.
-        counts = np.unique(issue_times, return_counts=True)[1] if request.draws_as_live else [len(best)]
-        draws = [np.random.default_rng(request.seed).random((request.members, count)) for count in counts]
-        return np.stack([curve.amount_at(draw[:, None, None]) for draw in np.hstack(draws)])
-
+    """Those that were asked for of this quantity's best value, mean and probabilities."""
     makers: dict[str, Callable[[], np.ndarray]] = {
         quantity: lambda: best,
         f"{quantity}_mean": curve.mean,
         f"{quantity}_probability": lambda: curve.probability(request.thresholds[quantity]),
-        f"{quantity}_members": members,
     }
     return {name: make() for name, make in makers.items() if name in request.variables}
 

@@ -22,7 +22,7 @@ from rainahead.scores.events import reaches
 MINUTE = pd.Timedelta(minutes=1)
 _USUAL_LEADS_MINUTES = (10, 30, 60, 120, 180, 360, 720, 1440, 2880)
 _MOST_CASES = 1_000_000
-_VALUES_AT_ONCE = 1_000_000
+_VALUES_AT_ONCE, _WINDOW_VALUES = 1_000_000, 5_000_000
 # Issue times closer together than this say much the same about a shower.
 _WET_SPACING = pd.Timedelta(minutes=20)
 _FEWEST_DRY = 6000
@@ -73,7 +73,7 @@ class Sample:
     def windows(self, needs: Needs) -> Iterator[Windows]:
         """The history of every case in order, a bounded number of values at a time."""
         for record, cases in zip(self.records, self.cases, strict=True):
-            for some in cases.batches(_VALUES_AT_ONCE // needs.frames(step_of(record))):
+            for some in cases.batches(_WINDOW_VALUES // needs.values_per_case(step_of(record))):
                 yield cut_windows(record, some, needs)
 
     def usable(self, needs: Needs, *, model: str) -> "Sample":
@@ -143,7 +143,7 @@ def take_sample(records: Sequence[Observations], leads: np.ndarray, *, seed: int
     return Sample(records, listed, leads, amounts, np.ones(len(is_seen), np.float32))[is_seen]
 
 
-def thin(sample: Sample, *, most: int, seed: int) -> Sample:
+def thin(sample: Sample, *, most: int, seed: int, dry_share: float = 0.7) -> Sample:
     """Keep heavy rain, much of the other rain and few dry cases.
 
     Each weighs the inverse of its chance of being kept, so probabilities learned from them stay true.
@@ -155,7 +155,7 @@ def thin(sample: Sample, *, most: int, seed: int) -> Sample:
     shares = [min(step_of(record) / _WET_SPACING, 1) for record in sample.records]
     chance = np.repeat(shares, [len(cases) for cases in sample.cases]).astype(float)
     chance[largest >= _HEAVY_MM] = np.sqrt(chance[largest >= _HEAVY_MM])
-    dry = max(0.7 * chance[is_wet].sum(), _FEWEST_DRY)
+    dry = max(dry_share * chance[is_wet].sum(), min(_FEWEST_DRY, most / 10))
     chance[~is_wet] *= dry / max(chance[~is_wet].sum(), 1)
     chance = np.minimum(chance, 1)
     chance *= min(most / chance.sum(), 1)
