@@ -1,6 +1,8 @@
 """Where a grid lies, how large its cells are, and which of them holds a place."""
 
+import json
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     import pyproj
 
 KM_PER_DEGREE = 111.2
+# A national grid's metres are this close to the ground's, and its cells keep their round size.
+_TRUE_SCALE = 0.005
 
 
 def is_geographic(grid: xr.Dataset) -> bool:
@@ -21,7 +25,30 @@ def is_geographic(grid: xr.Dataset) -> bool:
 
 
 def cell_size_km(grid: xr.Dataset) -> tuple[float, float]:
-    """Cell height and width, at the middle latitude. An axis of one cell takes the other's size."""
+    """Cell height and width on the ground, in the middle of the grid."""
+    height, width = cell_size_on_map_km(grid)
+    if is_geographic(grid) or "crs" not in grid.coords:
+        return height, width
+    crs = json.dumps(grid["crs"].attrs, default=lambda value: value.tolist())
+    along_y, along_x = _ground_scale(crs, *(float(grid[axis].values.mean()) for axis in "xy"))
+    return height * along_y, width * along_x
+
+
+@lru_cache(maxsize=64)
+def _ground_scale(crs: str, x: float, y: float) -> tuple[float, float]:
+    """Metres on the ground to a metre along y and along x. On Web Mercator at 60 N, they are a half."""
+    import pyproj
+
+    projection = projection_of(xr.Dataset(coords={"crs": ((), 0, json.loads(crs))}))
+    to_degrees = pyproj.Transformer.from_crs(projection, 4326, always_xy=True)
+    east, north = to_degrees.transform([x, x - 500, x, x + 500], [y - 500, y, y + 500, y])
+    scales = np.array(pyproj.Geod(ellps="WGS84").inv(east[:2], north[:2], east[2:], north[2:])[2]) / 1000
+    is_off = np.isfinite(scales).all() and np.abs(scales - 1).max() > _TRUE_SCALE
+    return (float(scales[0]), float(scales[1])) if is_off else (1.0, 1.0)
+
+
+def cell_size_on_map_km(grid: xr.Dataset) -> tuple[float, float]:
+    """By the axes, with degrees at the middle latitude. An axis of one cell takes the other's size."""
     spacings = [np.abs(np.diff(grid[axis].values.astype(np.float64))) for axis in ("y", "x")]
     if is_geographic(grid):  # the one jump at the date line is not a spacing
         spacings[1] = np.minimum(spacings[1], 360 - spacings[1])

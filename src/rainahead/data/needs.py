@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from rainahead.data.geometry import cell_size_km, mean_side_km
+from rainahead.data.geometry import cell_size_km, cell_size_on_map_km, mean_side_km
 from rainahead.data.neighbourhood import MOST_NEIGHBOURS
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.runtime.errors import RainaheadError
@@ -28,6 +28,8 @@ class Needs(Options):
     """How much of the window must be present. One of its two newest frames always must."""
     steps: tuple[timedelta, timedelta] | None = None
     cells_km: tuple[float, float] | None = None
+    cells_on_map: bool = False
+    """Models of format 1 measured `cells_km` in a projection's metres, and not on the ground."""
     lead: timedelta | None = None
     """The lead given when none is asked for."""
     longest_lead: timedelta | None = None
@@ -93,7 +95,8 @@ class Needs(Options):
             return f"takes a step of {accepted}, but the data has {format_duration(step)}. {remedy}"
         if self.cells_km and kind == "grid":
             cell = mean_side_km(cell_size_km(record))
-            if cell < self.cells_km[0] or cell > self.cells_km[1]:
+            sizes = [cell, mean_side_km(cell_size_on_map_km(record))] if self.cells_on_map else [cell]
+            if all(size < self.cells_km[0] or size > self.cells_km[1] for size in sizes):
                 accepted = "{:.3g} to {:.3g}".format(*self.cells_km)
                 return f"takes cells of {accepted} km, but the data has {cell:.3g} km. {remedy}"
         if lead is not None and self.longest_lead and lead - step >= self.longest_lead:

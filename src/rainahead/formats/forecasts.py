@@ -9,6 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.forecast import FORMAT_VERSION, Forecast, make_forecast
+from rainahead.formats.grid.netcdf import open_netcdf
+from rainahead.formats.input_file import InputFile
 from rainahead.formats.prepared import is_forecast
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike
@@ -64,6 +66,13 @@ def open_undecoded(path: Path) -> xr.Dataset:
     """NetCDF or Zarr, lazily and with its times as numbers."""
     if path.is_dir():
         return xr.open_dataset(path, engine="zarr", consolidated=False, decode_times=False, chunks=None)
+    file = InputFile(str(path))
+    try:
+        open_netcdf(file)  # in the child process first, which a damaged header may hang or crash
+    except RainaheadError as error:
+        raise OSError(str(error.__cause__ or error).rstrip(".")) from error
+    finally:
+        file.close()
     return xr.open_dataset(path, engine="netcdf4", decode_times=False)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rainahead.data.observations import Observations, kind_of, notes_of, step_of, with_notes
+from rainahead.data.observations import Observations, kind_of, notes_of, refuse_run, step_of, with_notes
 from rainahead.data.windows import GRID_PREFIX, without_gauge
 from rainahead.formats.grid.options import GridOptions
 from rainahead.formats.options import ReadOptions
@@ -94,6 +94,8 @@ class InputStage:
 
     def accept(self, records: Sequence[Observations]) -> list[Observations]:
         """Refuse options that do not apply to these records, and withhold the gauge if that was asked for."""
+        for record in records:
+            refuse_run(record)
         kinds = {kind_of(record) for record in records}
         if self.grid is not None and "grid" in kinds:
             raise RainaheadError(
@@ -251,6 +253,8 @@ class InputStage:
             raise RainaheadError(
                 f"{error} Here that option is the station's: convert the grid first, with rainahead prepare."
             ) from error
+        for grid in grids:
+            refuse_run(grid)
         # One stamp alone tells no step, and makes no nowcast.
         return [self.clean(self.with_margin(grid, lead)) for grid in grids if "step" in grid.attrs]
 

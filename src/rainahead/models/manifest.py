@@ -71,5 +71,7 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     settings = manifest["settings"]
     if grid := settings.pop("grid", None):
         grid["model"] = grid.pop("nowcaster")
+    if manifest["needs"].get("cells_km"):
+        manifest["needs"]["cells_on_map"] = True
     inputs = {"cleaned": False, "delays": settings.pop("delay", {}), "grid": grid}
     return manifest | {"inputs": inputs, "data_notes": []}

@@ -82,7 +82,7 @@ def test_knmi(tmp_path):
     record = rainahead.read(write_knmi(tmp_path / "total.h5", stored))
     np.testing.assert_allclose(record["rain"][0, 0], [np.nan, 0, 6])
     assert first_cell(record) == pytest.approx((5.19, 52.10), abs=0.02)  # De Bilt
-    assert cell_size_km(record) == (1, 1)
+    assert cell_size_km(record) == pytest.approx((0.959, 0.959), abs=1e-3)  # the map is true at 60 N
     echo = write_knmi(
         tmp_path / "echo.h5", stored, parameter="REFLECTIVITY_[DBZ]", formula="GEO = 1.44 * PV + -32"
     )
