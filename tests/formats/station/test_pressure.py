@@ -31,3 +31,23 @@ def test_giving_its_units_does_not_vouch_for_a_pressure(logged):
         rainahead.read(table, column="pressure=pressure:hPa", **PLACE)
     record = rainahead.read(table, column="pressure=pressure:hPa:station", **PLACE)
     np.testing.assert_allclose(record["pressure"], 101_325)
+
+
+@pytest.mark.parametrize("hpa", [995.0, 1013.2])
+def test_at_a_low_station_it_is_asked_whatever_the_weather(logged, hpa):
+    weather, delays = logged("10min", 3, temp_c=18.0, pressure_hpa=hpa), logged("10min", 3, ztd_mm=2430.0)
+    place = PLACE | {"height": 100}
+    alone = rainahead.read(weather, **place)
+    for sources, lent in (
+        ([weather, delays], {}),
+        ([alone, delays], {}),
+        (delays, {"weather": weather, "weather_height": 100}),
+    ):
+        with pytest.raises(RainaheadError, match=r"reduced to sea level.*pressure_hpa:hpa:station"):
+            rainahead.read(sources, **place, **lent)
+    own, reduced = (
+        rainahead.read([weather, delays], column=answer, **place)["pwv"][0, 0]
+        for answer in ("pressure=pressure_hpa:hpa:station", "sea_level_pressure=pressure_hpa:hpa")
+    )
+    assert reduced - own == pytest.approx(4.2, abs=0.1)
+    assert "pwv" in rainahead.read([weather, delays], **PLACE | {"height": 10})

@@ -135,3 +135,18 @@ def test_gauges_under_the_radar(real_data, logged):
     ) ** 2
     above = published["R"].isel(offsets.argmin(...)).rolling(time=2).mean().sel(time=from_radar["time"])
     np.testing.assert_allclose(from_radar, above, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("folder", "needed", "rain_mm", "peak_mmh"),
+    [
+        ("iem-asos-2013", {}, 278.4, 16.8),
+        ("davis-tips-tharandt", {"column": "rain=davis1:mm", "timezone": "UTC+1"}, 526.2, 36),
+        ("hobo-2020", {"units": "0.1mm"}, 79.2, None),
+        ("open-meteo-gmt", {}, 20.5, None),
+    ],
+)
+def test_gauges_as_providers_write_them(real_data, folder, needed, rain_mm, peak_mmh):
+    record = rainahead.read(real_data / "faults" / "real" / folder, **needed)
+    assert total_mm(record) == pytest.approx(rain_mm, abs=0.05)
+    assert peak_mmh is None or record["rain"].max() == pytest.approx(peak_mmh, abs=0.05)

@@ -132,8 +132,11 @@ def _from_column(
         naive = index if index.tz is None else index.tz_convert(UTC).tz_localize(None)
         seconds = (naive.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         return seconds, np.full(len(index), np.nan if index.tz is None else 0.0)
-    codes, cells = pd.factorize(column)
-    texts = list(map(str, cells.tolist()))
+    if isinstance(column.dtype, pd.StringDtype) and not column.hasnans and column.iloc[:100].is_unique:
+        codes, cells = np.arange(len(column)), column.array  # one station's times hardly repeat
+    else:
+        codes, cells = pd.factorize(column)
+    texts = cells.tolist() if isinstance(cells.dtype, pd.StringDtype) else list(map(str, cells.tolist()))
     is_number = [bool(_NUMBER.fullmatch(text)) for text in texts[:50]]
     if 2 * sum(is_number) > len(is_number) and not dates.fits(texts[:50], options.time_format):
         numbers = numbers_in(pd.Series(cells), decimal=decimal).values

@@ -48,14 +48,14 @@ class _Leap:
     """The rain counted since."""
 
 
-def counter_gains(values: np.ndarray, times: np.ndarray, since: np.ndarray) -> Gains:
+def counter_gains(values: np.ndarray, times: np.ndarray, since: np.ndarray, *, is_daily: bool) -> Gains:
     """`since` is the time from the row before, and 0 on each station's first."""
     gains = Gains(np.where(since == 0, np.nan, 0.0))
     changes = np.append(np.flatnonzero(np.diff(values, prepend=np.nan) != 0), len(values))
     following = changes[np.searchsorted(changes, np.arange(len(values)), side="right")]
     edges = np.append(np.flatnonzero(since == 0), len(values)).tolist()
     for first, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-        counter, row = _Counter(gains, values.item(first)), following.item(first)
+        counter, row = _Counter(gains, values.item(first), is_daily=is_daily), following.item(first)
         while row < end:
             counter.take(row, values.item(row), times.item(row), since.item(row))
             row = row + 1 if counter.leap and counter.leap.owed else following.item(row)
@@ -65,8 +65,9 @@ def counter_gains(values: np.ndarray, times: np.ndarray, since: np.ndarray) -> G
 class _Counter:
     """One gauge, row by row. Rows in which it stands still may be skipped, unless it owes rain."""
 
-    def __init__(self, gains: Gains, level: float) -> None:
-        self.gains, self.level = gains, level
+    def __init__(self, gains: Gains, level: float, *, is_daily: bool) -> None:
+        self.gains, self.level, self.is_daily = gains, level, is_daily
+        self.keeps_time = False
         self.leap: _Leap | None = None
         self.leap_time = self.rise_time = 0
         self.rise_row, self.rise = -2, 0.0
@@ -75,14 +76,23 @@ class _Counter:
     def take(self, row: int, value: float, time: int, span: int) -> None:
         wobble = max(_LEAST_WOBBLE_MM, min(0.01 * self.level, _MOST_WOBBLE_MM))
         steep = max(_LEAP_MM, _LEAP_MMH * span / HOUR)
+        is_due = self._is_reset_due(time, span)
         if self.leap:
             is_soon = time - self.leap_time < _GLITCH or row - self.leap.row < 2
-            if self._is_back(self.leap, value, wobble, steep, is_soon=is_soon):
+            if not (is_due and value < self.level) and self._is_back(
+                self.leap, value, wobble, steep, is_soon=is_soon
+            ):
                 self._undo(self.leap, row, value)
                 return
-            if self.leap.owed and value >= self.level - wobble and (value > self.level or not is_soon):
+            if self.leap.owed and (
+                is_due or value > self.level or (value >= self.level - wobble and not is_soon)
+            ):
                 self._confirm(self.leap, row, goes_on=value > self.level, steep=steep)
-        if value > self.level:
+        # The first row of a day may hold more than all of the day before.
+        is_new_day = self.is_daily and self.keeps_time and self._is_time_of_reset(time)
+        if is_new_day and 0 < self.level < value <= _LEAP_FACTOR * steep:
+            self._start_day(row, value, time)
+        elif value > self.level:
             self._rise(row, value, time, span, steep)
         elif value < self.level - wobble:
             self._fall(row, value, time, span, steep)
@@ -93,7 +103,8 @@ class _Counter:
         if value < leap.before - wobble:
             return False
         if leap.is_up:
-            return jump < -wobble and value - leap.before < -jump
+            may_be_false = not leap.counted or (is_soon and leap.before > 0)  # or else it is a reset
+            return may_be_false and jump < -wobble and value - leap.before < -jump
         if jump <= leap.counted:  # it has climbed back, as rain makes it do
             return False
         if is_soon:
@@ -133,8 +144,7 @@ class _Counter:
         self.rise_row, self.rise_time, self.rise = row, time, rise
 
     def _fall(self, row: int, value: float, time: int, span: int, steep: float) -> None:
-        is_due = self.reset_time is not None and (time - self.reset_time + span) % DAY < 2 * span
-        is_due = is_due and time - (self.reset_time or 0) > DAY / 2
+        is_due = self._is_reset_due(time, span)
         is_reset = (is_due or value <= self.level / 2) and value <= _LEAP_FACTOR * steep
         before_rise = self.level - self.rise
         is_fresh = self.rise_row == row - 1 or (self.rise_row > 0 and time - self.rise_time < _GLITCH)
@@ -146,17 +156,30 @@ class _Counter:
         elif not is_reset:  # as when a bucket is half emptied
             self._begin_leap(row, value, time, owed=0.0)
         elif is_due:
-            self.gains.amounts[row], self.level, self.leap, self.reset_time = value, value, None, time
+            self._start_day(row, value, time)
         else:
             # After a reset it holds what fell since, which is believed if it was raining about as hard.
             is_likely = value == 0 or (
-                time - self.rise_time <= max(HOUR, span) and value <= 3 * self.rise + 0.5
+                time - self.rise_time <= max(HOUR, 3 * span) and value <= 3 * self.rise + 0.5
             )
             self._begin_leap(row, value, time, owed=0.0 if is_likely else value)
             if is_likely and self.leap:
                 self.gains.amounts[row] = value
                 self.leap.counted += value
-            self.reset_time = time
+            self.reset_time, self.keeps_time = time, False
+
+    def _start_day(self, row: int, value: float, time: int) -> None:
+        self.gains.amounts[row], self.level, self.leap = value, value, None
+        self.rise_row, self.rise_time, self.rise = row, time, value
+        self.reset_time, self.keeps_time = time, self._is_time_of_reset(time)
+
+    def _is_time_of_reset(self, time: int) -> bool:
+        return self.reset_time is not None and (time - self.reset_time) % DAY == 0
+
+    def _is_reset_due(self, time: int, span: int) -> bool:
+        """Whether the last reset was at about this time of day."""
+        since = 0 if self.reset_time is None else time - self.reset_time
+        return since > DAY / 2 and span < DAY / 2 and (since + span // 2) % DAY < 1.5 * span
 
     def _rise_before(self, row: int) -> float:
         return self.rise if self.rise_row == row - 1 else 0.0

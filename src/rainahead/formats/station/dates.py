@@ -1,7 +1,7 @@
 """Dates and times as tables spell them. pandas parses each distinct date and time of day once."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -77,15 +77,57 @@ def from_texts(texts: list[str], options: ReadOptions, findings: Findings) -> tu
         findings.used.add("time_format")
         seconds = parsed(pd.Series(texts, dtype=object).str.strip(), layout)
         return seconds, np.full(len(texts), 0 if "%z" in layout.lower() else np.nan)
+    dates, clocks, extra_s = _split_aligned(texts) or _split(texts)
+    seconds, offsets = times_of_day(pd.Series(clocks.texts, dtype=object))
+    days = _days(pd.Series(dates.texts, dtype=object), options.dayfirst, findings)
+    return days[dates.codes] + seconds[clocks.codes] + extra_s, offsets[clocks.codes]
+
+
+class _Distinct(NamedTuple):
+    codes: np.ndarray
+    texts: Any
+
+
+def _split(texts: list[str]) -> tuple[_Distinct, _Distinct, Any]:
+    """The dates, the times of day, and seconds that were taken out of those."""
     texts = [text if text.find(":") > 2 else _with_clock(text) for text in texts]
     cuts = [text.find(":") - 2 for text in texts]
-    date_codes, dates = pd.factorize(np.array([t[:cut] for t, cut in zip(texts, cuts, strict=True)], object))
-    clock_codes, clocks = pd.factorize(
-        np.array([t[cut:] for t, cut in zip(texts, cuts, strict=True)], object)
+    dates = [text[:cut] for text, cut in zip(texts, cuts, strict=True)]
+    clocks = [text[cut:] for text, cut in zip(texts, cuts, strict=True)]
+    return (
+        _Distinct(*pd.factorize(np.array(dates, object))),
+        _Distinct(*pd.factorize(np.array(clocks, object))),
+        0,
     )
-    seconds, offsets = times_of_day(pd.Series(clocks, dtype=object))
-    days = _days(pd.Series(dates, dtype=object), options.dayfirst, findings)
-    return days[date_codes] + seconds[clock_codes], offsets[clock_codes]
+
+
+def _split_aligned(texts: list[str]) -> tuple[_Distinct, _Distinct, Any] | None:
+    """The same, several times as fast, for texts of one width."""
+    joined = bytearray("\n".join([*texts, ""]), "utf-8", "replace")
+    width, colon = joined.find(b"\n") + 1, joined.find(b":")
+    if not (2 < colon < width and len(joined) == width * len(texts) and joined.isascii()):
+        return None
+    letters = np.frombuffer(joined, np.uint8).reshape(-1, width)
+    if (letters[:, colon] != ord(":")).any() or (letters[:, -1] != ord("\n")).any():
+        return None
+    extra_s = np.zeros(1)
+    if colon + 6 < width and (letters[:, colon + 3] == ord(":")).all():
+        digits = letters[:, colon + 4 : colon + 6] - np.uint8(ord("0"))
+        if (digits < (6, 10)).all():  # without its seconds, a day has few times to parse
+            extra_s, letters[:, colon + 4 : colon + 6] = digits @ (10.0, 1.0), ord("0")
+    return _distinct(letters[:, : colon - 2]), _distinct(letters[:, colon - 2 : -1]), extra_s
+
+
+def _distinct(letters: np.ndarray) -> _Distinct:
+    """Of rows of bytes, taken four at a time."""
+    words = np.ascontiguousarray(np.pad(letters, ((0, 0), (0, -letters.shape[1] % 4)))).view(np.uint32)
+    codes = np.zeros(len(letters), np.int64)
+    for word in words.T:
+        if (word != word[0]).any():
+            codes = pd.factorize(codes << 32 | word)[0]
+    rows = np.empty(codes.max() + 1, np.int64)
+    rows[codes] = np.arange(len(codes))
+    return _Distinct(codes, [row.tobytes().decode() for row in letters[rows]])
 
 
 def fits(texts: list[str], layout: str | None) -> bool:

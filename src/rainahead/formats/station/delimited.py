@@ -56,8 +56,7 @@ def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
     labels = [columns[name].position for name in as_text if name in columns]
     parse = partial(_parse, headers=layout.headers, separator=separator, decimal=decimal, labels=labels)
     table = parse(text, skips_surplus=False)
-    # Only a table that shows signs of it is searched for torn rows.
-    if table is None or table.iloc[:, -1].isna().any() or ('"' in text and len(table) != text.count("\n")):
+    if table is None or _may_be_torn(text, separator, table):
         whole, torn = without_torn_lines(text, separator, len(layout.headers), has_remarks=provider is HOBO)
         notes += torn
         if (table is None or whole is not text) and (table := parse(whole, skips_surplus=True)) is None:
@@ -123,8 +122,9 @@ def _is_data(row: list[str]) -> bool:
     """It starts with a date, or most of its cells start with a digit."""
     filled = [cell.lstrip("+-.") for cell in row if cell.strip("-")]
     numbers = sum(cell[:1].isdigit() for cell in filled)
+    dated = filled[: 2 if len(filled) > 2 else 1]  # a station's name may come first
     return len(row) > 1 and (
-        numbers > 1 or (bool(filled) and filled[0][:1].isdigit() and looks_like_date(filled[0]))
+        numbers > 1 or any(cell[:1].isdigit() and looks_like_date(cell) for cell in dated)
     )
 
 
@@ -151,13 +151,22 @@ def _cells(lines: list[str], separator: str) -> list[list[str]]:
     return [[cell.strip() for cell in row] for row in rows]
 
 
+def _may_be_torn(text: str, separator: str, table: pd.DataFrame) -> bool:
+    """A short row leaves the last column empty, and an open quote swallows lines."""
+    if '"' in text and len(table) != text.count("\n") + (not text.endswith("\n")):
+        return True
+    if not table.iloc[:, -1].hasnans:
+        return False
+    return separator == " " or text.count(separator) != len(table) * (table.shape[1] - 1)
+
+
 def _parse(
     text: str, *, headers: list[str], separator: str, decimal: str, labels: list[int], skips_surplus: bool
 ) -> pd.DataFrame | None:
     """None if a row has too many cells. The columns in `labels` stay text, as stations may be called 007."""
     if not text or text.isspace():
         raise RainaheadError("it has a header but no rows of data. Export it again.")
-    first = text.lstrip("\n").partition("\n")[0]
+    first = text[:100_000].lstrip("\n").partition("\n")[0]
     if not skips_surplus and len(_cells([first], separator)[0]) > len(headers):
         return None  # pandas would take its surplus for an index
     positions = range(len(headers))

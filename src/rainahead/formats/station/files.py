@@ -22,6 +22,8 @@ from rainahead.formats.station.rinex_met import read_rinex_met
 from rainahead.formats.station.sinex import read_sinex
 from rainahead.runtime.errors import RainaheadError, import_extra
 
+# Text has zero bytes only where a power cut left them.
+_MOST_BLANKED_RUNS = 10
 StationSource: TypeAlias = InputFile | pd.DataFrame | xr.Dataset
 
 
@@ -96,7 +98,7 @@ def _read_text(text: str, name: str, options: ReadOptions) -> list[Readings]:
     head = text[:4096]
     if not text.strip():
         raise RainaheadError("it is empty. Export or download it again, or remove it.")
-    if head[:200].count("\x00") > len(head[:200]) // 10 or len(re.findall("\x00+", head)) > 20:
+    if len(re.findall("\x00+", head)) > _MOST_BLANKED_RUNS or head.startswith("\x00"):
         raise RainaheadError(
             f"it is in no known format, and it is not {options.encoding} text. "
             "Save a table as CSV in UTF-8, or give its --encoding."

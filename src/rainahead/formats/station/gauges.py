@@ -8,7 +8,7 @@ import pandas as pd
 from rainahead.data.unplaced import UNPLACED_RAIN, UNPLACED_STEPS
 from rainahead.formats.station.counters import Gains, counter_gains
 from rainahead.formats.station.logs import Log
-from rainahead.formats.station.pace import HOUR, MINUTE, spacings
+from rainahead.formats.station.pace import DAY, HOUR, MINUTE, spacings
 from rainahead.formats.station.plausible import beyond_records, drop
 from rainahead.formats.station.totals import report_gains, rolling_gains
 from rainahead.runtime.errors import RainaheadError
@@ -138,7 +138,8 @@ def _gains(log: Log, rows: _Rows, interval: int | None) -> tuple[Gains, np.ndarr
         return report_gains(rows.values, rows.stations, rows.times, log.resets[rows.stations])
     since = spacings(rows.stations, rows.times)
     if log.rain_form == "rain_counter":
-        return counter_gains(rows.values, rows.times, since), np.where(since > 0, since, rows.pace)
+        gains = counter_gains(rows.values, rows.times, since, is_daily=log.window == DAY)
+        return gains, np.where(since > 0, since, rows.pace)
     if log.rain_form == "rain_rolling":
         gains = rolling_gains(rows.values, rows.times, since, rows.pace, log.window)
         return gains, np.where(since > 0, np.minimum(since, log.window), rows.pace)

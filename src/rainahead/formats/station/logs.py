@@ -17,7 +17,6 @@ from rainahead.formats.station.totals import (
     hourly_reset,
     rolling_window,
     routine_offsets,
-    shortest_spell,
 )
 from rainahead.physics.water_vapour import relative_humidity
 from rainahead.runtime.errors import RainaheadError
@@ -38,7 +37,7 @@ class Log:
     values: dict[str, np.ndarray]
     attrs: dict[str, Any]
     window: int = 0
-    """What a rolling total covers."""
+    """As in `Gauge`."""
     resets: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     """By station, the time past the hour after which the rain of its reports starts anew."""
 
@@ -153,13 +152,11 @@ def _settle_form(log: Log, gauge: Gauge, notes: list[str]) -> None:
             form = "rain_amount"
         if log.window < pace / 1.5:
             log.attrs = {"interval": format_duration(pd.Timedelta(log.window))} | log.attrs
-    if gauge.is_inferred and form == "rain_counter":
-        own = stations == stations[0]
-        if window := rolling_window(values[own], times[own]):
+    if gauge.is_inferred and form in ("rain_counter", "rain_rolling"):
+        own = stations == stations[values.argmax()]
+        if form == "rain_counter" and (window := rolling_window(values[own], times[own])):
             form, log.window = "rain_rolling", window
-    elif gauge.is_inferred and form == "rain_rolling" and log.window == HOUR:
-        reset = hourly_reset(values, times, spacings(stations, times))
-        if reset is not None and (shortest_spell(values, times) < HOUR or not rolling_window(values, times)):
+        elif log.window == HOUR and (reset := hourly_reset(values[own], times[own])) is not None:
             form, log.resets[:] = "rain_reports", reset
     if said == "rain_reports" or (
         gauge.is_inferred and form == "rain_amount" and are_reports(values, stations, times)

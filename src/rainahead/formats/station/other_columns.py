@@ -62,7 +62,8 @@ def passed_through(
         if numbers.unreadable >= np.isfinite(numbers.values).sum():
             continue
         depth = _DEPTH.search(f"{words} {numbers.units or ''}".strip())
-        is_depth = depth and not (_OTHER_DEPTH.search(words) or _DELAYS & set(columns))
+        is_inward = words.endswith(" in") and not units_in(header)  # like SW_IN
+        is_depth = depth and not (is_inward or _OTHER_DEPTH.search(words) or _DELAYS & set(columns))
         if (is_named and not _NO_AMOUNT.search(words)) or (is_depth and not is_named):
             like_rain.append(Column(position, header, depth and depth[1] + ("/h" if depth[2] else "")))
         if is_named or (provider.about_rain and re.fullmatch(provider.about_rain, key)):

@@ -10,7 +10,7 @@ from rainahead.data.units import RainUnits, require_rain_units
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.station.columns import Column, example_of
 from rainahead.formats.station.headers import RAIN_NAMES, meaning_of, minutes_in
-from rainahead.formats.station.pace import HOUR, MINUTE
+from rainahead.formats.station.pace import DAY, HOUR, MINUTE
 from rainahead.formats.station.readings import Findings, Gauge
 from rainahead.formats.station.tips import is_running_count, tip_amounts
 from rainahead.formats.station.totals import rolling_window
@@ -134,12 +134,13 @@ def _form_of(column: Column, series: _Series, options: ReadOptions, findings: Fi
             f"column {column.header!r} is named like {'a counter' if said_counter else 'rain per interval'}, "
             f"but {sign}. Give {offers}."
         )
-    return "rain_counter" if said_counter else "rain_amount", Gauge(is_inferred=True)
+    is_daily = said_counter and any(word in column.header.lower() for word in ("daily", "day", "midnight"))
+    return "rain_counter" if said_counter else "rain_amount", Gauge(DAY if is_daily else 0, is_inferred=True)
 
 
 def _doubt(column: Column, series: _Series, *, said_counter: bool, may_roll: bool) -> tuple[str, ...]:
     """What speaks against the header, and then the forms to offer, the likeliest first."""
-    window = rolling_window(series.values, series.times)
+    window = rolling_window(series.values, series.times, exactly=not said_counter)
     counts = _behaves_like_counter(series.values, is_suspect="total" in column.header.lower())
     if said_counter:
         return ("its values keep falling back", "amount", "counter") if counts is False and not window else ()

@@ -50,7 +50,7 @@ class Gauge:
     """What is known of a column of rain, besides its form."""
 
     window: int = 0
-    """The nanoseconds that a rolling total covers."""
+    """The nanoseconds that a rolling total covers, or a day for a daily counter."""
     is_inferred: bool = False
     """Only a header tells its form, so the values may show another."""
 

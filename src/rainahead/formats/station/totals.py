@@ -10,6 +10,8 @@ _USUAL_WINDOWS = [hours * HOUR for hours in (1, 3, 6, 12, 24)]
 _ROUNDING_MM = 1e-6
 # Airports report in the last quarter of the hour.
 _EARLIEST_ROUTINE = 45 * MINUTE
+# The share of rows that are routine reports, on the stormiest day.
+_LEAST_ROUTINE = 0.25
 
 
 def rolling_gains(
@@ -41,9 +43,11 @@ def _unrolled(
         follows = row > 0 and times[row] - times[row - 1] < window
         if follows and not totals.item(row - 1):
             unexplained = 0.0
-        gained = total - held - unexplained if follows else 0.0
+        gained = total - held - unexplained if follows else total
+        if row == 0:  # that rain fell before the record
+            gained = 0.0
         low[row] = gained if gained > _ROUNDING_MM else 0.0
-        is_exact[row] = follows and (not unexplained or times[row] <= stays_until)
+        is_exact[row] = (not unexplained or times[row] <= stays_until) if follows else row > 0
         if not (follows and unexplained):
             stays_until = times[row - 1] + window if follows and after_gap[row] else 0
         placed[row] = 0 if after_gap[row] else low[row]
@@ -52,24 +56,29 @@ def _unrolled(
     return low, is_exact
 
 
-def rolling_window(totals: np.ndarray, times: np.ndarray) -> int | None:
-    """Of one station's totals, the window after which each rise leaves again; None if they do not roll."""
+def rolling_window(totals: np.ndarray, times: np.ndarray, *, exactly: bool = False) -> int | None:
+    """Of one station's totals, the window after which each rise leaves again; None if they do not roll.
+
+    A shower's amounts also rise and fall. To tell them apart, the falls must repeat the rises `exactly`.
+    """
     changes = np.diff(totals, prepend=totals[:1])
     falls = np.flatnonzero(changes < -_ROUNDING_MM)
     if (totals[falls] > 0).sum() < 2:
         return None
     pace = int(np.median(np.diff(times[:1000])))
     for window in _USUAL_WINDOWS:
-        if window < 3 * pace or shortest_spell(totals, times) < window - pace // 2:
+        if window < 3 * pace or _shortest_spell(totals, times) < window - pace // 2:
             continue
         entered = np.searchsorted(times, times[falls] - window - pace // 2)
-        inside = entered > 0
-        if inside.sum() >= 2 and (changes[entered] >= -changes[falls] - _ROUNDING_MM)[inside].mean() >= 0.6:
+        left, came = -changes[falls][entered > 0], changes[entered[entered > 0]]
+        repeats = np.abs(came - left) < _ROUNDING_MM if exactly else came > left - _ROUNDING_MM
+        sizes = np.unique(left[repeats].round(3)).size
+        if repeats.sum() >= max(2, 0.6 * len(left)) and (not exactly or sizes > 2 or repeats.sum() > 10):
             return window
     return None
 
 
-def shortest_spell(totals: np.ndarray, times: np.ndarray) -> float:
+def _shortest_spell(totals: np.ndarray, times: np.ndarray) -> float:
     """How long the total stays above 0, at the least. The lower quartile allows for faults."""
     turns = np.diff((totals > 0).astype(np.int8))
     starts, ends = np.flatnonzero(turns > 0), np.flatnonzero(turns < 0)
@@ -78,17 +87,18 @@ def shortest_spell(totals: np.ndarray, times: np.ndarray) -> float:
     return float(np.quantile(spells, 0.25, method="lower")) if spells.size else np.inf
 
 
-def hourly_reset(totals: np.ndarray, times: np.ndarray, since: np.ndarray) -> int | None:
-    """The time past each hour after which a total starts anew; None if it falls at other times too."""
-    falls = np.flatnonzero(
-        (np.diff(totals, prepend=totals[:1]) < -_ROUNDING_MM) & (since > 0) & (since < HOUR)
-    )
-    if not falls.size:
+def hourly_reset(totals: np.ndarray, times: np.ndarray) -> int | None:
+    """The time past each hour after which one station's total starts anew; None if it does not."""
+    since = np.diff(times, prepend=times[0])
+    falls = np.flatnonzero((np.diff(totals, prepend=totals[:1]) < -_ROUNDING_MM) & (since < HOUR))
+    # A rolling total cannot lose more than it held an hour before.
+    held = totals[np.searchsorted(times, times[falls] - HOUR - since[falls] // 2)]
+    if not falls.size or (totals[falls - 1] - totals[falls] > held + _ROUNDING_MM).mean() < 0.3:
         return None
     before, now = (times[falls] - since[falls]) % HOUR, times[falls] % HOUR
     if (now == 0).mean() >= 0.9:  # the row on the hour belongs to the new one
         return int(np.median(before))
-    return 0 if ((before == 0) | (now < before)).mean() >= 0.9 else None
+    return 0 if ((before == 0) | ((now > 0) & (now < before))).mean() >= 0.9 else None
 
 
 def routine_offsets(stations: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -104,18 +114,20 @@ def routine_offsets(stations: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def are_reports(totals: np.ndarray, stations: np.ndarray, times: np.ndarray) -> bool:
     """Whether hourly rows late in the hour have special ones between them, whose rain they repeat."""
-    if (times[:1000] % HOUR >= _EARLIEST_ROUTINE).mean() < 0.4:
+    if (times[:1000] % HOUR >= _EARLIEST_ROUTINE).mean() < _LEAST_ROUTINE:
         return False
     offsets = routine_offsets(stations, times)
     is_routine = times % HOUR == offsets
-    if offsets.min() < _EARLIEST_ROUTINE or not 0.4 <= is_routine.mean() < 1:
+    if offsets.min() < _EARLIEST_ROUTINE or not _LEAST_ROUTINE <= is_routine.mean() < 1:
         return False
     # A logger that writes at 20 and 50 past has a second minute as frequent.
     if is_routine.sum() < 3 or 2 * np.bincount(times[~is_routine] % HOUR // MINUTE).max() > is_routine.sum():
         return False
     hours = _hours(stations, times, offsets)
-    is_followed = np.append(np.diff(hours) == 0, False) & (totals > 0)
-    return not is_followed.any() or bool((np.diff(totals, append=0)[is_followed] >= 0).mean() >= 0.8)
+    routine = np.full(hours[-1] + 1, np.nan)
+    routine[hours[is_routine]] = totals[is_routine]
+    is_special = ~is_routine & (totals > 0) & ~np.isnan(routine[hours])
+    return not is_special.any() or bool((totals <= routine[hours])[is_special].mean() >= 0.8)
 
 
 def report_gains(
