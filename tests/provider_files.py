@@ -134,3 +134,33 @@ def mrms_message(values, *, category=6, number=1, **keys):
 def _set(root, group, **attrs):
     for name, value in attrs.items():
         root.require_group(group).attrs[name] = np.bytes_(value) if isinstance(value, str) else value
+
+
+def model_total(millimetres, start, end, *, run="2021-06-01T00", **keys):
+    """A GRIB 2 total between two hours of a run."""
+    issued = pd.Timestamp(run)
+    product = {"productDefinitionTemplateNumber": 11 if "perturbationNumber" in keys else 8}
+    product |= {"parameterCategory": 1, "parameterNumber": 8, "typeOfGeneratingProcess": 2}
+    product |= {"dataDate": int(f"{issued:%Y%m%d}"), "dataTime": 100 * issued.hour}
+    timing = {"stepType": "accum", "stepRange": f"{start}-{end}"}
+    return grib_message(millimetres, edition=2, **product | keys | timing)
+
+
+def write_radolan(path, stored, *, product="RY", time="2021-06-01T12:00", tokens="PR E-02INT   5"):
+    """`stored` has the south row first."""
+    when, (rows, columns) = pd.Timestamp(time), stored.shape
+    rest = f"VS 3SW   2.21.0{tokens}GP{rows:4}x{columns:4}MS  5<boo>\x03"
+    start = f"{product}{when:%d%H%M}10000{when:%m%y}BY"
+    path.write_bytes(
+        f"{start}{len(start) + 7 + len(rest) + stored.nbytes:7}{rest}".encode() + stored.tobytes()
+    )
+    return path
+
+
+def hang_hdf5(path):
+    """Empty the first object in the heap of a NetCDF-4 file, over which HDF5 then loops for ever."""
+    data = bytearray(path.read_bytes())
+    first = data.index(b"GCOL") + 16
+    data[first : first + 16] = bytes(16)
+    path.write_bytes(data)
+    return path

@@ -21,6 +21,7 @@ from provider_files import (
 import rainahead
 from rainahead import RainaheadError
 from rainahead.formats import limits
+from rainahead.runtime.isolation import Isolated
 
 RAIN = showers(3, (20, 20))
 
@@ -160,3 +161,14 @@ def test_a_small_file_that_declares_a_huge_grid_is_refused_unread(tmp_path):
         dataset.createVariable("rain", "f4", ("time", "y", "x"), chunksizes=(1, 10, 10))
     with pytest.raises(RainaheadError, match="beyond the limit of 200,000,000 cells"):
         rainahead.read(tmp_path / "a.nc")
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError("Can't read data (memory allocation failed)")])
+def test_running_out_of_memory_says_so(tmp_path, monkeypatch, error):
+    def fail(*arguments):
+        raise error
+
+    record = rainahead.read(write_odim(tmp_path / "a.h5", RAIN[0]))
+    monkeypatch.setattr(Isolated, "call", fail)
+    with pytest.raises(RainaheadError, match=r"a\.h5 does not fit in memory"):
+        record.load()

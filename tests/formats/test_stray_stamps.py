@@ -13,3 +13,12 @@ def test_a_stray_stamp_costs_its_frame_and_not_the_archive(tmp_path):
     np.testing.assert_array_equal(read["rain"][:, 0, 0], np.delete(np.arange(120), 50))
     np.testing.assert_array_equal(read["time"], np.delete(times, 50))
     assert "off the step" in read.attrs["notes"]
+
+
+def test_one_stray_among_the_few_frames_of_a_forecast():
+    record = grid_of(np.ones((10, 4, 4), np.float32)).drop_attrs(deep=False)
+    times = record["time"].values.copy()
+    times[6] += np.timedelta64(2, "m")
+    np.testing.assert_array_equal(
+        rainahead.read(record.assign_coords(time=times))["time"], np.delete(times, 6)
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from rainahead.data.observations import DIMENSIONS, UNITS, step_of
+from rainahead.data.observations import DIMENSIONS, REFERENCE_TIME, UNITS, step_of
 from rainahead.formats.grid.cf import cf_layers
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.raw import raw_dataset
@@ -21,7 +21,8 @@ def as_dataset(item: xr.Dataset | xr.DataArray) -> xr.Dataset:
         item = item.to_dataset(name="unnamed" if item.name is None else item.name)
     with errors_naming(label_of(item)):
         check_version(item.attrs)
-        if is_forecast(item.attrs) or ("forecast_period" in item.coords and item["forecast_period"].ndim):
+        has_leads = "forecast_period" in item.coords and item["forecast_period"].ndim
+        if is_forecast(item.attrs) or (has_leads and REFERENCE_TIME not in item.coords):
             raise RainaheadError("it is a forecast, not an observation. Give the observed rain.")
     return from_stored(item)
 

@@ -14,7 +14,7 @@ from rainahead.formats.gathering import Gatherer
 from rainahead.formats.grid.assembly import assemble, by_grid
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.naming import name_variables
-from rainahead.formats.grid.runs import runs_apart
+from rainahead.formats.grid.runs import holds_totals, runs_apart
 from rainahead.formats.grid.timing import interval_of_layer, stamps_of
 from rainahead.formats.input_file import InputFile, NoRainError
 from rainahead.formats.listing import list_files
@@ -186,8 +186,7 @@ def _by_interval(layers: list[Layer], options: ReadOptions, period: Period) -> l
     """Rain of each interval, with the other variables of its files and of files without rain."""
     named = name_variables(layers, options, [])
     intervals = {layer.label: interval_of_layer(layer, period) for layer in named.get("rain", ())}
-    is_of_a_model = any(layer.issued is not None or layer.since_run for layer in named.get("rain", ()))
-    if is_of_a_model or len(set(intervals.values()) - {None}) < 2:
+    if len(set(intervals.values()) - {None}) < 2 or holds_totals(named["rain"]):
         return [layers]
     parts = defaultdict(list)
     for layer in layers:

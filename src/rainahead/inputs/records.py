@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.observations import Observations, kind_of, refuse_run, step_of
 from rainahead.formats.objects import passes_through
 from rainahead.formats.options import ReadOptions, SharedOptions
 from rainahead.formats.reading import Source, read_record, read_records
@@ -83,6 +83,7 @@ class _Neighbours:
                 self.target = read_record(options.target, reading)
             except RainaheadError as error:
                 raise RainaheadError(error.args[0].replace("--units", "--target-units")) from error
+            refuse_run(self.target)
         self._refuse_unused([*records, *self.weather, *([] if self.target is None else [self.target])])
 
     def complete(

@@ -69,9 +69,8 @@ def cf_layers(dataset: RawDataset, options: ReadOptions) -> list[Layer]:
 def _as_run(layer: Layer, timing: Timing, *, is_wrf: bool) -> tuple[Layer, Timing]:
     """With what the layout tells of a weather model's totals."""
     is_like_era5 = layer.running_totals is None
-    has_runs = timing.issued is not None and np.unique(timing.issued).size > 1
-    if is_like_era5 and has_runs and np.unique(timing.times).size == timing.times.size:
-        return layer, replace(timing, issued=None)  # cfgrib's view of a reanalysis, whose runs never overlap
+    if is_like_era5 and _is_reanalysis(timing):
+        return layer, replace(timing, issued=None)
     if layer.prepared_attrs is not None:
         return replace(layer, is_forecast=True), timing
     is_total = is_wrf or layer.name.lower() in _RUN_TOTALS
@@ -79,6 +78,14 @@ def _as_run(layer: Layer, timing: Timing, *, is_wrf: bool) -> tuple[Layer, Timin
         return layer, timing
     interval = None if is_like_era5 else layer.interval
     return replace(layer, interval=interval, running_totals=False, since_run=is_total or None), timing
+
+
+def _is_reanalysis(timing: Timing) -> bool:
+    """cfgrib shows ERA5 as runs from 06 and 18 UTC, and ERA5-Land as runs from 00 UTC. They never overlap."""
+    if timing.issued is None or np.unique(timing.times).size < timing.times.size:
+        return False
+    starts = pd.DatetimeIndex(np.unique(timing.issued))
+    return len(starts) > 1 and set(starts.hour) in ({0}, {6, 18})
 
 
 def _timing_from_name(dataset: RawDataset, options: ReadOptions) -> Timing:

@@ -18,7 +18,7 @@ from rainahead.formats.grid.raw import RawDataset, RawVariable
 from rainahead.runtime.errors import RainaheadError
 
 _NAMES = ("valid_time", "end_time", "time")
-_REFERENCE_NAMES = (REFERENCE_TIME, "reference_time", "reftime", "init_time", "initial_time", "analysis_time")
+_REFERENCE_NAMES = (REFERENCE_TIME, "init_time", "initial_time")
 _LEAD_NAMES = ("forecast_period", "step", "lead_time", "leadtime", "prediction_timedelta")
 _LEAD_UNITS = ("days", "hours", "hour", "h", "minutes", "min", "seconds", "s", "nanoseconds")
 # IMERG calls its calendar julian, which counts days like ours from 1901 to 2099.

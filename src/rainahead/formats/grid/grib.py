@@ -65,6 +65,7 @@ def _describe(file: InputFile, kind: Kind, keys: dict[str, Any], grid: Grid) -> 
     is_statistic = kind.template in _CHANCES or (
         kind.template in _DERIVED and keys.get("derivedForecast") not in _MEANS
     )
+    is_forecast = _is_forecast(keys)
     return Layer(
         file.label,
         "GRIB",
@@ -77,9 +78,9 @@ def _describe(file: InputFile, kind: Kind, keys: dict[str, Any], grid: Grid) -> 
         interval=HOUR if is_land else interval,
         stamps="end",
         running_totals=is_land,
-        is_forecast=False if is_mrms else _is_forecast(keys),
+        is_forecast=False if is_mrms else is_forecast,
         # GRIB 1 from ECMWF stamps a total since the run began like an instant.
-        since_run=name == "tp" and kind.step_type == "instant",
+        since_run=name == "tp" and kind.step_type == "instant" and is_forecast is not False,
         member=kind.member,
         preliminary=kind.version == "0005",
         refusal="is a probability or a spread" if is_statistic else None,

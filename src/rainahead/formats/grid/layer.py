@@ -1,6 +1,6 @@
 """What every grid format is read into: one variable of one file, as a header and a way to its values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,6 +95,11 @@ class Layer:
         """Rate, amount or reflectivity; None where the units are not those of rain."""
         units = rain_units(self.units or "")
         return units.kind if units else None
+
+
+def is_of_a_model(layers: Iterable[Layer]) -> bool:
+    """Whether any may hold totals since the start of a run."""
+    return any(layer.issued is not None or layer.since_run is not False for layer in layers)
 
 
 def blocks(stored: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rainahead.data.units import rain_units
 from rainahead.data.variables import VARIABLES
-from rainahead.formats.grid.layer import QUALITY, Layer
+from rainahead.formats.grid.layer import QUALITY, Layer, is_of_a_model
 from rainahead.formats.grid.statements import with_options
 from rainahead.formats.input_file import NoRainError
 from rainahead.formats.options import ReadOptions
@@ -63,7 +63,9 @@ def name_variables(layers: Sequence[Layer], options: ReadOptions, notes: list[st
     rest = [layer for layer in rest if not layer.refusal]
     named: dict[str, list[Layer]] = defaultdict(list)
     if rain:
-        named["rain"] = [with_options(layer, options, notes) for layer in rain]
+        # A model's interval is known, and held against the option, once its totals are steps.
+        early = options.model_copy(update={"interval": None}) if is_of_a_model(rain) else options
+        named["rain"] = [with_options(layer, early, notes) for layer in rain]
     claimed = {_BY_NAME.get(layer.name.lower()) for layer in rest}
     for layer in rest:
         named[_our_name(layer, rest, claimed)].append(layer)

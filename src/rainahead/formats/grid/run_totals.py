@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from rainahead.formats.grid.conversion import rain_converter
-from rainahead.formats.grid.layer import Layer, Packing
+from rainahead.formats.grid.layer import Layer, Packing, is_of_a_model
 from rainahead.formats.grid.running_totals import falls
 from rainahead.formats.grid.series import Series
+from rainahead.formats.grid.statements import with_options
 from rainahead.formats.grid.timing import stamps_of
 from rainahead.formats.options import ReadOptions
 from rainahead.runtime.errors import RainaheadError
@@ -20,6 +21,9 @@ from rainahead.runtime.times import HOUR, format_duration, format_instant
 
 # Enough wet steps to meet a reset after 6 or 12 hours, and enough wet cells to trust that none fell.
 _STEPS_TO_TELL, _CELLS_TO_TELL = 13, 50
+_SAMPLES_A_SIDE = 100
+# A day in steps of a minute.
+_MOST_SPREAD = 1440
 # Of a total, what float32 leaves in a difference.
 _ROUNDING = 2e-6
 
@@ -47,27 +51,30 @@ class _Piece:
 
 def rain_per_step(rain: list[Layer], options: ReadOptions, notes: list[str]) -> list[Layer]:
     """The same layers, unless they hold a model's totals."""
-    if all(layer.issued is None and layer.since_run is False for layer in rain):
+    if not is_of_a_model(rain) or any(not layer.grid.matches(rain[0].grid) for layer in rain):
         return rain
-    if any(not layer.grid.matches(rain[0].grid) for layer in rain):
-        return rain  # and so refused
+    interval_only = options.model_copy(update={"units": None, "stamps": None})
+    return [with_options(layer, interval_only, notes) for layer in _as_steps(rain, options, notes)]
+
+
+def _as_steps(rain: list[Layer], options: ReadOptions, notes: list[str]) -> list[Layer]:
     stated = [one for run in by_run(rain).values() for one in _with_spans(run, options, notes)]
     if not stated:
         raise RainaheadError(f"{rain[0].label} holds only the start of a run. Give its later steps too.")
     if not all(layer.interval and layer.issued is not None for layer in stated):
         return stated
-    runs = [_pieces(run) for run in by_run(stated).values()]
     if len({layer.interval for layer in stated}) == 1:
         return stated
-    if options.running_totals is False and any(piece.earlier for run in runs for piece in run):
-        raise RainaheadError(f"{rain[0].label} says that its totals run on. Leave out --no-running-totals.")
-    step = _step(runs)
-    if options.interval not in (None, step):
-        raise RainaheadError(
-            f"{rain[0].label} contradicts --interval: its step is {format_duration(step)}. Leave it out."
-        )
+    runs = [_pieces(run) for run in by_run(stated).values()]
     if any(piece.earlier for run in runs for piece in run):
+        if options.running_totals is False:
+            raise RainaheadError(
+                f"{rain[0].label} says that its totals run on. Leave out --no-running-totals."
+            )
         notes.append("The model's running totals were turned into what each step added.")
+    step = _step(runs)
+    if any(piece.span // step > _MOST_SPREAD for run in runs for piece in run[1:]):
+        raise RainaheadError(f"{rain[0].label}: the steps of its run do not fit together. Download it again.")
     return [
         _as_layer(piece, step, options, notes, is_first=not number)
         for run in runs
@@ -95,21 +102,20 @@ def _only(layer: Layer, wanted: np.ndarray) -> Layer:
 
 def _with_spans(run: list[Layer], options: ReadOptions, notes: list[str]) -> list[Layer]:
     """Totals since the run began that do not say so get their span. The one at the start has none."""
-    is_open = [one.since_run is not False and one.rain_form == "amount" and not one.interval for one in run]
     issued = _issued(run[0])
-    unstated = [layer for layer, is_so in zip(run, is_open, strict=True) if is_so]
-    kept = [layer for layer, is_so in zip(run, is_open, strict=True) if not is_so]
     if issued is not None:
-        if kept or stamps_of(run)[-1] > issued:  # else it is an analysis, stamped with its own time
-            kept, unstated = (_after(issued, layers) for layers in (kept, unstated))
-        else:
+        if stamps_of(run)[-1] <= issued and not run[0].is_forecast:  # an analysis, stamped with its own time
             return run
+        run = [_only(layer, layer.times > issued) if _lacks_span(layer) else layer for layer in run]
+        run = [layer for layer in run if not np.isnat(layer.times).all()]
+    unstated = [layer for layer in run if _lacks_span(layer) and layer.since_run is not False]
+    kept = [layer for layer in run if layer not in unstated]
     if not unstated:
         return kept
     times = stamps_of(unstated)
     millimetres = Series(unstated, [rain_converter(layer, options, HOUR) for layer in unstated], times)
     if not _run_on(millimetres, options):
-        return kept + [replace(layer, interval=options.interval) for layer in unstated]
+        return kept + unstated
     if issued is None:
         issued = _assumed_start(millimetres, notes)
     return kept + [
@@ -129,10 +135,8 @@ def _issued(layer: Layer) -> np.datetime64 | None:
     return None if layer.issued is None else layer.issued[~np.isnat(layer.times)][0]
 
 
-def _after(issued: np.datetime64, layers: list[Layer]) -> list[Layer]:
-    is_empty = [one.rain_form == "amount" and not one.interval for one in layers]
-    later = [_only(one, one.times > issued) if so else one for one, so in zip(layers, is_empty, strict=True)]
-    return [layer for layer in later if not np.isnat(layer.times).all()]
+def _lacks_span(layer: Layer) -> bool:
+    return layer.rain_form == "amount" and not layer.interval
 
 
 def _run_on(millimetres: Series, options: ReadOptions) -> bool:
@@ -147,10 +151,8 @@ def _run_on(millimetres: Series, options: ReadOptions) -> bool:
     first = millimetres.layers[0]
     if fell and fell >= rose:
         return False
-    is_dry = not wet_cells and len(millimetres.times) > 1 and not _means(millimetres)[-1]
-    if not fell and (
-        first.since_run or wet_cells >= _CELLS_TO_TELL or (is_dry and len(_means(millimetres)) > 2)
-    ):
+    is_dry = not wet_cells and len(millimetres.times) > 1  # so both readings give the same
+    if not fell and (first.since_run or is_dry or wet_cells >= _CELLS_TO_TELL):
         return True
     if fell:
         raise RainaheadError(
@@ -163,11 +165,6 @@ def _run_on(millimetres: Series, options: ReadOptions) -> bool:
     )
 
 
-def _means(millimetres: Series) -> np.ndarray:
-    cells = [np.arange(0, size, max(1, size // 100)) for size in millimetres.layers[0].grid.shape]
-    return np.nan_to_num(millimetres(np.arange(len(millimetres.times)), *cells)).mean(axis=(1, 2))
-
-
 def _assumed_start(millimetres: Series, notes: list[str]) -> np.datetime64:
     """Where the file does not say. A first total that no later step equals covers more than a step."""
     times, first = millimetres.times, millimetres.layers[0]
@@ -176,7 +173,8 @@ def _assumed_start(millimetres: Series, notes: list[str]) -> np.datetime64:
             f"{first.label}: {first.name} is a total since the run began, and the file does not say when "
             "that was. Give the steps before it too."
         )
-    means = _means(millimetres)
+    cells = [np.arange(0, size, max(1, size // _SAMPLES_A_SIDE)) for size in first.grid.shape]
+    means = np.nan_to_num(millimetres(np.arange(len(times)), *cells)).mean(axis=(1, 2))
     is_one_step = 0 < means[0] <= np.diff(means).max()
     start = times[0] - (times[1] - times[0]) if is_one_step else times[0]
     notes.append(f"The files do not say when the run began. Took its totals from {format_instant(start)}.")

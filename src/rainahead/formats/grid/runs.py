@@ -27,6 +27,11 @@ def is_run(layers: Sequence[Layer]) -> bool:
     return False
 
 
+def holds_totals(rain: Sequence[Layer]) -> bool:
+    """Whether spans of different lengths belong together, as a run's or a reanalysis's do."""
+    return is_run(rain) or any(one.issued is not None and one.is_forecast is False for one in rain)
+
+
 def refusing_members(layers: Sequence[Layer]) -> Sequence[Layer]:
     """An ensemble is not one map a stamp."""
     members = defaultdict(set)

@@ -17,8 +17,6 @@ def with_options(rain: Layer, options: ReadOptions, notes: list[str]) -> Layer:
     own = rain_units(rain.units or "")
     interval = options.interval or (given.period if given else None)
     own_interval = rain.stated_interval
-    if rain.issued is not None or rain.since_run:  # `rain_per_step` tells their step, and checks the option
-        interval = None
     conflicts = {}
     if given and own and not given.agrees_with(own):
         conflicts["units"] = f"{rain.name} is in {rain.units}"
