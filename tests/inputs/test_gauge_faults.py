@@ -65,10 +65,11 @@ def test_a_spike_stays_out(after):
         gauges([0, 0, 0, 0, 50], temperature=[300, 300, 300, 299, 297]),
         gauges([0, 0, 0, 0, 50], humidity=[50, 50, 50, 50, 70]),
         gauges([[0, 0], [0, 0], [0, 3], [50, 0]], km=20),
+        gauges([[3, 11, 2, 1, 0], [4, 29, 1, 2, 0], [2, 25, 3, 1, 1]], km=1.5),
         gauges([0, 0, 0, 15]),
         gauges([0, 0, 0, 50], step="1h"),
     ],
-    ids=["own rain", "cooling", "moistening", "neighbour", "small", "hourly"],
+    ids=["own rain", "cooling", "moistening", "neighbour", "rain around", "small", "hourly"],
 )
 def test_a_cloudburst_that_anything_supports_is_not_delayed(record):
     assert with_gauges_cleaned(record).identical(record)
@@ -79,6 +80,16 @@ def test_rain_over_many_rows_of_a_step_is_no_glitch(minutes, is_kept):
     times = pd.date_range("2021-06-01T00:01", periods=130, freq="min", tz="UTC")
     table = pd.DataFrame({"time": times, "rain_mm": [0] * 120 + minutes})
     assert np.isfinite(rainahead.clean(table, step="10min")["rain"].values[-1, 0]) == is_kept
+
+
+@pytest.mark.parametrize("after", [0, 2])
+def test_a_spike_beside_a_blank_minute_has_not_fallen_unless_rain_follows(after):
+    times = pd.date_range("2021-06-01T00:01", periods=140, freq="min", tz="UTC")
+    table = pd.DataFrame({"time": times, "rain_mm": [0] * 124 + [np.nan, 50] + [0] * 4 + [after] * 10})
+    record = with_gauges_cleaned(rainahead.read(table, step="10min"))
+    target = locate(Rule.parse(name="Sewer", total_mm=30, window="1h"), record)
+    fallen = [target.unplaced(record, at).sum() / 6 for at in record.indexes["time"][-2:]]
+    assert fallen == [0, 50 if after else 0]
 
 
 def test_a_cloudburst_out_of_nowhere_counts_from_the_next_step():

@@ -17,7 +17,7 @@ from under_radar import gauge_under, placed, showers
 import rainahead
 from rainahead.data import windows
 from rainahead.data.forecast import deterministic
-from rainahead.data.observations import step_of
+from rainahead.data.observations import make_observations, step_of
 from rainahead.inputs.joining.grid_model import predictor_names
 from rainahead.inputs.joining.join import Join
 from rainahead.models.input_steps import InputSteps
@@ -114,6 +114,15 @@ def spike():
     return Spy(("rain",)), {"observations": gauge}, {}
 
 
+def adjustment():
+    """The gauges' stamps lie between the radar's, so taking the later one would show."""
+    gauges = gauge_under(
+        showers(96, 24, "15min"), [(row, column) for row in (4, 12, 20) for column in (6, 18)]
+    )
+    gauges = make_observations(gauges.isel(time=slice(1, None, 2)).drop_attrs(deep=False))
+    return Spy(("rain",)), {"observations": showers(48, 24, "30min"), "gauges": gauges}, {}
+
+
 def box():
     return Spy(("rain",)), {"observations": showers(48, 24, "30min")}, {"bbox": (6.9, 44.9, 7.1, 45.1)}
 
@@ -164,6 +173,7 @@ def joined_grid():
     [
         clutter,
         spike,
+        adjustment,
         box,
         water_vapour,
         weather,

@@ -15,6 +15,7 @@ from rainahead.alerts.rule import Name, Rule, Span
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
 from rainahead.inputs.options import InputOptions
+from rainahead.inputs.under_radar import parse_gauge_options
 from rainahead.models.resolve import is_saved_model, resolve_model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.options import ANY_CASE, LISTED, Options
@@ -38,6 +39,9 @@ class SourceTable(Options):
     model: str | None = None
     lead: Span = None
     reading: InputOptions
+    gauges: tuple[str, ...] = ()
+    """Files of gauges that adjust a grid."""
+    gauge_reading: InputOptions = Field(default_factory=InputOptions.parse)
 
     def max_age_at(self, step: pd.Timedelta | None) -> pd.Timedelta:
         """From what age on data of this step is stale."""
@@ -127,8 +131,16 @@ def source_named(name: str, sources: Sequence[SourceTable]) -> SourceTable:
 
 
 def _source(given: Mapping[str, Any], folder: Path, output: Path, taken: list[str]) -> SourceTable:
-    own = {key: value for key, value in given.items() if key in SourceTable.model_fields and key != "reading"}
+    own = {
+        key: value for key, value in given.items() if key in SourceTable.model_fields and "reading" not in key
+    }
     reading = {key: value for key, value in given.items() if key not in own}
+    with told_as("gauge_options"):
+        own["gauge_reading"] = parse_gauge_options(reading.pop("gauge_options", None))
+    if "gauges" in own:
+        own["gauges"] = _patterns(own["gauges"], folder)
+    elif "gauge_options" in given:
+        raise RainaheadError('gauge_options describe gauges. Give those too, like gauges = "gauges.csv".')
     if ("files" in own) == ("fetch" in own):
         raise RainaheadError('Give either files, like "incoming/*.nc", or fetch = "mrms".')
     for key in {"weather", "target"} & set(reading):

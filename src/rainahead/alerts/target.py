@@ -54,8 +54,10 @@ class Target:
                 found[is_marked & (offsets == 0)[:, None]] = np.nan
         return found
 
-    def past(self, record: Observations, issued: pd.Timestamp) -> np.ndarray:
-        return self.observed(record, issued, np.arange(1 - window_steps(self.rule, step_of(record)), 1))
+    def past(self, record: Observations, issued: pd.Timestamp, steps: int | None = None) -> np.ndarray:
+        """The rain of the rule's window, or of so many steps."""
+        steps = window_steps(self.rule, step_of(record)) if steps is None else steps
+        return self.observed(record, issued, np.arange(1 - steps, 1))
 
     def unplaced(self, record: Observations, issued: pd.Timestamp, ahead: int = 0) -> np.ndarray | None:
         """In mm/h, what the gauge measured outside whole steps, over the window and so many steps ahead."""
@@ -64,7 +66,14 @@ class Target:
         step = step_of(record)
         offsets = np.arange(1 - window_steps(self.rule, step), ahead + 1)
         stamps = issued.to_datetime64() + offsets * step.to_timedelta64()
-        return unplaced_mm(record, int(np.asarray(self.cells)[0]), stamps) * np.float32(HOUR / step)
+        station, marks = int(np.asarray(self.cells)[0]), record.coords.get(CONFIRMED_LATER)
+        if (
+            not ahead
+            and marks is not None
+            and (marks.values[record["time"].values == issued, station] == 1).any()
+        ):
+            record = record.drop_sel(time=issued)
+        return unplaced_mm(record, station, stamps) * np.float32(HOUR / step)
 
     def without_forecast(self, record: Observations, issued: pd.Timestamp) -> Evidence | None:
         """What a gauge alone shows, if the rule's amount has fallen and it is still raining."""

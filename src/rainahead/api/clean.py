@@ -11,26 +11,37 @@ from rainahead.data.windows import CONFIRMED_LATER
 from rainahead.formats.own_files import PREPARED
 from rainahead.formats.reading import Source, origins_of
 from rainahead.formats.writers.observations import check_suffix, write_observations
+from rainahead.inputs.adjustment import GaugeInput
+from rainahead.inputs.gauge_comparison import compare_gauges
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage
+from rainahead.inputs.under_radar import GaugeOptions
 from rainahead.runtime.outputs import PathLike, check_output
 
 
 @lists_read_keywords
 def clean(
-    observations: Source, output: PathLike | None = None, **reading: Unpack[ReadKeywords]
+    observations: Source,
+    output: PathLike | None = None,
+    *,
+    gauges: Source | None = None,
+    gauge_options: GaugeOptions | None = None,
+    **reading: Unpack[ReadKeywords],
 ) -> Observations:
     """The record as forecasts, training, scores and alerts get it: with the faults of its sensors taken out.
 
     Args:
         observations: Whatever `read` takes.
         output: A .nc file, a .zarr store or, for stations, a .csv file to write the record to.
+        gauges: Gauges under a radar, in any form that `read` takes, to adjust it to.
+        gauge_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
         **reading: Options of `read`.
 
     Returns:
         A Dataset like that of `read`, in which NaN is not seen. `attrs["notes"]` says, one to a line, what
-        was found. A grid's values load when they are used.
+        was found. A grid's values load when they are used. With `gauges`, `attrs["gauges"]` is a table in
+        CSV of how each compares with the radar above it.
 
     Examples:
         >>> radar = rainahead.read("sample-radar.nc").load()
@@ -42,10 +53,17 @@ def clean(
     options = InputOptions.parse(**reading)
     if output is not None:
         check_suffix(output)
-        inputs = (file for given in (source, *options.weather, *options.target) for file in origins_of(given))
+        others = [] if gauges is None else [gauges]
+        inputs = (
+            file
+            for given in (source, *options.weather, *options.target, *others)
+            for file in origins_of(given)
+        )
         check_output(output, PREPARED, inputs=inputs)
     stage = InputStage(options)
     record = stage.clean_and_note(stage.with_margin(stage.read(source), pd.Timedelta(0)))
+    if adjustment := GaugeInput.read(gauges, gauge_options, raw=options.raw).adjustment_of(record):
+        record = adjustment.record().assign_attrs(gauges=compare_gauges(adjustment).to_csv(index=False))
     record = record.isel(stage.cells_wanted(record)).drop_vars(CONFIRMED_LATER, errors="ignore")
     if output is not None:
         write_observations(record, Path(output).expanduser())

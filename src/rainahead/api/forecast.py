@@ -16,11 +16,13 @@ from rainahead.data.request import QUANTITIES, Request, Thresholds, make_request
 from rainahead.data.windows import Windows, cases_at, without_neighbours
 from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
+from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage
+from rainahead.inputs.under_radar import GaugeOptions
 from rainahead.models.interface import Model
 from rainahead.models.resolve import ModelLike, resolve_model
 from rainahead.products.derived import with_products
@@ -51,6 +53,8 @@ def forecast(
     seed: int = 0,
     places: PlacesLike | None = None,
     on_the_clock: bool = False,
+    gauges: Source | None = None,
+    gauge_options: GaugeOptions | None = None,
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
@@ -73,6 +77,8 @@ def forecast(
             or Shapefile, towns, or a DataFrame or GeoDataFrame. A polygon gets the mean over its area.
         on_the_clock: End the intervals of `amount` on round times, by default full hours. The first includes
             the rain that has already fallen in it.
+        gauges: Gauges under a radar, in any form that `read` takes, to adjust it to.
+        gauge_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
         no_gauge: Keep a station's rain from a model that can do without it.
         grid: Radar or ERA5, for a station model that was trained with one.
         grid_model: Where that model's own grid model is, if it has moved.
@@ -111,8 +117,10 @@ def forecast(
         on_the_clock_from=issue_time if on_the_clock else None,
     )
     frames = max(frames, request.fallen_steps)
-    if is_grid and frames > max(_USUAL_FRAMES, record.sizes["time"]):
-        record = stage.read(observations, until=until, frames=frames)
+    under = GaugeInput.read(gauges, gauge_options, until=issue_time, raw=stage.options.raw)
+    to_read = max(frames, under.frames_needed(record))
+    if is_grid and to_read > max(_USUAL_FRAMES, record.sizes["time"]):
+        record = stage.read(observations, until=until, frames=to_read)
     if not is_grid:
         (record,) = stage.with_neighbours([record], observations)
         record = stage.for_forecast(stage.clean(record), chosen, issue_time)
@@ -123,7 +131,10 @@ def forecast(
     if places is not None:
         record, weights = around_places(record, places, request.lead)
     if is_grid:
-        record = stage.clean_and_note(stage.with_margin(record, request.lead).isel(time=slice(-frames, None)))
+        around = stage.with_margin(record, request.lead)
+        record = stage.clean_and_note(around.isel(time=slice(-frames, None)))
+        if gauges is not None and (adjustment := under.adjustment_of(stage.clean(around))):
+            record = adjustment.for_model(record, issue_time)
     is_streamed = is_grid and not weights and output is not None and suffix_of(output) == ".zarr"
     size = math.prod(size for name, size in record.sizes.items() if name in ("y", "x", "station"))
     _check_size(len(weights.places) if weights else size, request, is_streamed=is_streamed)

@@ -11,11 +11,13 @@ from rainahead.data.observations import kind_of
 from rainahead.data.request import Thresholds
 from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
+from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.delays import DelayLike
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_inputs
 from rainahead.inputs.stage import InputStage
+from rainahead.inputs.under_radar import GaugeOptions
 from rainahead.models.resolve import ModelLike
 from rainahead.report.own_files import REPORT
 from rainahead.runtime.cluster import Cluster
@@ -50,6 +52,9 @@ def verify(
     scales: Sequence[int] | None = None,
     reference: str | None = None,
     training: Source | None = None,
+    gauges: Source | None = None,
+    gauge_options: GaugeOptions | None = None,
+    against: Source | None = None,
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
@@ -83,6 +88,9 @@ def verify(
         scales: The sides of the squares of FSS and pooled CSI, in cells.
         reference: The model that differences are paired against. By default, the baseline with the best CSI.
         training: Station data to fit the climatology on.
+        gauges: Gauges under a radar, in any form that `read` takes, to adjust it to.
+        gauge_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
+        against: Gauges to score a grid's forecasts against, in place of the grid itself.
         no_gauge: Keep a station's rain from the models that can do without it.
         grid: Radar or ERA5, for station models that were trained with one.
         grid_model: Where their own grid model is, if it has moved.
@@ -126,6 +134,7 @@ def verify(
             workers=workers,
         )
         given: dict[str, Any] = {"lead": lead, "members": members, "seed": seed, "output": output}
+        given |= {"gauges": gauges, "gauge_options": gauge_options, "against": against}
         return verify_rules(rules, observations, models, **given, **inputs, **reading)
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
     cluster = Cluster.parse(scheduler=scheduler, workers=workers)
@@ -143,6 +152,7 @@ def verify(
         records,
         models,
         method=method,
+        gauges=GaugeInput.read(gauges, gauge_options, against=against, raw=stage.options.raw),
         places=places,
         at=at,
         reference=reference,

@@ -9,9 +9,11 @@ import pandas as pd
 from rainahead.alerts.config import AlertConfig, ForecastTable, parse_alert_config
 from rainahead.data.observations import kind_of
 from rainahead.formats.reading import Source
+from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.delays import DelayLike
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.stage import InputStage
+from rainahead.inputs.under_radar import GaugeOptions
 from rainahead.models.resolve import ModelLike
 from rainahead.report.own_files import ALERT_SCORES
 from rainahead.runtime.errors import RainaheadError
@@ -33,6 +35,9 @@ def verify_rules(
     lead: Duration | None = None,
     members: int | None = None,
     seed: int | None = None,
+    gauges: Source | None = None,
+    gauge_options: GaugeOptions | None = None,
+    against: Source | None = None,
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
@@ -53,6 +58,9 @@ def verify_rules(
         lead: In place of the file's, as are `members` and `seed`.
         members: How many outcomes the chances are counted from.
         seed: Of those outcomes.
+        gauges: Gauges under a radar, in any form that `read` takes, in place of the file's.
+        gauge_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
+        against: Gauges to score a grid's forecasts against, in place of the grid itself.
         no_gauge: Keep a station's rain from the models that can do without it.
         grid: Radar or ERA5 for a station model that was trained with one. By default, the grid sources.
         grid_model: Where that model's own grid model is, if it has moved.
@@ -105,7 +113,16 @@ def verify_rules(
             stage = InputStage(
                 archive.options, grid=around, grid_model=grid_model, delay=delay, no_gauge=no_gauge
             )
-        trials.append(rule_trial(archive, rules, lineup, settings, stage))
+        under = GaugeInput()
+        if kind_of(archive.record) == "grid" or not grids:
+            own = archive.source
+            under = GaugeInput.read(
+                (list(own.gauges) or None) if gauges is None else gauges,
+                gauge_options or own.gauge_reading.as_given(),
+                against=against,
+                raw=archive.options.raw,
+            )
+        trials.append(rule_trial(archive, rules, lineup, settings, stage, under))
     table = run_rule_trials(trials)
     if output is not None:
         from rainahead.formats.writers.tables import write_quoted

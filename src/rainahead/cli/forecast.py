@@ -8,6 +8,8 @@ import typer
 from rainahead.cli.options import (
     Every,
     Files,
+    GaugeOptions,
+    Gauges,
     Grid,
     GridModel,
     Lead,
@@ -42,6 +44,8 @@ def command(
     on_the_clock: Annotated[
         bool, typer.Option("--on-the-clock", help="Amounts for full hours, with what has already fallen.")
     ] = False,
+    gauges: Gauges = None,
+    gauge_options: GaugeOptions = None,
     no_gauge: NoGauge = False,
     grid: Grid = None,
     grid_model: GridModel = None,
@@ -58,6 +62,7 @@ def command(
     from rainahead.report.summary import summarise
 
     files, grid = sort_out_grid(files, grid)
+    files, gauges = sort_out_grid(files, gauges)
     paths = output or []
     if point is not None and places:
         raise RainaheadError("Give --point or --places. --places takes points and towns too, and may repeat.")
@@ -81,6 +86,8 @@ def command(
         seed=seed,
         places=places or None,
         on_the_clock=on_the_clock,
+        gauges=gauges,
+        gauge_options=gauge_options,
         no_gauge=no_gauge,
         grid=grid,
         grid_model=grid_model,

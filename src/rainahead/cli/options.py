@@ -23,6 +23,14 @@ Places = Annotated[
     typer.Option(metavar="FILE|TOWN", help="Points in a table, or polygons in a GIS file; may repeat."),
 ]
 
+Gauges = Annotated[
+    list[str] | None, typer.Option(metavar="FILES", help="Gauges that adjust the radar; may repeat.")
+]
+GaugeOptions = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="How to read the gauges, like units=mm; may repeat."),
+]
+
 NoGauge = Annotated[bool, typer.Option("--no-gauge", help="At a station, rain is no input.")]
 Grid = Annotated[
     list[str] | None, typer.Option(metavar="FILES", help="Radar or ERA5 around a station; may repeat.")

@@ -8,6 +8,8 @@ import typer
 from rainahead.cli.options import (
     Delay,
     Every,
+    GaugeOptions,
+    Gauges,
     Grid,
     GridModel,
     Lead,
@@ -62,6 +64,11 @@ def command(
     training: Annotated[
         list[str] | None, typer.Option(help="Earlier station data, to fit the climatology on.")
     ] = None,
+    gauges: Gauges = None,
+    gauge_options: GaugeOptions = None,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="FILES", help="Gauges to score a radar's forecasts against.")
+    ] = None,
     no_gauge: NoGauge = False,
     grid: Grid = None,
     grid_model: GridModel = None,
@@ -81,12 +88,17 @@ def command(
     from rainahead.verification.stored import sort_out_forecasts
 
     files, grid = sort_out_grid(files or [], grid)
+    files, gauges = sort_out_grid(files, gauges)
+    files, against = sort_out_grid(files, against)
     if forecast:
         files, forecast = sort_out_forecasts(files, forecast)
     shared: dict[str, Any] = {
         "lead": lead,
         "members": members,
         "seed": seed,
+        "gauges": gauges,
+        "gauge_options": gauge_options,
+        "against": against,
         "no_gauge": no_gauge,
         "grid": grid,
         "grid_model": grid_model,

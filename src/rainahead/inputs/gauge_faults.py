@@ -1,5 +1,7 @@
 """Quality control of gauges, as a step from stations to stations. A faulty value becomes not seen."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,7 @@ from rainahead.data.observations import (
     step_of,
     with_notes,
 )
+from rainahead.data.unplaced import UNPLACED_RAIN, UNPLACED_STEPS
 from rainahead.data.windows import CONFIRMED_LATER, GAUGE
 from rainahead.physics.gauge_faults import Fault, Neighbours, find_faults
 from rainahead.runtime.times import HOUR, format_instant
@@ -28,27 +31,56 @@ _FINDINGS = {
 
 def with_gauges_cleaned(record: Observations) -> Observations:
     """The record without its spikes, stuck values, false zeros and blockages, and with notes on them."""
-    if "rain" not in record or "interval" not in record.attrs or interval_of(record) > step_of(record):
+    if "rain" not in record:
         return record
-    amounts = record["rain"].values * np.float32(interval_of(record) / HOUR)
-    faults = find_faults(
-        amounts,
+    faults = faults_of(record)
+    if not faults.any():
+        return record
+    raw, is_confirmed = record, faults == Fault.CONFIRMED
+    is_sound = is_confirmed | (faults == Fault.NONE)
+    record = record.assign({name: record[name].where(is_sound) for name in GAUGE if name in record})
+    if UNPLACED_RAIN in record.coords:
+        record = record.assign_coords({UNPLACED_RAIN: record.variables[UNPLACED_RAIN].where(is_sound)})
+    if is_confirmed.any():
+        record = record.assign_coords(
+            {CONFIRMED_LATER: (DIMENSIONS["station"], is_confirmed.astype(np.float32))}
+        )
+    amounts = _measured(raw)
+    found = [fault for fault in _FINDINGS if (faults == fault).any()]
+    return with_notes(record, [_note(record, amounts, faults == fault, fault) for fault in found])
+
+
+def faults_of(record: Observations) -> np.ndarray:
+    """The `Fault` of each value of rain. Totals that overlap, as rolling ones do, cannot be judged."""
+    if "interval" not in record.attrs or interval_of(record) > step_of(record):
+        return np.zeros(record["rain"].shape, np.int8)
+    return find_faults(
+        _measured(record),
         record["time"].values,
         step_of(record).to_timedelta64(),
         Neighbours.at(site_values(record, "latitude"), site_values(record, "longitude")),
         is_supported=_air_shows_downpour(record) | _fell_over_several_rows(record),
     )
-    if not faults.any():
-        return record
-    is_confirmed = faults == Fault.CONFIRMED
-    is_sound = is_confirmed | (faults == Fault.NONE)
-    record = record.assign({name: record[name].where(is_sound) for name in GAUGE if name in record})
-    if is_confirmed.any():
-        record = record.assign_coords(
-            {CONFIRMED_LATER: (DIMENSIONS["station"], is_confirmed.astype(np.float32))}
-        )
-    found = [fault for fault in _FINDINGS if (faults == fault).any()]
-    return with_notes(record, [_note(record, amounts, faults == fault, fault) for fault in found])
+
+
+def amounts_of(record: Observations) -> np.ndarray:
+    """Each value of rain in mm."""
+    return record["rain"].values * np.float32(interval_of(record) / HOUR)
+
+
+def _measured(record: Observations) -> np.ndarray:
+    """Where a step's amount is unknown, its share of what was measured all the same."""
+    amounts = amounts_of(record)
+    if UNPLACED_RAIN not in record.coords:
+        return amounts
+    share = record[UNPLACED_RAIN].values / record[UNPLACED_STEPS].values
+    return np.where(np.isnan(amounts) & (share > 0), share, amounts).astype(np.float32)
+
+
+def some_names(names: Sequence[object]) -> str:
+    """The first few, and how many more there are."""
+    listed = ", ".join(map(str, names[:_MOST_NAMED]))
+    return listed if len(names) <= _MOST_NAMED else f"{listed} and {len(names) - _MOST_NAMED} more"
 
 
 def _air_shows_downpour(record: Observations) -> np.ndarray:
@@ -76,9 +108,6 @@ def _fell_over_several_rows(record: Observations) -> np.ndarray | bool:
 
 def _note(record: Observations, amounts: np.ndarray, is_found: np.ndarray, fault: Fault) -> str:
     rows, gauges = np.nonzero(is_found)
-    names = [str(name) for name in record["station"].values[np.unique(gauges)]]
-    where = ", ".join(names[:_MOST_NAMED])
-    if len(names) > _MOST_NAMED:
-        where += f" and {len(names) - _MOST_NAMED} more"
+    where = some_names(list(record["station"].values[np.unique(gauges)]))
     newest = f"{amounts[rows[-1], gauges[-1]]:.1f} mm at {format_instant(record['time'].values[rows[-1]])}"
     return f"Left out values of rain at {where} that {_FINDINGS[fault]}: {len(rows):,}, the last {newest}."

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.alerts.config import AlertConfig
-from rainahead.alerts.evidence import Evidence
+from rainahead.alerts.evidence import Evidence, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.alerts.target import Target, locate
 from rainahead.api.forecast import forecast
@@ -17,10 +17,14 @@ from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations, step_of
 from rainahead.data.request import make_request
 from rainahead.formats.writers.contents import issue_time_of
+from rainahead.inputs.adjustment import MEMORY, Adjustment
 from rainahead.inputs.box import cells_in_box
 from rainahead.inputs.joining.grid_model import history_needed
 from rainahead.inputs.merging import group_stations
 from rainahead.inputs.stage import InputStage, with_grid_unseen
+from rainahead.inputs.under_radar import check_radar
+from rainahead.live.folder import own_paths
+from rainahead.live.gauges import LiveGauges
 from rainahead.live.grids import GridReader
 from rainahead.live.source import NO_STAMPS, Source
 from rainahead.live.stations import held_by, join
@@ -37,6 +41,8 @@ class View:
 
     record: Observations
     forecast: Forecast
+    unadjusted: Observations
+    adjustment: Adjustment | None = None
 
     @property
     def issued(self) -> pd.Timestamp:
@@ -50,6 +56,8 @@ class Feed:
         self.sources, self.config, self.is_shown = [first], config, is_shown
         self.box = first.table.reading.bbox if self.is_grid else None
         self._stage = InputStage(first.table.reading)
+        own = own_paths(config.forecast.output)
+        self._gauges = LiveGauges(first, own) if first.table.gauges else None
         self.stamps = NO_STAMPS
         self.view: View | None = None
         self.targets: dict[str, Target] = {}
@@ -121,6 +129,8 @@ class Feed:
         if place == self._place:
             return
         table = self.sources[0].table
+        if self._gauges:
+            check_radar(record)
         model = resolve_model(self.config.model_for(table, record), record)
         lead = make_request(record, lead=self.config.lead_for(table) or model.needs.lead).lead
         model.needs.check(record, model=model.name, lead=lead)
@@ -134,7 +144,9 @@ class Feed:
         """How far back an issue time reaches: for the model, for windows, and for scores."""
         windows = [target.rule.window for target in self.targets.values() if target.rule.window is not None]
         reach = [self._model.needs.reach(self.step)] if self._model else []
-        return max(self.frames * self.step, self.lead, *reach, *windows)
+        longest = max(self.frames * self.step, self.lead, *reach, *windows)
+        # The oldest hour of a window has a factor too, with a past of its own.
+        return longest + 2 * MEMORY if self._gauges else longest
 
     def predict(self, at: pd.Timestamp, grids: Sequence["Feed"] | None) -> View:
         """`grids` serve a station model that was trained with one; None if no source is or may be a grid."""
@@ -143,6 +155,9 @@ class Feed:
             around = [own for grid in grids if (own := grid.recent(at, history_needed(taken))) is not None]
             if not around:
                 record = with_grid_unseen(record, taken, at)
+        unadjusted, adjustment = record, None
+        if self._gauges:
+            record, adjustment = self._gauges.adjust(record, self.stamps, self._rain_around)
         rules = [target.rule for target in self.targets.values()]
         asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown)
         if self._is_deterministic:  # it has said so once
@@ -152,7 +167,10 @@ class Feed:
             record, self._model, at=at, lead=self.lead, grid=around or None, bbox=self.box, raw=True, **asked
         )
         self._is_deterministic = not any(str(name).endswith(("_probability", "_members")) for name in made)
-        return View(self._in_box(record), made)
+        return View(self._in_box(record), made, self._in_box(unadjusted), adjustment)
+
+    def _rain_around(self, stamp: pd.Timestamp) -> np.ndarray:
+        return self._with_margin(stamp, 1)["rain"].values[0]
 
     def as_stored(self, view: View) -> Forecast:
         """Members that only the rules and the page asked for are not written."""
@@ -168,7 +186,10 @@ class Feed:
 
     def _past(self, target: Target, view: View) -> np.ndarray:
         """A long window keeps just its own cells of each frame."""
-        past = target.past(view.record, view.issued)
+        steps = window_steps(target.rule, self.step)
+        past = target.past(
+            view.unadjusted, view.issued, view.adjustment.steps_for(steps) if view.adjustment else steps
+        )
         if not self.is_grid or not len(past):
             return past
         known, kept = self._fallen.get(target.rule.name, {}), {}
@@ -182,6 +203,8 @@ class Feed:
             if not np.isnan(values).all():
                 kept[stamp] = values.copy()
         self._fallen[target.rule.name] = kept
+        if view.adjustment:
+            return view.adjustment.fallen(past, view.issued, view.record, target.cells)[-steps:]
         return past
 
     def frame(self, stamp: pd.Timestamp) -> Observations | None:

@@ -24,6 +24,8 @@ _STUCK_STEPS, _STUCK_MM, _STUCK_SPAN, _STUCK_LONG_STEPS = 5, 20, 12 * _HOUR, 24
 _SPIKE_MM, _SPIKE_MINUTES, _SPIKE_GROWTH, _SPIKE_SUPPORT = 20, 10, 0.6, 0.02
 # An hour's rain needs a third of it at some neighbour from 3 mm on if they are 1 km off, and from 34 at 5 km.
 _EXCESS_MM, _EXCESS_GROWTH, _EXCESS_SUPPORT = 3, 1.5, 1 / 3
+# So much at a neighbour supports any amount: a cloudburst can be ten times as heavy a few km on.
+_AMPLE_SUPPORT_MM = 5
 # A gauge must not stay dry while its neighbours get 1 mm at 1 km, or 25 mm at 5 km.
 _MISSED_MM, _MISSED_GROWTH = 1, 2
 # A gauge is blocked if it caught under a quarter, of four times as much.
@@ -153,7 +155,8 @@ class _Evidence:
         amount, hour = self.amounts[rows, gauges], self.hourly[rows, gauges]
         km = self.neighbours.quorum_km(self.neighbours.values(self.hourly, rows, gauges), gauges)
         elsewhere = self._elsewhere(rows, gauges)
-        is_excess = (hour >= _EXCESS_MM * km**_EXCESS_GROWTH) & (elsewhere < _EXCESS_SUPPORT * hour)
+        needed = np.minimum(_EXCESS_SUPPORT * hour, _AMPLE_SUPPORT_MM)
+        is_excess = (hour >= _EXCESS_MM * km**_EXCESS_GROWTH) & (elsewhere < needed)
         support = np.fmax(elsewhere, self._before(rows, gauges))
         is_spike = (amount >= spike_mm) & (support < _SPIKE_SUPPORT * amount)
 
@@ -161,9 +164,7 @@ class _Evidence:
         goes_on = self.times[after] - self.times[rows] == self.step
         elsewhere = self._elsewhere(after, gauges)
         support = np.fmax(elsewhere, np.where(self.repeats[after, gauges], 0, self.amounts[after, gauges]))
-        is_confirmed = np.where(
-            is_excess, elsewhere >= _EXCESS_SUPPORT * hour, support >= _SPIKE_SUPPORT * amount
-        )
+        is_confirmed = np.where(is_excess, elsewhere >= needed, support >= _SPIKE_SUPPORT * amount)
         is_confirmed |= self.is_supported[after, gauges]
         is_doubtful = (is_excess | is_spike) & ~self.is_supported[rows, gauges]
         return rows[is_doubtful], gauges[is_doubtful], (is_confirmed & goes_on)[is_doubtful]

@@ -78,7 +78,9 @@ def _sources_for(observations: Source, sources: Sequence[SourceTable]) -> list[S
         return list(sources) or [_NO_SOURCE]
     given = {Path(path).resolve() for path in files_of(observations)}
     candidates = [source for source in sources if given & _files_now(source)] or list(sources)
-    first = candidates[0].model_dump(include={"model", "lead", "max_age", "reading"})
+    first = candidates[0].model_dump(
+        include={"model", "lead", "max_age", "reading", "gauges", "gauge_reading"}
+    )
     if any(source.model_dump(include=set(first)) != first for source in candidates):
         names = ", ".join(source.name for source in candidates)
         raise RainaheadError(

@@ -50,10 +50,17 @@ class Hindcast:
 def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     request = trial.request
     record = _load_stamps(trial, cases)
-    scored = record.isel(trial.cells)
+    scored = (trial.adjustment.record() if trial.adjustment and not trial.against else record).isel(
+        trial.cells
+    )
     truths = {
         quantity: observed(quantity, scored, cases, request, trial.places) for quantity in request.quantities
     }
+    if trial.against:  # only where the radar could see
+        truths = {
+            quantity: np.where(np.isnan(above), np.nan, trial.against.observed(quantity, cases, request))
+            for quantity, above in truths.items()
+        }
     seen = np.any([~np.isnan(truth).reshape(len(cases), -1).all(axis=1) for truth in truths.values()], axis=0)
     windows = {label: windows_for(model, record, cases) for label, model in trial.models.items()}
     ready = np.all([windows[label].suffice(model.needs) for label, model in trial.models.items()], axis=0)
@@ -68,7 +75,10 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     for label, model in trial.models.items():
         if not isinstance(model, StoredForecasts):  # which holds what it holds
             model = with_products(model, request, trial.places)
-        predicted = model.predict(windows.pop(label)[which], request).isel(trial.cells)
+        history = windows.pop(label)[which]
+        if trial.adjustment:
+            history = trial.adjustment.for_windows(history)
+        predicted = model.predict(history, request).isel(trial.cells)
         for quantity in truths:
             if given := outlooks_of(predicted, quantity, request.thresholds[quantity]):
                 outlooks[quantity][label] = given

@@ -13,12 +13,14 @@ from rainahead.data.places import PlaceWeights
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.windows import list_cases
 from rainahead.formats.places.reading import PlacesLike
+from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.runtime.cluster import Cluster
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import Instant, format_instant, parse_instant
+from rainahead.verification.against import GaugeTruth, notes_on_truth
 from rainahead.verification.lineup import (
     CLIMATOLOGY,
     Models,
@@ -39,6 +41,7 @@ def compare(
     *,
     method: Method | None = None,
     places: PlacesLike | None = None,
+    gauges: GaugeInput | None = None,
     at: Instant | Sequence[Instant] | None = None,
     reference: str | None = None,
     training: Sequence[Observations] = (),
@@ -50,17 +53,26 @@ def compare(
     """Score the models on records that `stage` has read. `asked` are the keywords of `make_request`."""
     method, stored, stage = method or Method(), stored or {}, stage or InputStage()
     _check(records, method)
-    if places is not None and (method.margin or "scales" in method.model_fields_set):
-        raise RainaheadError("--margin and --scales apply to maps. Leave them out with --places.")
-    asked["at_places"] = places is not None
+    gauges = gauges or GaugeInput()
+    if places is not None and gauges.scoring is not None:
+        raise RainaheadError("--against scores at its gauges, and --places at others. Give one of them.")
+    at_places = places is not None or gauges.scoring is not None
+    if at_places and (method.margin or "scales" in method.model_fields_set):
+        raise RainaheadError("--margin and --scales apply to maps. Leave them out at places or gauges.")
+    asked["at_places"] = at_places
     times = _issue_times(at, stored)
     trials, left_out, beyond_data = [], Counter[str](), times
     for number, read in enumerate(records):
         lineup = line_up(models, read, stored)
         record = stage.for_hindcast(read, lineup, at=read["time"].values[:0])
         wanted = record.isel(stage.cells_wanted(record))
-        request = _request(wanted, lineup, list(stored.values()), asked)
-        cases, counts = choose_cases(wanted, lineup, request, method, times)
+        against = GaugeTruth.on(wanted, gauges)
+        request = _request(
+            wanted, lineup, list(stored.values()), against.defaults(asked) if against else asked
+        )
+        cases, counts = choose_cases(
+            wanted, lineup, request, method, against.issue_times(request, times) if against else times
+        )
         left_out += counts
         if beyond_data is not None:
             beyond_data = np.setdiff1d(beyond_data, list_cases(record, steps=request.steps).times)
@@ -71,10 +83,27 @@ def compare(
                 read = with_notes(read, weights.places.notes)
             record = stage.clean(stage.with_margin(read, request.lead))
             record = stage.for_hindcast(record, lineup, at=cases.times)
+            cells, adjustment = stage.cells_wanted(record), gauges.adjustment_of(record)
+            record = with_notes(record, notes_on_truth(adjustment, against))
+            if against:
+                cells, weights = {}, against.places_on(record)
             lineup = {label: _placed(model, record, weights) for label, model in lineup.items()}
             is_unbroken = not counts["thinned"] and (times is None or _is_run(times, record))
-            cells = stage.cells_wanted(record)
-            trials.append(Trial(number, record, lineup, request, method, cases, is_unbroken, cells, weights))
+            trials.append(
+                Trial(
+                    number,
+                    record,
+                    lineup,
+                    request,
+                    method,
+                    cases,
+                    is_unbroken,
+                    cells,
+                    weights,
+                    adjustment,
+                    against,
+                )
+            )
     if beyond_data is not None and beyond_data.size:
         if at is not None or not trials:
             raise RainaheadError(

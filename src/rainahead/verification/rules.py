@@ -11,13 +11,14 @@ import xarray as xr
 
 from rainahead.alerts.config import AlertConfig, slug
 from rainahead.alerts.episodes import Change, Storm, advance
-from rainahead.alerts.evidence import Evidence, weigh
+from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.alerts.target import Arrays, Target, locate
 from rainahead.data.footprint import was_fitted_on
-from rainahead.data.observations import Observations, kind_of
+from rainahead.data.observations import Observations, kind_of, with_notes
 from rainahead.data.request import Request, make_request
 from rainahead.data.windows import ONLY_NEIGHBOUR, cases_at, without_neighbours
+from rainahead.inputs.adjustment import Adjustment, GaugeInput
 from rainahead.inputs.box import Cells
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.stage import InputStage
@@ -25,6 +26,7 @@ from rainahead.models.interface import Model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.progress import with_progress
 from rainahead.scores.storms import storm_sums
+from rainahead.verification.against import GaugeTruth, notes_on_truth
 from rainahead.verification.archives import Archive
 from rainahead.verification.lineup import check_models, check_rain, notes_on, shortest_lead
 
@@ -54,6 +56,8 @@ class RuleTrial:
     models: Mapping[str, Model]
     request: Request
     max_age: pd.Timedelta
+    adjustment: Adjustment | None = None
+    against: GaugeTruth | None = None
 
 
 def place_rules(rules: Sequence[Rule], archives: Sequence[Archive]) -> list[list[Rule]]:
@@ -91,6 +95,7 @@ def rule_trial(
     models: Mapping[str, Model],
     config: AlertConfig,
     stage: InputStage,
+    gauges: GaugeInput,
 ) -> RuleTrial:
     (record,) = stage.accept([archive.record])
     check_rain(record)
@@ -107,9 +112,21 @@ def rule_trial(
     scored = without_neighbours(record).isel(cells)
     check_models(scored, models, request.lead)
     targets = [locate(rule, scored) for rule in rules]
-    return RuleTrial(
-        record, scored, cells, targets, models, replace(request, draws_as_live=True), archive.max_age
-    )
+    adjustment, against = gauges.adjustment_of(record), GaugeTruth.on(scored, gauges)
+    if adjustment:
+        scored = adjustment.record().isel(cells)
+    notes = notes_on_truth(adjustment, against)
+    if against:
+        if lacking := [own.rule.name for own in targets if not against.target_for(own, scored)]:
+            raise RainaheadError(
+                f"No gauge of --against lies in the cell or area of: {', '.join(lacking)}. "
+                "Test a watch file whose rules all have one."
+            )
+        if against.is_slower:
+            notes.append("The gauges are slower than the radar, so their rain is spread over its steps.")
+    request = replace(request, draws_as_live=True)
+    record = with_notes(record, notes)
+    return RuleTrial(record, scored, cells, targets, models, request, archive.max_age, adjustment, against)
 
 
 def run_rule_trials(trials: Sequence[RuleTrial]) -> pd.DataFrame:
@@ -121,7 +138,7 @@ def run_rule_trials(trials: Sequence[RuleTrial]) -> pd.DataFrame:
         truths = [_waits(trial, target, own) for target, own in zip(trial.targets, fair, strict=True)]
         for label in trial.models:
             found = {
-                issued: [target.evidence(arrays, trial.scored, issued) for target in trial.targets]
+                issued: [_evidence(trial, target, arrays, issued) for target in trial.targets]
                 for issued, arrays in _predictions(trial, label, times)
             }
             for number, target in enumerate(trial.targets):
@@ -138,6 +155,15 @@ def run_rule_trials(trials: Sequence[RuleTrial]) -> pd.DataFrame:
     notes = [note for trial in trials for note in notes_on(trial.record, trial.models)]
     table.attrs = {"notes": list(dict.fromkeys(notes)), "messages": messages}
     return table
+
+
+def _evidence(trial: RuleTrial, target: Target, arrays: Arrays, issued: pd.Timestamp) -> Evidence:
+    """Fallen rain is adjusted as far as the gauges allowed at the time."""
+    record, past = trial.record.isel(trial.cells) if trial.adjustment else trial.scored, None
+    if trial.adjustment and (steps := window_steps(target.rule, trial.request.step)):
+        rates = target.past(record, issued, trial.adjustment.steps_for(steps))
+        past = trial.adjustment.fallen(rates, issued, record, target.cells)[-steps:]
+    return target.evidence(arrays, record, issued, past)
 
 
 def _fair_times(trial: RuleTrial, target: Target) -> np.ndarray:
@@ -159,6 +185,8 @@ def _fair_times(trial: RuleTrial, target: Target) -> np.ndarray:
 def _waits(trial: RuleTrial, target: Target, times: np.ndarray) -> np.ndarray:
     """Steps until the rule came true: infinite if not within the lead, and NaN if that was not seen."""
     record, request = trial.scored, trial.request
+    if trial.against:
+        record, target = trial.against.record, trial.against.target_for(target, record) or target
     waits = np.full(len(times), np.nan)
     covered = times[times + request.leads[-1] <= record["time"].values[-1]]
     for number, issued in enumerate(pd.DatetimeIndex(covered)):
@@ -181,6 +209,8 @@ def _predictions(trial: RuleTrial, label: str, times: np.ndarray) -> Iterator[tu
         usable = windows.suffice(model.needs)
         if not usable.any():
             continue
+        if trial.adjustment:
+            windows = trial.adjustment.for_windows(windows)
         predicted = predict_usable(model, windows, trial.request, usable).isel(trial.cells)
         for first in range(0, len(batch), stations):
             own = slice(first, first + stations)

@@ -16,10 +16,12 @@ from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.places import PlaceWeights
 from rainahead.data.request import Request
 from rainahead.data.windows import Cases, list_cases
+from rainahead.inputs.adjustment import Adjustment
 from rainahead.inputs.box import Cells
 from rainahead.models.interface import Model
 from rainahead.runtime.options import Options
 from rainahead.runtime.times import HOUR, SEASONS, season_index
+from rainahead.verification.against import GaugeTruth
 
 # By default a record's cases are thinned to about this many forecast values a model.
 _USUAL_VALUES = {"grid": 10**8, "station": 2 * 10**7}
@@ -66,6 +68,10 @@ class Trial:
     """Those of a grid that are scored. The models see the whole record."""
     places: PlaceWeights | None = None
     """With them, a grid's means over these are scored instead of its cells."""
+    adjustment: Adjustment | None = None
+    """Of a grid to gauges. Models get it as it was at each issue time, and are scored on its hours."""
+    against: GaugeTruth | None = None
+    """Gauges at `places`, whose rain is what came true."""
 
     @property
     def scored(self) -> Observations:
