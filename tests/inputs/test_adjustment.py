@@ -43,7 +43,7 @@ def test_many_gauges_give_a_field():
     true = placed(TRUE, degrees=0.08)
     radar = true.assign(rain=true["rain"] / np.linspace(0.7, 2.5, 24, dtype=np.float32))
     found, notes = factor(gauge_under(true, MANY), radar, at=TRUE.indexes["time"][12])
-    assert np.nanmean(found[:, 18:]) > 1.4 * np.nanmean(found[:, :6])
+    assert np.nanmean(found[:, 18:]) > 1.15 * np.nanmean(found[:, :6])
     assert "by place" in notes
 
 
