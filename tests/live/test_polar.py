@@ -76,6 +76,17 @@ def test_waiting_for_a_radar_never_causes_an_outage(start):
     assert (site.stamps(), site.types("Data outage")) == ([1, 2], [])
 
 
+@pytest.mark.parametrize("place", [(0.0, 0.0, 0.0), (-100.0, 30.0, 0.0)])
+def test_a_scan_from_nowhere_or_another_continent_costs_nothing(start, place):
+    site, rounds = start(text=WATCH)
+    for number in range(4):
+        send(site, number, {0.5: RAIN})
+        if number == 2:
+            send(site, number, {0.5: RAIN}, name="odd", site=place)
+        rounds.at(number)
+    assert (site.stamps(), newest(site).sizes["x"]) == ([1, 2, 3], 40)
+
+
 def test_a_radar_with_corrupt_values_costs_only_its_own_cells(start, caplog):
     import h5py
 

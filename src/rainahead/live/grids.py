@@ -214,7 +214,7 @@ def _on_step(layers: list[Layer], given: np.ndarray, step: pd.Timedelta) -> list
     """The layers with regular stamps. A frame that fits no place, or whose place is taken, is left out."""
     stamps = pd.DatetimeIndex(given[~off_step(given, step)])
     # Without their seconds, the stamps stay the same whichever file is the oldest.
-    steady = stamps.round("min") if step >= _LEAST_STEP_IN_MINUTES else stamps
+    steady = stamps.round("min") if step >= _LEAST_STEP_IN_MINUTES and not step % _MINUTE else stamps
     regular = (
         dict(zip(stamps.values, nearest_on_step(steady.values, step), strict=True)) if len(stamps) else {}
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rainahead.formats.grid.layer import Layer, one_time
-from rainahead.formats.input_file import NoRainError
+from rainahead.formats.input_file import NoRainError, errors_naming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
 from rainahead.formats.polar.gridding import LEAST_CORRELATION, LEAST_QUALITY, ZR, frame_rain
@@ -164,7 +164,10 @@ class Compositor:
                 "others. Read it alone."
             )
         if self._area is None or reaches != self._reaches_m:
-            self._area, self._reaches_m = area_of(list(reaches), list(reaches.values())), reaches
+            # If they do not fit one grid, the radar at fault is a new one with few scans.
+            odd = min(labels, key=lambda site: (site in self._reaches_m, sum(site in own for own in frames)))
+            with errors_naming(labels[odd]):
+                self._area, self._reaches_m = area_of(list(reaches), list(reaches.values())), reaches
         return self._area
 
 

@@ -64,4 +64,5 @@ def _load(file: InputFile) -> Rays:
         dbz, header = _radolan().read_dx(stream)
         file.close()
     dbz[header["clutter"]] = np.nan
-    return Rays(dbz, Packing(), header["azim"], (np.arange(_BINS) + 0.5) * _BIN_M)
+    # The azimuths are where the rays begin: so taken, neighbouring radars put a storm in the same place.
+    return Rays(dbz, Packing(), header["azim"] + 0.5, (np.arange(_BINS) + 0.5) * _BIN_M)

@@ -90,10 +90,7 @@ def area_of(sites: Sequence[Site], reaches_m: Sequence[float]) -> Area:
         centre = (round(float(middle), 1), round(float(latitudes.mean()), 1))
         positions = np.column_stack(_projection(centre)(longitudes, latitudes))
         if not np.hypot(*positions.T).max() < _WIDEST_NETWORK_M:
-            names = ", ".join(site.name for site in sites)
-            raise RainaheadError(
-                f"The radars ({names}) lie too far apart for one grid. Give those of one region."
-            )
+            raise RainaheadError("its radar and the others lie too far apart for one grid. Read it alone.")
     reaches = np.array(reaches_m)[:, None]
     west, south = np.floor((positions - reaches).min(axis=0) / CELL_M).astype(int).tolist()
     east, north = np.ceil((positions + reaches).max(axis=0) / CELL_M).astype(int).tolist()

@@ -1,11 +1,10 @@
 """ODIM HDF5 volumes and scans. xradar reads the rays of the few sweeps that are used."""
 
-from contextlib import closing
 from datetime import datetime
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from warnings import catch_warnings
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from rainahead.formats.polar.sweeps import (
     quantity_of,
     site_at,
 )
-from rainahead.runtime.errors import import_extra
+from rainahead.formats.polar.volumes import import_xradar
 
 
 def is_polar(root: Any) -> bool:
@@ -30,8 +29,9 @@ def is_polar(root: Any) -> bool:
 
 
 def odim_sweeps(file: InputFile, root: Any, options: ReadOptions) -> list[Layer]:
-    """The header is taken from the open file: xradar needs ten times as long to list a volume."""
-    import_extra("xradar", extra="radar", purpose="A polar volume")
+    """From the attributes that told the file's kind. xradar takes far longer to list a volume."""
+    if not find_spec("xradar"):
+        import_xradar()  # which says how to install it
     source = str(attribute("source", root["what"], default="")).replace(";", ",")
     names = dict(part.strip().split(":", 1) for part in source.split(",") if ":" in part)
     name = next((names[key] for key in ("PLC", "NOD", "RAD", "WMO") if key in names), "")
@@ -49,7 +49,8 @@ def odim_sweeps(file: InputFile, root: Any, options: ReadOptions) -> list[Layer]
         for data, quantity in _quantities(dataset):
             held.append(quantity)
             if ours := quantity_of(quantity, "", options):
-                load = partial(_load, file, data.name, ours, reach_m - bins * bin_m, bin_m)
+                packing = _packing(ours, data.get("what"), None if "quality" in data.name else what)
+                load = partial(file.call, _open, _rays, data.name, packing, reach_m - bins * bin_m, bin_m)
                 zr = _zr(data.get("how"), dataset.get("how"), root.get("how")) if not sweeps else sweeps[0].zr
                 sweeps.append(Sweep(file, site, ours, elevation, _end(what, root["what"]), reach_m, load, zr))
     file.release()
@@ -89,32 +90,32 @@ def _zr(*hows: Any) -> tuple[float, float] | None:
     return (a, b) if a > 0 and b > 0 else None
 
 
+def _packing(quantity: str, *whats: Any) -> Packing:
+    """xradar misses the packing that a quantity inherits from its sweep."""
+    gain, offset, nodata, undetect = (
+        float(attribute(key, *whats, default=usual))
+        for key, usual in (("gain", 1), ("offset", 0), ("nodata", "nan"), ("undetect", "nan"))
+    )
+    # With one code for both, most of it is dry sky. A quality of 0 is a quality, whatever its code is called.
+    return Packing(
+        gain, offset, () if nodata == undetect else (nodata,), () if quantity == QUALITY else (undetect,)
+    )
+
+
 def _open(path: Path) -> Any:
+    import_xradar()
     import h5netcdf
 
     # A lock would stall the program that fills the folder.
     return h5netcdf.File(path, phony_dims="access", locking=False)
 
 
-def _load(file: InputFile, group: str, quantity: str, start_m: float, bin_m: float) -> Rays:
+def _rays(root: Any, group: str, packing: Packing, start_m: float, bin_m: float) -> Rays:
     from xradar.io.backends.odim import OdimStore
 
-    dataset = group.split("/")[1]
-    with file.opened(_open) as root, catch_warnings(action="ignore"):
-        # The store, unlike a Dataset, keeps the rays in the file's order, which its quality layers share.
-        with closing(OdimStore(root, group=f"sweep_{int(dataset.removeprefix('dataset')) - 1}")) as store:
-            azimuths = store.substore[0].root.azimuth.values
-        image = root[group]["data"]
-        check_sweep_size(*image.shape)
-        # xradar misses the packing that a quantity inherits from its sweep.
-        owners = (group,) if "quality" in group else (group, dataset)
-        whats = [root[owner]["what"] for owner in owners if "what" in root[owner].groups]
-        gain, offset, nodata, undetect = (
-            float(attribute(key, *whats, default=usual))
-            for key, usual in (("gain", 1), ("offset", 0), ("nodata", "nan"), ("undetect", "nan"))
-        )
-        stored = image[...]
-    # With one code for both, most of it is dry sky. A quality of 0 is a quality, whatever its code is called.
-    missing = () if nodata == undetect else (nodata,)
-    packing = Packing(gain, offset, missing, () if quantity == QUALITY else (undetect,))
-    return Rays(stored, packing, azimuths, start_m + (np.arange(stored.shape[1]) + 0.5) * bin_m)
+    number = int(group.split("/")[1].removeprefix("dataset"))
+    # The store, unlike a Dataset, keeps the rays in the file's order, which its quality layers share.
+    azimuths = OdimStore(root, group=f"sweep_{number - 1}").substore[0].root.azimuth.values
+    image = root[group]["data"]
+    check_sweep_size(*image.shape)
+    return Rays(image[...], packing, azimuths, start_m + (np.arange(image.shape[1]) + 0.5) * bin_m)

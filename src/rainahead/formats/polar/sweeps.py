@@ -118,6 +118,8 @@ def polar_layers(file: InputFile, format: str, sweeps: Sequence[Sweep], held: Se
     if not sweeps:
         names = ", ".join(dict.fromkeys(held))
         raise NoRainError(f"{file.label}: it holds {names}, and not the reflectivity that is wanted.")
+    if not all(abs(sweep.elevation_deg) <= 90 and 0 < sweep.reach_m < np.inf for sweep in sweeps):
+        raise ValueError("a sweep has no elevation or no range")
     # NEXRAD scans a low elevation several times. The first that reaches furthest is the one for rain.
     best: dict[tuple[float, str], Sweep] = {}
     for sweep in sorted(sweeps, key=lambda own: (round(own.elevation_deg, 1), -own.reach_m, own.end)):

@@ -1,8 +1,9 @@
-"""CfRadial, NEXRAD level II, Rainbow and IRIS volumes, through xradar."""
+"""CfRadial, NEXRAD level II, Rainbow and IRIS volumes, through xradar, which runs in the child process."""
 
 import os
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from warnings import catch_warnings
 
@@ -15,6 +16,7 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.polar.sweeps import (
     MASKS,
     Rays,
+    Site,
     Sweep,
     check_sweep_size,
     polar_layers,
@@ -22,6 +24,7 @@ from rainahead.formats.polar.sweeps import (
     site_at,
 )
 from rainahead.runtime.errors import import_extra
+from rainahead.runtime.isolation import allow_time
 
 _OPENERS = {
     "CfRadial 2": "open_cfradial2_datatree",
@@ -32,42 +35,61 @@ _OPENERS = {
 _HORIZONTAL_MODES = ("azimuth_surveillance", "sector", "ppi", "manual_ppi")
 _BELOW_THRESHOLD, _RANGE_FOLDED = 0, 1
 _POINTING_DEG, _WIDEST_ELEVATIONS_DEG = 0.3, 3
+# xradar decodes in Python, so it gets more time for a byte than a C library, and time to load.
+_SLOWER, _IMPORT_AS_BYTES = 50, 200e6
 _FILL_IS_DRY = "The files have one code for no echo and no data, which is taken as dry."
 
 
 def volume_sweeps(file: InputFile, format: str, options: ReadOptions) -> list[Layer]:
-    sweeps, held = [], []
-    with file.opened(partial(_open, format)) as tree:
-        if not tree.children:
-            raise EOFError("no sweep is complete")
-        name = str(tree.attrs.get("instrument_name") or "").strip("\0 ").removeprefix("None")
-        site = site_at(name, *(tree[key].values for key in ("longitude", "latitude", "altitude")))
-        for group, scan in tree.children.items():
-            if "range" not in scan.dims or not _is_horizontal(scan):
-                continue
-            end = np.fmax.reduce(scan["time"].values).astype("datetime64[ns]")
-            if np.isnat(end):
-                raise ValueError("its rays have no time")
-            elevation, ranges = _elevation_deg(scan), scan["range"].values
-            reach_m = float(ranges[-1] + (ranges[-1] - ranges[-2]) / 2)
-            for key, values in scan.data_vars.items():
-                held += [key] if values.ndim == 2 else []
-                if values.ndim == 2 and (ours := quantity_of(key, str(values.attrs.get("units")), options)):
-                    load = partial(_load, file, format, group, key)
-                    is_unclear = format.startswith("CfRadial") and "_Undetect" not in values.attrs
-                    note = _FILL_IS_DRY if is_unclear and ours not in MASKS else None
-                    sweeps.append(Sweep(file, site, ours, elevation, end, reach_m, load, note=note))
+    site, moments = file.call(partial(_open, format), _header)
     file.release()
-    return polar_layers(file, format, sweeps, held)
+    sweeps = []
+    for group, name, attrs, *geometry in moments:
+        if ours := quantity_of(name, str(attrs.get("units")), options):
+            load = partial(file.call, partial(_open, format), _rays, format, group, name)
+            is_unclear = format.startswith("CfRadial") and "_Undetect" not in attrs and ours not in MASKS
+            sweeps.append(
+                Sweep(file, site, ours, *geometry, load, None, _FILL_IS_DRY if is_unclear else None)
+            )
+    return polar_layers(file, format, sweeps, [name for _, name, *_ in moments])
 
 
 def _open(format: str, path: Path) -> xr.DataTree:
-    readers = import_extra("xradar", extra="radar", purpose=f"A {format} volume").io
+    readers = import_xradar().io
+    allow_time(_SLOWER * path.stat().st_size)
     with catch_warnings(action="ignore"):
         if format == "CfRadial 1":
             return _open_in_file_order(readers, path)
-        # CfRadial masks its coordinates too. The others' codes must stay apart until `_load` sees them.
+        # CfRadial masks its coordinates too. The others' codes must stay apart until `_rays` sees them.
         return getattr(readers, _OPENERS[format])(os.fspath(path), mask_and_scale=format == "CfRadial 2")
+
+
+def import_xradar() -> ModuleType:
+    allow_time(_IMPORT_AS_BYTES)
+    xradar = import_extra("xradar", extra="radar", purpose="A polar volume")
+    allow_time()
+    return xradar
+
+
+def _header(tree: xr.DataTree) -> tuple[Site, list[tuple]]:
+    """For each quantity of each horizontal sweep: group, name, attributes, elevation, end and reach."""
+    if not tree.children:
+        raise EOFError("no sweep is complete")
+    name = str(tree.attrs.get("instrument_name") or "").strip("\0 ").removeprefix("None")
+    site = site_at(name, *(tree[key].values for key in ("longitude", "latitude", "altitude")))
+    moments = []
+    for group, scan in tree.children.items():
+        if "range" not in scan.dims or not _is_horizontal(scan):
+            continue
+        end = np.fmax.reduce(scan["time"].values).astype("datetime64[ns]")
+        if np.isnat(end):
+            raise ValueError("its rays have no time")
+        ranges = scan["range"].values
+        geometry = (_elevation_deg(scan), end, float(ranges[-1] + (ranges[-1] - ranges[-2]) / 2))
+        moments += [
+            (group, key, own.attrs, *geometry) for key, own in scan.data_vars.items() if own.ndim == 2
+        ]
+    return site, moments
 
 
 class _AsGiven(xr.backends.BackendEntrypoint):
@@ -101,10 +123,11 @@ def _is_horizontal(scan: xr.DataTree) -> bool:
     return (mode.decode() if isinstance(mode, bytes) else mode).strip("\0 ").lower() in _HORIZONTAL_MODES
 
 
-def _load(file: InputFile, format: str, group: str, name: str) -> Rays:
-    with file.opened(partial(_open, format)) as tree, catch_warnings(action="ignore"):
+def _rays(tree: xr.DataTree, format: str, group: str, name: str) -> Rays:
+    with catch_warnings(action="ignore"):
         values = tree[group].to_dataset()[name].transpose(..., "range")
         check_sweep_size(*values.shape)
+        allow_time(_SLOWER * values.size)
         stored, azimuths, ranges = values.values, tree[group]["azimuth"].values, values["range"].values
     scale, offset = (
         float((values.encoding | values.attrs).get(key, usual))
