@@ -5,7 +5,7 @@ import pandas as pd
 
 import rainahead
 from rainahead.data.observations import make_observations, step_of
-from rainahead.inputs.clutter import with_clutter_removed
+from rainahead.inputs.cleaning import cleaned
 
 DEMO_STARTS = pd.Timestamp("2018-05-16T12:00")
 
@@ -48,11 +48,10 @@ HOURLY = {
 }
 # Per archive, the cells along a side that its hourly means are also pooled over.
 HOURLY_MEANS = {"catalonia": (2, 4), "singapore": (2, 4), "slovenia": (2, 4)}
-_FRAMES_AT_ONCE = 120
 
 
 def radar_event(data, name):
-    record = with_clutter_removed(rainahead.read(data / "radar" / "train" / f"{name}.nc")[["rain"]]).load()
+    record = cleaned(rainahead.read(data / "radar" / "train" / f"{name}.nc")[["rain"]]).load()
     if name.startswith("germany"):
         record = record.sel(time=slice(None, DEMO_STARTS - step_of(record)))
     return record
@@ -60,24 +59,11 @@ def radar_event(data, name):
 
 def archive(data, name):
     """It stays on disk."""
-    return with_clutter_removed(rainahead.read(data / "radar" / "archives" / "train" / name)[["rain"]])
+    return cleaned(rainahead.read(data / "radar" / "archives" / "train" / name)[["rain"]])
 
 
 def hourly_set(data, name):
     return rainahead.read(data / "hourly" / HOURLY[name])[["rain"]].load()
-
-
-def without_outages(record):
-    """Without the frames that lose much of the rain which is there both shortly before and after.
-
-    A radar that drops out of a composite looks dry, and the network must not learn that rain does so.
-    """
-    starts = range(0, record.sizes["time"], _FRAMES_AT_ONCE)
-    parts = (record["rain"][start : start + _FRAMES_AT_ONCE].values[:, ::4, ::4] for start in starts)
-    wet = pd.Series(np.concatenate([(part > 0).mean(axis=(1, 2)) for part in parts]), record["time"].values)
-    span = 5 * step_of(record)
-    around = np.minimum(wet.rolling(span).max(), wet[::-1].rolling(span).max()[::-1])
-    return record.isel(time=((wet >= 0.7 * around) | (around < 0.01)).values)
 
 
 def hold_out(record, where):
@@ -131,7 +117,7 @@ def radar_parts(data, name):
     if name in EVENTS:
         record, (where, copies) = radar_event(data, name), EVENTS[name]
     else:
-        record, (days, copies) = without_outages(archive(data, name)), ARCHIVES[name]
+        record, (days, copies) = archive(data, name), ARCHIVES[name]
         where = on_days(record, days)
     kept, held = hold_out(record, where)
     return with_copies(kept, copies), held
@@ -140,7 +126,7 @@ def radar_parts(data, name):
 def hourly_parts(data, name):
     """The same for an hourly set, or for the hourly means of an event or archive."""
     if name in HOURLY_MEANS:
-        record = without_outages(archive(data, name))
+        record = archive(data, name)
         means = coarser(record, pd.Timedelta("1h") // step_of(record), 1, True)
         records = [coarser(means, 1, cells, False) for cells in HOURLY_MEANS[name]]
         parts = [hold_out(record, on_days(record, ARCHIVES[name][0])) for record in records]

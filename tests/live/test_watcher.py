@@ -310,7 +310,8 @@ def test_the_notes_of_the_data_reach_the_status_the_file_and_the_log_once(start,
         rainahead.prepare(noted, site.folder / "noted.nc")
         (site.folder / "noted.nc").replace(path)
         rounds.at(number)
-    notes = ["Made by hand.", "Removed clutter from 1 of the cells."]
+    clutter = "Removed clutter from up to 1 of the cells"
+    notes = ["Made by hand.", f"{clutter} in 4 of the frames, last at 2021-06-01 12:15 UTC."]
     assert status_of(rounds.watcher).feeds[0].notes == notes
     assert read_forecast(sorted(site.output.glob("*.nc"))[-1]).attrs["notes"].splitlines() == notes
-    assert [caplog.text.count(note) for note in notes] == [1, 1]
+    assert [caplog.text.count(note) for note in ("Made by hand.", clutter)] == [1, 1]

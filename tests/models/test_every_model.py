@@ -66,7 +66,7 @@ def test_clutter_is_removed_before_the_model_and_noted(name):
         rainahead.forecast(one, fitted(name), lead="15min") for one in (AWKWARD["clutter"], clean)
     )
     xr.testing.assert_allclose(made, expected, atol=1e-3)
-    assert "Removed clutter from 1 of the cells." in made.attrs["notes"]
+    assert "Removed clutter from up to 1 of the cells" in made.attrs["notes"]
     assert "clutter" not in expected.attrs.get("notes", "")
 
 

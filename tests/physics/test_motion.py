@@ -3,7 +3,6 @@ import pytest
 from generated import drifting_rain
 
 from rainahead.physics.advection import advect
-from rainahead.physics.clutter import without_clutter
 from rainahead.physics.motion import Motion, estimate_motion
 
 
@@ -60,11 +59,3 @@ def test_trajectories_follow_a_rotation():
     moved = np.empty((1, 101, 101), np.float32)
     advect(rain, Motion(np.stack([-y * turn, x * turn], axis=-1), 1, rain.shape), [12], moved)
     assert np.unravel_index(np.nanargmax(moved), rain.shape) == (80, 50)
-
-
-def test_clutter_goes_and_a_storm_core_stays():
-    storm = (150 * np.exp(-(np.hypot(*np.mgrid[-30:30, -30:30]) ** 2) / 30) + 1).astype(np.float32)
-    cluttered = storm.copy()
-    cluttered[5, 5], cluttered[50:56, 3:9] = 1205, 300
-    np.testing.assert_allclose(without_clutter(cluttered), storm, atol=1e-3)
-    assert cluttered[5, 5] == 1205

@@ -91,6 +91,8 @@ class Windows:
     """If `Needs` asks for it: per case, the counts of `data.climate`."""
     backgrounds: tuple[Background, ...] = ()
     """Per case on a grid, for a model that fades to the climate or blends with a weather model."""
+    late_steps: np.ndarray | None = None
+    """For a model that `takes_late`: per case, the steps from its last frame to the issue time."""
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {values.shape}" for name, values in self.values.items())
@@ -109,6 +111,7 @@ class Windows:
             climate={name: values[which] for name, values in self.climate.items()},
             backgrounds=self.backgrounds
             and tuple(self.backgrounds[at] for at in np.arange(len(self))[which]),
+            late_steps=None if self.late_steps is None else self.late_steps[which],
         )
 
     @property

@@ -3,15 +3,17 @@
 import numpy as np
 import xarray as xr
 
-from rainahead.data.observations import Observations
+from rainahead.data.observations import Observations, kind_of
 from rainahead.data.request import Request
 from rainahead.data.windows import Cases, Windows, cut_windows
+from rainahead.inputs.radar.gaps import with_gaps_bridged
 from rainahead.models.interface import Model
 
 
 def windows_for(model: Model, record: Observations, cases: Cases) -> Windows:
     """The history of these cases, as this model takes it."""
-    return cut_windows(record, cases, model.needs)
+    windows = cut_windows(record, cases, model.needs)
+    return with_gaps_bridged(windows, record, model) if kind_of(record) == "grid" else windows
 
 
 def predict_usable(model: Model, windows: Windows, request: Request, usable: np.ndarray) -> xr.Dataset:

@@ -46,6 +46,7 @@ class Lagrangian(Model):
     name = "lagrangian"
     settings_type = LagrangianSettings
     blends = True
+    takes_late = True
 
     def __init__(self, needs: Needs, state: State, *, seed: int = 0) -> None:
         self.needs, self.state = needs, state
@@ -105,9 +106,11 @@ class Lagrangian(Model):
         return predicted if resampling_for(places, usual) == usual else with_notes(predicted, [_POOLED])
 
     def _passes(self, windows: Windows) -> Iterator[slice]:
-        """The cases that go through the network together."""
+        """The cases that go through the network together. They must be equally late."""
         cells = math.prod(windows.values["rain"].shape[2:])
         together = max(1, _PATCHES_PER_PASS * self.state.shape.patch**2 // cells)
+        if windows.late_steps is not None:
+            together = 1
         return (slice(first, first + together) for first in range(0, len(windows), together))
 
     def write_state(self, folder: Path) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class Nowcast:
         places: PlaceWeights | None = None,
     ) -> None:
         self.request, self.step, self.scatter = request, 0, network.scatter
+        self.late = 0 if windows.late_steps is None else int(windows.late_steps[0])
         self.resampling = Resampling.of(windows, needs)
         wanted = None
         if places is not None:
@@ -61,7 +62,8 @@ class Nowcast:
             Products(request) if places is None else PlaceProducts(request, places)
             for _ in range(len(windows))
         ]
-        self.tiled = TiledNetwork(network, inputs, wanted, longest=request.steps / self.resampling.frames)
+        longest = (request.steps + self.late) / self.resampling.frames
+        self.tiled = TiledNetwork(network, inputs, wanted, longest=longest)
         self.noises = (
             [self._noise(windows, case) for case in range(len(windows))] if members_needed(request) else []
         )
@@ -110,7 +112,7 @@ class Nowcast:
     @torch.inference_mode()
     def advance(self, step: int, out: Mapping[str, np.ndarray]) -> None:
         """As `fill`, for this step alone, and on the network's own cells or at the places."""
-        self.step, steps = step, min(step, self.last_step) / self.resampling.frames
+        self.step, steps = step, min(step + self.late, self.last_step) / self.resampling.frames
         logits, log_mean, from_seen = self.tiled.outlook(steps)
         logits, mean = logits.contiguous(), log_mean[self.cells][:, 0].exp().numpy()
         unknown = self.is_far & (from_seen[self.cells][:, 0].numpy() < 0.5)
@@ -124,7 +126,7 @@ class Nowcast:
                 shares = self.scatter.mix(
                     self.tiled.statistics[one], logits[one], max(steps, 1) * context[:1], context
                 )
-                noise = self.noises[case].at(step, shares[0])
+                noise = self.noises[case].at(step + self.late, shares[0])
             own = {name: array[..., case, :, :] for name, array in out.items()}
             products.add(own, logits[case].numpy(), mean[case], noise, unknown[case])
 

@@ -1,0 +1,1 @@
+"""Quality control of a grid: outages, clutter and spokes."""

@@ -1,0 +1,135 @@
+"""What gives away a radar that has stopped: rain that does not change at all, or that is gone at once.
+
+Both are judged on square blocks of cells, so that one radar of a composite shows as a patch of blocks.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+_AROUND_KM = 60
+_BLOCK_KM, _LEAST_BLOCK_CELLS = 8, 4
+_COARSEST_RADAR_KM = 5
+_LEAST_ECHO_SHARE = 0.05
+_LEAST_PART_BLOCKS = 3
+# So many cells of structured rain never repeat by chance, even where rain comes in a few classes.
+_REPEATED_FRAME_CELLS, _REPEATED_PART_CELLS = 12, 60
+_RAIN_KM_PER_MINUTE = 1.5
+# More rain than dies out within 5 minutes, in km2 times the root of the rate in mm/h.
+_VANISHED_FRAME, _VANISHED_PART = 100, 500
+_SQUARE = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    shape: tuple[int, ...]
+    cell_km: float
+
+    @property
+    def side(self) -> int:
+        return max(round(_BLOCK_KM / self.cell_km), _LEAST_BLOCK_CELLS)
+
+    @property
+    def may_be_radar(self) -> bool:
+        """Coarser rain is a satellite's or a model's, in which one cell may hold a whole storm."""
+        return self.cell_km <= _COARSEST_RADAR_KM
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Per block, of a mask or of float32 cells."""
+        rows, columns = (np.append(np.arange(0, size, self.side), size) for size in self.shape)
+        corners = cv2.integral(values.view(np.uint8) if values.dtype == bool else values)[rows][:, columns]
+        return corners[1:, 1:] - corners[:-1, 1:] - corners[1:, :-1] + corners[:-1, :-1]
+
+    def cells(self, blocks: np.ndarray) -> np.ndarray:
+        """The cells of these blocks and of those next to them."""
+        grown = self.near(blocks, 0).repeat(self.side, axis=0).repeat(self.side, axis=1)
+        return grown[: self.shape[0], : self.shape[1]]
+
+    def near(self, blocks: np.ndarray, km: float, *, through: np.ndarray | bool = True) -> np.ndarray:
+        """These blocks and those within so far, or within one block, on a way that stays in `through`."""
+        for _ in range(max(round(km / (self.side * self.cell_km)), 1)):
+            blocks = blocks | (cv2.dilate(blocks.view(np.uint8), _SQUARE).view(bool) & through)
+        return blocks
+
+    def around(self, faulty: np.ndarray, is_lifeless: np.ndarray) -> np.ndarray:
+        """Faulty blocks with the dry land that may be the same radar's: not the gaps between live showers."""
+        return self.near(faulty, _AROUND_KM, through=~self.near(~is_lifeless, 0))
+
+    def within_reach(self, blocks: np.ndarray, minutes: float) -> np.ndarray:
+        """Where the rain of these blocks may be so much earlier or later."""
+        return self.near(blocks, _RAIN_KM_PER_MINUTE * minutes)
+
+    def with_echo(self, is_wet: np.ndarray) -> np.ndarray:
+        """The blocks with more than specks, which a composite has with any of its radars off."""
+        return self.sums(is_wet) > max(_LEAST_ECHO_SHARE * self.side**2, 1)
+
+
+def same_cells(before: np.ndarray, now: np.ndarray) -> np.ndarray:
+    return before.view(np.int32) == now.view(np.int32)  # by their bits, so that NaN equals NaN
+
+
+def repeated_blocks(
+    now: np.ndarray, is_same: np.ndarray, echo: np.ndarray, blocks: Blocks
+) -> np.ndarray | None:
+    """Where the rain is a copy of the frame before, with the dry land around it; None if nowhere."""
+    if is_same.all():
+        return np.ones_like(echo) if _structured(now).sum() >= _REPEATED_FRAME_CELLS else None
+    is_still = blocks.sums(~is_same) == 0
+    if not blocks.may_be_radar or np.count_nonzero(is_still & echo) < _LEAST_PART_BLOCKS:
+        return None
+    copied = _patches(is_still & echo, blocks.sums(_structured(now)), _REPEATED_PART_CELLS, blocks)
+    return blocks.around(copied, is_still) if copied.any() else None
+
+
+def is_wiped(before: np.ndarray, blocks: Blocks, minutes: float) -> bool:
+    """Whether this rain cannot have died out or moved away in that time, leaving no wet cell."""
+    least = _VANISHED_FRAME * _dying(minutes) * max(blocks.cell_km / _COARSEST_RADAR_KM, 1)
+    return bool(_weights(before, blocks).sum() >= least)
+
+
+def vanished_blocks(
+    before: np.ndarray,
+    had_echo: np.ndarray,
+    echo: np.ndarray,
+    now: np.ndarray,
+    blocks: Blocks,
+    minutes: float,
+) -> np.ndarray | None:
+    """The patches in which more rain is gone than can die out or move away in that time; None if none."""
+    gone = had_echo & ~blocks.within_reach(echo, minutes)
+    if not blocks.may_be_radar or np.count_nonzero(gone) < _LEAST_PART_BLOCKS:
+        return None
+    gone = _patches(gone, np.ones(gone.shape), _LEAST_PART_BLOCKS, blocks)  # spares most frames the rest
+    if gone.any():
+        weights = _weights(np.where(now == now, before, 0), blocks)  # what is not seen has not vanished
+        gone = _patches(gone & (weights > 0), weights, _VANISHED_PART * _dying(minutes), blocks)
+    return gone if gone.any() else None
+
+
+def _dying(minutes: float) -> float:
+    """How much more rain can die out in that time than in 5 minutes."""
+    return max(minutes / 5, 1) ** 1.5
+
+
+def _weights(rain: np.ndarray, blocks: Blocks) -> np.ndarray:
+    cells = np.flatnonzero(_structured(rain))
+    rows, columns = np.divmod(cells, rain.shape[1])
+    down, across = (-(-size // blocks.side) for size in rain.shape)
+    owners = rows // blocks.side * across + columns // blocks.side
+    roots = np.bincount(owners, np.sqrt(rain.take(cells)), down * across)
+    return roots.reshape(down, across) * blocks.cell_km**2
+
+
+def _structured(rain: np.ndarray) -> np.ndarray:
+    """The cells inside an echo that differ from the next one. Clutter, spokes and a flat field have few."""
+    inside = cv2.erode((rain > 0).view(np.uint8), _SQUARE).view(bool)
+    inside[:, :-1] &= rain[:, :-1] != rain[:, 1:]
+    inside[:, -1] = False
+    return inside
+
+
+def _patches(chosen: np.ndarray, weights: np.ndarray, least: float, blocks: Blocks) -> np.ndarray:
+    """Those of the chosen blocks that, with the chosen ones close by, weigh at least so much."""
+    count, labels = cv2.connectedComponents(blocks.near(chosen, 0).view(np.uint8))
+    return chosen & (np.bincount(labels[chosen], weights[chosen], count) >= least)[labels]
