@@ -14,6 +14,7 @@ from rainahead.alerts.areas import read_area
 from rainahead.alerts.rule import Name, Rule, Span
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
+from rainahead.formats.places.reading import check_places, file_in
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.under_radar import parse_gauge_options
 from rainahead.models.resolve import is_saved_model, resolve_model
@@ -50,6 +51,27 @@ class SourceTable(Options):
         return max(_STEPS_IN_MAX_AGE * step, _LEAST_MAX_AGE) if step else _LEAST_MAX_AGE
 
 
+class PlacesTable(Options):
+    """The series that the watcher writes at each stamp."""
+
+    file: tuple[str, ...]
+    """Files of places, or towns."""
+    source: str | None = None
+    every: Span = None
+    on_the_clock: bool = False
+    variables: Annotated[tuple[str, ...], LISTED] = tuple(
+        quantity + suffix for quantity in ("amount", "total") for suffix in SUFFIXES[:3]
+    )
+    thresholds: Annotated[tuple[float | str, ...], LISTED] = ()
+    formats: Annotated[tuple[Annotated[Literal["csv", "json", "nc"], ANY_CASE], ...], LISTED] = Field(
+        ("csv",), min_length=1
+    )
+
+    def keywords(self) -> dict[str, Any]:
+        """Those that `forecast` and `make_request` share."""
+        return {"every": self.every, "variables": self.variables, "thresholds": self.thresholds or None}
+
+
 class ForecastTable(Options):
     lead: Span = None
     model: str | None = None
@@ -58,6 +80,9 @@ class ForecastTable(Options):
     seed: int = Field(0, ge=0, lt=2**32)
     output: Path = Path("forecasts")
     retention: Span = None
+    # Out of the repr, which names a replay's folder, so that the replays of older files keep theirs.
+    places: PlacesTable | None = Field(None, repr=False)
+    maps: bool = Field(True, repr=False)
 
     def keywords(
         self, record: Observations, rules: Sequence[Rule], *, is_shown: bool = False
@@ -92,6 +117,13 @@ class AlertConfig:
         fits = resolve_model(self.forecast.model, record).needs.kind in (kind_of(record), "both")
         return self.forecast.model if fits else None
 
+    def places_for(self, source: SourceTable, record: Observations) -> PlacesTable | None:
+        """Unless they name their source, places serve every grid. A lone source must be one."""
+        places = self.forecast.places
+        if places and places.source:
+            return places if slug(places.source) == slug(source.name) else None
+        return places if kind_of(record) == "grid" or len(self.sources) == 1 else None
+
     def lead_for(self, source: SourceTable) -> pd.Timedelta | None:
         """None leaves it to the model."""
         return source.lead or self.forecast.lead
@@ -102,7 +134,12 @@ def parse_alert_config(document: Mapping[str, Any], folder: Path) -> AlertConfig
     if unknown := [name for name in document if name not in _TABLES]:
         raise RainaheadError(f"{unknown[0]!r} is none of the tables, which are: {', '.join(_TABLES)}.")
     with told_as("[forecast]"):
-        parsed = ForecastTable.parse(**table(document, "forecast"))
+        options = dict(table(document, "forecast"))
+        if "places" in options:
+            options["places"] = _places(options["places"], folder)
+        parsed = ForecastTable.parse(**options)
+        if not (parsed.maps or parsed.places):
+            raise RainaheadError("With maps = false, only places are written. Name some.")
     forecast = parsed.model_copy(
         update={"output": _beside(folder, parsed.output), "model": _model_beside(folder, parsed.model)}
     )
@@ -110,6 +147,8 @@ def parse_alert_config(document: Mapping[str, Any], folder: Path) -> AlertConfig
     for number, given in enumerate(tables(document, "source"), 1):
         with told_as(f"[[source]] number {number}"):
             sources.append(_source(given, folder, forecast.output, [slug(other.name) for other in sources]))
+    if forecast.places and forecast.places.source:
+        source_named(forecast.places.source, sources)
     rules: list[Rule] = []
     for number, given in enumerate(tables(document, "alert"), 1):
         with told_as(f"[[alert]] number {number}"):
@@ -174,6 +213,18 @@ def _rule(given: Mapping[str, Any], folder: Path, earlier: list[Rule], sources: 
     area = _beside(folder, rule.area)
     read_area(area)
     return rule.model_copy(update={"area": area})
+
+
+def _places(given: Any, folder: Path) -> PlacesTable:
+    """From `places = "basins.geojson"`, or from a table with that as its `file`."""
+    options = dict(given) if isinstance(given, Mapping) else {"file": given}
+    if "file" not in options:
+        raise RainaheadError('[forecast.places] needs a file, like file = "basins.geojson".')
+    files = [
+        str(_beside(folder, text)) if file_in(text) else text for text in texts(options["file"], "places")
+    ]
+    check_places(files)
+    return PlacesTable.parse(**options | {"file": files})
 
 
 def _patterns(given: Any, folder: Path) -> list[str]:

@@ -8,14 +8,16 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from rainahead.alerts.config import AlertConfig
+from rainahead.alerts.config import AlertConfig, PlacesTable
 from rainahead.alerts.evidence import Evidence, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.alerts.target import Target, locate
 from rainahead.api.forecast import forecast
 from rainahead.data.forecast import Forecast
-from rainahead.data.observations import Observations, step_of
+from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.places import Places, weigh
 from rainahead.data.request import make_request
+from rainahead.formats.places.reading import read_places
 from rainahead.formats.writers.contents import issue_time_of
 from rainahead.inputs.adjustment import MEMORY, Adjustment
 from rainahead.inputs.box import cells_in_box
@@ -31,6 +33,8 @@ from rainahead.live.stations import held_by, join
 from rainahead.models.interface import Model
 from rainahead.models.resolve import resolve_model
 from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR
+from rainahead.runtime.toml import told_as
 
 SHOWN_FRAMES = 12
 
@@ -69,6 +73,9 @@ class Feed:
         self._model: Model | None = None
         self._is_deterministic = False
         self._place: object = None
+        self.series: PlacesTable | None = None
+        """What is written for places, if any are on this grid."""
+        self._places: Places | None = None
         self._fallen: dict[str, dict[np.datetime64, np.ndarray]] = {}
 
     @property
@@ -80,6 +87,8 @@ class Feed:
     @property
     def frames(self) -> int:
         least = SHOWN_FRAMES if self.is_shown else 2
+        if self.series and self.series.on_the_clock:
+            least = max(least, (self.series.every or HOUR) // self.step)
         return max(self._model.needs.frames(self.step), least) if self._model else least
 
     def is_current(self, sources: Sequence[Source]) -> bool:
@@ -134,6 +143,12 @@ class Feed:
         model = resolve_model(self.config.model_for(table, record), record)
         lead = make_request(record, lead=self.config.lead_for(table) or model.needs.lead).lead
         model.needs.check(record, model=model.name, lead=lead)
+        self.series = self.config.places_for(table, record)
+        if self.series:
+            with told_as("[forecast] places"):
+                self._places = weigh(read_places(self.series.file, record), record).places
+                clock = record.indexes["time"][-1] if self.series.on_the_clock else None
+                make_request(record, lead=lead, on_the_clock_from=clock, **self.series.keywords())
         self._model, self.lead, self._is_deterministic = model, lead, False
         self._place, self.targets, self._fallen = place, {}, {}
 
@@ -148,7 +163,7 @@ class Feed:
         # The oldest hour of a window has a factor too, with a past of its own.
         return longest + 2 * MEMORY if self._gauges else longest
 
-    def predict(self, at: pd.Timestamp, grids: Sequence["Feed"] | None) -> View:
+    def predict(self, at: pd.Timestamp, grids: Sequence["Feed"] | None, *, at_places: bool = False) -> View:
         """`grids` serve a station model that was trained with one; None if no source is or may be a grid."""
         record, around = self._with_margin(at, self.frames), []
         if self._model and grids is not None and (taken := self._model.provenance.inputs.grid):
@@ -159,18 +174,31 @@ class Feed:
         if self._gauges:
             record, adjustment = self._gauges.adjust(record, self.stamps, self._rain_around)
         rules = [target.rule for target in self.targets.values()]
-        asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown)
+        asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown) | {"bbox": self.box}
+        if self.series and (at_places or not (self.writes_maps or rules or self.is_shown)):
+            asked = self.series.keywords() | self.config.forecast.model_dump(include={"members", "seed"})
+            asked |= {"places": self._places, "on_the_clock": self.series.on_the_clock}
         if self._is_deterministic:  # it has said so once
             asked |= {"thresholds": None, "members": None}
         # Both records are cleaned already.
-        made = forecast(
-            record, self._model, at=at, lead=self.lead, grid=around or None, bbox=self.box, raw=True, **asked
-        )
-        self._is_deterministic = not any(str(name).endswith(("_probability", "_members")) for name in made)
+        made = forecast(record, self._model, at=at, lead=self.lead, grid=around or None, raw=True, **asked)
+        if not at_places:  # whose variables may leave out what the rules need
+            self._is_deterministic = not any(
+                str(name).endswith(("_probability", "_members")) for name in made
+            )
         return View(self._in_box(record), made, self._in_box(unadjusted), adjustment)
 
     def _rain_around(self, stamp: pd.Timestamp) -> np.ndarray:
         return self._with_margin(stamp, 1)["rain"].values[0]
+
+    @property
+    def writes_maps(self) -> bool:
+        return self.config.forecast.maps or not self.series
+
+    def at_places(self, view: View) -> Forecast:
+        """A forecast of its own, unless no map was needed."""
+        is_made = kind_of(view.forecast) == "station"
+        return (view if is_made else self.predict(view.issued, None, at_places=True)).forecast
 
     def as_stored(self, view: View) -> Forecast:
         """Members that only the rules and the page asked for are not written."""

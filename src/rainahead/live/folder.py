@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -17,13 +18,21 @@ from rainahead.runtime.outputs import whole_output
 FEED_NAME = "feed.atom"
 MESSAGES_IN_FEED = 100
 _ROOM_BYTES = 256 << 10
+_TEXT_PER_BYTE = 16
 
 
 def own_paths(output: Path) -> tuple[str, ...]:
     """How the paths of our outputs start, so that none is taken for data."""
     return tuple(
         f"{output}{os.sep}{start}"
-        for start in (FILE_NAME, "forecast_", f"alerts{os.sep}", f"replay{os.sep}", "replay-")
+        for start in (
+            FILE_NAME,
+            "forecast_",
+            f"alerts{os.sep}",
+            f"places{os.sep}",
+            f"replay{os.sep}",
+            "replay-",
+        )
     )
 
 
@@ -31,12 +40,16 @@ class Folder:
     def __init__(self, state: State, wording: Wording, *, durable: bool) -> None:
         self.state, self.wording, self.durable = state, wording, durable
         self.path = state.path.parent
-        self.alerts = self.path / "alerts"
-        for leftover in (*self.path.glob(".partial-*"), *self.alerts.glob(".partial-*")):
-            shutil.rmtree(leftover, ignore_errors=True)
+        self.alerts, self.places = self.path / "alerts", self.path / "places"
+        for folder in (self.path, self.alerts, self.places):
+            for leftover in folder.glob(".partial-*"):
+                shutil.rmtree(leftover, ignore_errors=True)
 
     def forecast_path(self, feed: str, issued: pd.Timestamp) -> Path:
         return self.path / f"forecast_{feed}_{issued:%Y%m%dT%H%M%S}Z.nc"
+
+    def places_path(self, feed: str, issued: pd.Timestamp, suffix: str) -> Path:
+        return self.places / f"{feed}_{issued:%Y%m%dT%H%M%S}Z.{suffix}"
 
     def check_room(self, size: int = 0) -> None:
         """HDF5 does not recover well from a disk that fills under it."""
@@ -49,6 +62,14 @@ class Folder:
             path.unlink(missing_ok=True)
         write(forecast, path)
         self._make_durable(path)
+
+    def store_places(self, feed: str, forecast: Forecast, suffixes: Sequence[str]) -> None:
+        self.check_room(_TEXT_PER_BYTE * forecast.nbytes)
+        for suffix in suffixes:
+            path = self.places_path(feed, issue_time_of(forecast), suffix)
+            path.unlink(missing_ok=True)  # what a power cut may have left under our own name
+            write(forecast, path)
+            self._make_durable(path)
 
     def messages(self, most: int = MESSAGES_IN_FEED) -> list[Message]:
         """Newest first."""
@@ -85,6 +106,11 @@ class Folder:
             seconds(limit),
         )
         paths = [self.forecast_path(feed, instant(issued)) for feed, issued in forecasts]
+        paths += [
+            self.places_path(feed, instant(issued), suffix)
+            for feed, issued in forecasts
+            for suffix in ("csv", "json", "nc")
+        ]
         paths += [self.alerts / f"{identifier}.xml" for (identifier,) in messages]
         paths += [
             path

@@ -220,7 +220,10 @@ class Watcher:
 
     def _store(self, feed: Feed, view: View) -> bool:
         with self.problems.noting("writing"):
-            self.folder.store(feed.name, feed.as_stored(view))
+            if feed.series:
+                self.folder.store_places(feed.name, feed.at_places(view), feed.series.formats)
+            if feed.writes_maps:
+                self.folder.store(feed.name, feed.as_stored(view))
             scores = []
             with self.problems.noting("scoring"):
                 scores = list(score_earlier(feed, view, self.folder))
