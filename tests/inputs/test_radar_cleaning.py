@@ -198,7 +198,7 @@ def test_the_command_says_and_writes_what_it_finds_and_a_second_cleaning_changes
 
 
 @pytest.mark.parametrize("model", ["lagrangian", "extrapolation"])
-@pytest.mark.parametrize("count", [1])
+@pytest.mark.parametrize("count", [1, 3])
 def test_a_forecast_goes_on_from_the_last_frame_seen(model, count):
     rain = RAIN[:14].copy()
     rain[-count:] = rain[-count - 1]

@@ -12,6 +12,7 @@ from rainahead.formats.own_files import PREPARED
 from rainahead.formats.reading import Source, origins_of
 from rainahead.formats.writers.observations import check_suffix, write_observations
 from rainahead.inputs.adjustment import GaugeInput
+from rainahead.inputs.cleaning import with_findings
 from rainahead.inputs.gauge_comparison import compare_gauges
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
@@ -61,7 +62,8 @@ def clean(
         )
         check_output(output, PREPARED, inputs=inputs)
     stage = InputStage(options)
-    record = stage.clean_and_note(stage.with_margin(stage.read(source), pd.Timedelta(0)))
+    record = stage.clean(stage.with_margin(stage.read(source), pd.Timedelta(0)))
+    record = with_findings(record, looks_at_all=True)
     if adjustment := GaugeInput.read(gauges, gauge_options, raw=options.raw).adjustment_of(record):
         record = adjustment.record().assign_attrs(gauges=compare_gauges(adjustment).to_csv(index=False))
     record = record.isel(stage.cells_wanted(record)).drop_vars(CONFIRMED_LATER, errors="ignore")

@@ -19,8 +19,10 @@ from rainahead.formats.reading import Source
 from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
 from rainahead.inputs.cases import predict_usable, windows_for
+from rainahead.inputs.cleaning import with_findings
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
+from rainahead.inputs.radar.gaps import most_unseen
 from rainahead.inputs.stage import InputStage
 from rainahead.inputs.under_radar import GaugeOptions
 from rainahead.models.interface import Model
@@ -33,8 +35,8 @@ from rainahead.runtime.outputs import PathLike
 from rainahead.runtime.times import Duration, Instant, format_duration, format_instant, parse_instant
 
 log = logging.getLogger(__name__)
-# Enough for every built-in grid model, and to tell the step, which is what picks the model.
-_USUAL_FRAMES = 12
+# Enough for the shipped grid model and its cleaning, and to tell the step, which is what picks the model.
+_USUAL_FRAMES = 16
 _CHANCES = {"realization", *(f"{quantity}_threshold" for quantity in QUANTITIES)}
 _MOST_GIGABYTES = 32
 
@@ -118,10 +120,10 @@ def forecast(
     )
     frames = max(frames, request.fallen_steps)
     under = GaugeInput.read(gauges, gauge_options, until=issue_time, raw=stage.options.raw)
-    to_read = max(frames, under.frames_needed(record))
-    if is_grid and to_read > max(_USUAL_FRAMES, record.sizes["time"]):
-        record = stage.read(observations, until=until, frames=to_read)
-    if not is_grid:
+    if is_grid:
+        to_read = max(frames, under.frames_needed(record))
+        record = stage.with_history(record, observations, until=until, frames=to_read, held=_USUAL_FRAMES)
+    else:
         (record,) = stage.with_neighbours([record], observations)
         record = stage.for_forecast(stage.clean(record), chosen, issue_time)
     wanted = without_neighbours(record).isel(stage.cells_wanted(record))
@@ -131,16 +133,17 @@ def forecast(
     if places is not None:
         record, weights = around_places(record, places, request.lead)
     if is_grid:
-        around = stage.with_margin(record, request.lead)
-        record = stage.clean_and_note(around.isel(time=slice(-frames, None)))
-        if gauges is not None and (adjustment := under.adjustment_of(stage.clean(around))):
+        around = stage.clean(stage.with_margin(record, request.lead))
+        record = around.isel(time=slice(-frames - most_unseen(request.step), None))
+        if gauges is not None and (adjustment := under.adjustment_of(around)):
             record = adjustment.for_model(record, issue_time)
     is_streamed = is_grid and not weights and output is not None and suffix_of(output) == ".zarr"
     size = math.prod(size for name, size in record.sizes.items() if name in ("y", "x", "station"))
     _check_size(len(weights.places) if weights else size, request, is_streamed=is_streamed)
-    notes, cells = [*notes_of(record), *chosen.provenance.notes], stage.cells_wanted(record)
     cases = cases_at(record, np.array([issue_time.to_datetime64()]))
     windows = windows_for(chosen, record, cases)
+    record = with_findings(record)
+    notes, cells = [*notes_of(record), *chosen.provenance.notes], stage.cells_wanted(record)
     usable = windows.suffice(chosen.needs)
     if not usable.any():
         raise RainaheadError(" ".join([_too_little_history(chosen, windows, record), *notes_of(record)]))

@@ -70,7 +70,8 @@ def verify_rules(
 
     Returns:
         A row for each rule and model, with its `storms`, `hits`, `misses`, `alerts`, `false_alarms` and
-        mean `warning_minutes`. `attrs["messages"]` lists each message as (rule, model, issued, type), and
+        mean `warning_minutes`. `attrs["messages"]` lists each message as (rule, model, issued, type),
+        `attrs["outages"]` each time without data as (last stamp seen, first stamp seen again), and
         `attrs["notes"]` the caveats.
 
     Examples:

@@ -14,7 +14,7 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import EmptyPeriodError
 from rainahead.formats.reading import Source, read_records
 from rainahead.inputs.box import Cells, cells_around_box, cells_in_box
-from rainahead.inputs.cleaning import cleaned, with_findings
+from rainahead.inputs.cleaning import cleaned, with_findings, without_quality
 from rainahead.inputs.delays import (
     GRID,
     DelayLike,
@@ -30,6 +30,7 @@ from rainahead.inputs.joining.grid_model import FOR_RESEARCH, history_needed, pr
 from rainahead.inputs.joining.join import Join, has_values
 from rainahead.inputs.options import InputOptions, OptionsBesideGrid
 from rainahead.inputs.picking import among_neighbours
+from rainahead.inputs.radar.outages import DRY_FRAMES, LOOKBACK_FRAMES
 from rainahead.inputs.records import read_input, read_inputs
 from rainahead.models.input_steps import GridInput, InputSteps
 from rainahead.models.interface import Model
@@ -119,11 +120,26 @@ class InputStage:
 
     def clean(self, record: Observations) -> Observations:
         """Once for each record: a grid after `with_margin`, and stations before all that follows here."""
-        return record if self.options.raw else cleaned(record)
+        return without_quality(record) if self.options.raw else cleaned(record)
 
     def clean_and_note(self, record: Observations) -> Observations:
         """As `clean`, but all frames of a grid are looked at now, so that its notes say what was found."""
-        return record if self.options.raw else with_findings(cleaned(record), record)
+        return with_findings(self.clean(record), looks_at_all=True)
+
+    def with_history(
+        self, record: Observations, source: Source, *, until: pd.Timestamp | None, frames: int, held: int
+    ) -> Observations:
+        """A grid of which `held` frames were asked for, read again if so many `frames` take more to clean."""
+        frames += LOOKBACK_FRAMES
+        if frames > max(held, record.sizes["time"]):
+            record = self.read(source, until=until, frames=frames)
+        if self.options.raw or "rain" not in record or record.sizes["time"] >= DRY_FRAMES:
+            return record
+        rain = self.with_margin(record, _NO_TIME).variables["rain"]
+        if any((rain[position].values > 0).any() for position in reversed(range(len(rain)))):
+            return record
+        # Only the last rain can tell whether these zeros are an outage.
+        return self.read(source, until=until, frames=max(frames, DRY_FRAMES + 1))
 
     def for_training(self, records: Sequence[Observations], *, lead: pd.Timedelta) -> list[Observations]:
         """Cleaned, and stations with all that a model may take besides their own variables."""
@@ -159,7 +175,9 @@ class InputStage:
             "delays": describe_delays(self.delays),
         }
         added: dict[str, Any] = {
-            "data_notes": tuple(dict.fromkeys(note for record in records for note in notes_of(record)))
+            "data_notes": tuple(
+                dict.fromkeys(note for own in records for note in notes_of(with_findings(own)))
+            )
         }
         if self.join and _from_grid(model):
             steps["grid"] = self.join.taken

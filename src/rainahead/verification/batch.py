@@ -10,6 +10,9 @@ from rainahead.data.observations import Observations
 from rainahead.data.quantities import observed
 from rainahead.data.windows import Cases, as_run
 from rainahead.inputs.cases import windows_for
+from rainahead.inputs.radar.gaps import most_unseen
+from rainahead.inputs.radar.notes import Findings
+from rainahead.inputs.radar.step import findings_of
 from rainahead.products.derived import with_products
 from rainahead.scores.sums import Sums, Truth, add, sums_of
 from rainahead.scores.table import Key
@@ -27,6 +30,8 @@ class Tally:
     marks: list[Marks] = field(default_factory=list)
     wettest: tuple[float, int, np.datetime64, int] | None = None
     """The case with the most rain: its amount, record, issue time and station."""
+    findings: dict[int, Findings] = field(default_factory=dict)
+    """Per record, the faults in the frames of a grid that were used."""
 
     def merge(self, other: "Tally") -> None:
         for key, sums in other.sums.items():
@@ -34,6 +39,8 @@ class Tally:
         self.variables |= other.variables
         self.counts += other.counts
         self.marks += other.marks
+        for number, found in other.findings.items():
+            self.findings.setdefault(number, {}).update(found)
         self.wettest = max(filter(None, [self.wettest, other.wettest]), default=None)
 
 
@@ -49,7 +56,7 @@ class Hindcast:
 
 def hindcast(trial: Trial, cases: Cases) -> Hindcast:
     request = trial.request
-    record = _load_stamps(trial, cases)
+    record = _stamps_used(trial, cases).compute()  # from disk once, rather than once for every model
     scored = (trial.adjustment.record() if trial.adjustment and not trial.against else record).isel(
         trial.cells
     )
@@ -87,7 +94,7 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
 
 def score_batch(trial: Trial, cases: Cases) -> Tally:
     run = hindcast(trial, cases)
-    tally = Tally(counts=run.counts)
+    tally = Tally(counts=run.counts, findings={trial.number: findings_of(_stamps_used(trial, cases))})
     if not len(run.cases):
         return tally
     for quantity, truth in run.truths.items():
@@ -104,14 +111,15 @@ def score_batch(trial: Trial, cases: Cases) -> Tally:
     return tally
 
 
-def _load_stamps(trial: Trial, cases: Cases) -> Observations:
-    """Read what the batch needs from disk once, rather than once for every model."""
+def _stamps_used(trial: Trial, cases: Cases) -> Observations:
     needs, record, step = [model.needs for model in trial.models.values()], trial.record, trial.request.step
     names = {"rain", "rain_peak", *(name for own in needs for name in own.variables + own.optional_variables)}
     first, last = step - max(own.reach(step) for own in needs), trial.request.steps * step
+    if cases.stations is None:
+        first -= most_unseen(step) * step
     rows = np.flatnonzero(within_reach(record["time"].values, cases.times, first, last))
     chosen = record.drop_vars(set(record.data_vars) - names)
-    return chosen.isel(time=as_run(rows)).compute()
+    return chosen.isel(time=as_run(rows))
 
 
 def _scored_cells(trial: Trial, truth: np.ndarray, outlooks: dict[str, Outlooks]) -> np.ndarray:

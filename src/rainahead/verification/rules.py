@@ -21,6 +21,7 @@ from rainahead.data.windows import ONLY_NEIGHBOUR, cases_at, without_neighbours
 from rainahead.inputs.adjustment import Adjustment, GaugeInput
 from rainahead.inputs.box import Cells
 from rainahead.inputs.cases import predict_usable, windows_for
+from rainahead.inputs.cleaning import with_findings
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.runtime.errors import RainaheadError
@@ -29,6 +30,7 @@ from rainahead.scores.storms import storm_sums
 from rainahead.verification.against import GaugeTruth, notes_on_truth
 from rainahead.verification.archives import Archive
 from rainahead.verification.lineup import check_models, check_rain, notes_on, shortest_lead
+from rainahead.verification.outages import outage_notes, outages_in
 
 log = logging.getLogger(__name__)
 _STATION_CASES_AT_ONCE = 500
@@ -152,8 +154,10 @@ def run_rule_trials(trials: Sequence[RuleTrial]) -> pd.DataFrame:
                 rows.append({"rule": target.rule.name, "model": label, **counts})
     table = pd.DataFrame(rows).groupby(["rule", "model"], sort=False, as_index=False).sum()
     table["warning_minutes"] /= table["hits"].where(table["hits"] > 0)
-    notes = [note for trial in trials for note in notes_on(trial.record, trial.models)]
-    table.attrs = {"notes": list(dict.fromkeys(notes)), "messages": messages}
+    notes = [note for trial in trials for note in notes_on(with_findings(trial.record), trial.models)]
+    outages = [own for trial in trials for own in outages_in(trial.record, trial.max_age)]
+    notes += outage_notes(outages)
+    table.attrs = {"notes": list(dict.fromkeys(notes)), "messages": messages, "outages": outages}
     return table
 
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from rainahead.data.observations import Kind, kind_of
 from rainahead.data.windows import has_gauge
+from rainahead.inputs.radar.notes import fault_notes
 from rainahead.models.interface import Model
 from rainahead.runtime.cluster import Map
 from rainahead.runtime.errors import RainaheadError
@@ -96,6 +97,7 @@ class Verification:
     def notes(self) -> list[str]:
         """Caveats that belong beside the scores."""
         notes = [note for trial in self.trials for note in notes_on(trial.record, trial.models)]
+        notes += [note for found in self.tally.findings.values() for note in fault_notes(found)]
         notes += [
             f"{label} gives no {quantity}."
             for label in self.models

@@ -58,15 +58,6 @@ def without_findings(record: Observations) -> Observations:
     return bare
 
 
-def is_all_dry(record: Observations) -> bool:
-    """Whether no frame of a cleaned record has a wet cell, so that only earlier ones can tell an outage."""
-    if (take := record.encoding.get(_KEY)) is None:
-        return False
-    load, outages = _Frames(take.rain, take, np.zeros(0, np.intp)), take.cleaner.outages
-    numbers = take.numbers(take.times)[::-1]
-    return all(outages.is_dry(number, load) or outages.is_blank(number, load) for number in numbers)
-
-
 @dataclass(frozen=True, eq=False)
 class _CleanRain:
     rain: xr.Variable
