@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rainahead.api.ppp import ppp
     from rainahead.api.prepare import prepare
     from rainahead.api.read import read
+    from rainahead.api.track import track
     from rainahead.api.train import train
     from rainahead.api.verify import verify
     from rainahead.api.verify_rules import verify_rules
@@ -47,6 +48,7 @@ __all__ = [
     "prepare",
     "read",
     "serve",
+    "track",
     "train",
     "verify",
     "verify_rules",

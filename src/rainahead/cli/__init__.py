@@ -22,6 +22,7 @@ COMMANDS = (
     "explore",
     "train",
     "forecast",
+    "track",
     "verify",
     "ppp",
     "watch",

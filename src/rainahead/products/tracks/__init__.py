@@ -1,0 +1,1 @@
+"""Storm cells: their table, the places that they reach, and their files."""
