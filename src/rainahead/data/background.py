@@ -27,6 +27,8 @@ class Guidance:
     """What it adds besides at each knot."""
     cover: np.ndarray
     """Like `signal`: 1 where the model has a forecast, falling to 0 towards its edge and its end."""
+    skill: float
+    """The share of the variance of wet or dry that it is taken to explain."""
     block: int
     """Cells along each side of a block."""
 

@@ -12,17 +12,16 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from rainahead.data.background import USUAL_FREQUENCY
-
 SCALES_KM = (0.0, 8.0, 24.0, 64.0)
 _LITTLE_RAIN = 0.05
 # Rain hangs together over about this area and time, so the blocks within count as one observation.
 _INDEPENDENT_KM2_HOURS = 40.0**2 * 2
 # Until the radar has shown otherwise, a model is taken to be fair: this many observations are made up, in
-# which it is dry or wet on all scales, and rain is then so much less or more frequent than usual.
+# which it is dry or wet on all scales, and rain is then so much less or more frequent than in the climate.
 _PRIOR_COUNTS, _PRIOR_PREDICTORS, _PRIOR_FACTORS = np.array([34, 6]), np.array([0, 2.4]), np.array([0.5, 3.8])
 _RIDGE = np.array([4.0, 2.0, 1.0, 1.0])
 _KNOT_WEIGHT = 1 / 3  # the knots tell much the same story
+_SURE_SKILL = 0.4
 _MOST_SAMPLES = 12_000
 
 
@@ -41,8 +40,10 @@ class Calibration:
     """Per scale."""
     offsets: np.ndarray
     """Per knot, to add to the climate's logits."""
+    skill: float
+    """The share of the variance of wet or dry that it explains."""
     explained: float
-    """The share of the variance of wet or dry that it explains in the real observations; NaN with none."""
+    """The same without the observations that were made up; NaN if no rain was seen."""
 
     @classmethod
     def fit(
@@ -52,16 +53,23 @@ class Calibration:
         stride = len(events) // _MOST_SAMPLES + 1
         counts = km2_hours[::stride] * stride / _INDEPENDENT_KM2_HOURS
         x = np.concatenate([predictors[::stride], np.repeat(_PRIOR_PREDICTORS[:, None], len(SCALES_KM), 1)])
-        y = np.concatenate([events[::stride], _PRIOR_FACTORS[:, None] * USUAL_FREQUENCY])
+        y = np.concatenate(
+            [events[::stride], np.minimum(_PRIOR_FACTORS[:, None] * climate, (1 + climate) / 2)]
+        )
         weights = np.concatenate([counts, _PRIOR_COUNTS])
         base = logit(weights @ y / weights.sum())
         slopes, intercepts = _regress(x, y, weights * _KNOT_WEIGHT, base)
         chances = expit(x @ slopes + intercepts[2])
         skill = _explained(chances, y[:, 2], weights)
         # A model without skill leaves the climate as it is. One with skill is as sure as it has been.
-        offsets = intercepts - base + max(skill, 0) * (base[2] - logit(climate[2]))
+        offsets = intercepts - base + np.clip(skill / _SURE_SKILL, 0, 1) * (base - logit(climate))
         real = slice(len(counts))
-        return cls(slopes.astype("f4"), offsets.astype("f4"), _explained(chances[real], y[real, 2], counts))
+        return cls(
+            slopes.astype("f4"),
+            offsets.astype("f4"),
+            max(skill, 0),
+            _explained(chances[real], y[real, 2], counts),
+        )
 
     def signal(self, predictors: np.ndarray) -> np.ndarray:
         return np.tensordot(self.slopes, predictors, 1)

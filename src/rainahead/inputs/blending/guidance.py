@@ -49,6 +49,7 @@ def learn_guidance(
         np.nan_to_num(signals),
         calibration.offsets,
         (2 * cover - 1).clip(0) * np.isfinite(signals),
+        calibration.skill,
         recent.block,
     )
     hours = is_paired.sum() * recent.hours_apart

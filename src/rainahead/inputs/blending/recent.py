@@ -17,7 +17,8 @@ _BLOCK_KM = 5.0
 _MOST_BLOCKS = 2**18
 _SAMPLES_PER_SIDE = 2
 # One day says little about the next: on held-out radar it earned a third of the weight at most.
-_USUAL_HOURS = 48
+# It says more about how heavy the rain is, where it falls.
+_USUAL_HOURS = (48, 12)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,10 @@ class RecentRain:
         seen = self.seen.sum(axis=(1, 2))
         hours = self.hours_apart * np.count_nonzero(seen)
         own = self.events.sum(axis=(0, 1, 2)) / max(seen.sum(), 1)
-        return ((hours * own + _USUAL_HOURS * USUAL_FREQUENCY) / (hours + _USUAL_HOURS)).astype(np.float32)
+        extent, intensities = (
+            (hours * own + usual * USUAL_FREQUENCY) / (hours + usual) for usual in _USUAL_HOURS
+        )
+        return (intensities * extent[0] / intensities[0]).astype(np.float32)
 
 
 def _block_shares(frame: np.ndarray, block: int, blocks: list[int]) -> np.ndarray:

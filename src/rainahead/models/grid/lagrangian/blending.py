@@ -1,31 +1,38 @@
-"""From the network's outlook to the climate's, and a weather model's word added to both.
+"""From the network's outlook to the climate's, and to a weather model's as far as that has earned it.
 
-All happens on the logits, so the map, the chances and the members follow from one distribution.
+All happens on the logits, so the map, the chances and the members follow from one distribution. The constants
+were chosen on radar days that the network did not learn from.
 """
 
 import math
 
 import cv2
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from rainahead.data.background import KNOTS_MMH, RECENT_FROM, USUAL_FREQUENCY, Background, Guidance
 from rainahead.models.grid.lagrangian.distribution import LOG_KNOTS
 
 FADE_FROM_MINUTES, LAST_MINUTES = 60, 360
 """The network is taken at its word up to the first, and was not trained beyond the last."""
-# Fitted on held-out days: the lead at which the network has half the weight grows with the root of the
-# distance that it overlooks, from 2.4 hours for a city's radar to 6.3 hours.
+# The lead at which the network has half the weight grows with the root of the distance that it overlooks,
+# from 2.4 hours for a city's radar to 6.3 hours.
 _HALF_MINUTES_PER_ROOT_KM, _WIDEST_KM, _FADE_POWER = 21.0, 320.0, 2.5
-_MODEL_JOINS_MINUTES = 40
-_LIGHT, _HEAVY = KNOTS_MMH.index(0.5), KNOTS_MMH.index(8.0)
-_LEAST_SPREAD = 0.15
+_MODEL_JOINS_MINUTES = 20
+_SHARE_POWER = 1.25
+_SHARPENING = 0.4  # two forecasts that agree are surer than either
+_EDGE_CELLS = 9
+_LIGHT = KNOTS_MMH.index(0.5)
 # The mean is the integral of the chances over the rate, here by trapezoids in its logarithm.
 _MEAN_WEIGHTS = (np.array(KNOTS_MMH) * np.gradient(LOG_KNOTS)).astype(np.float32)
 
 
 class Blend:
-    """Of one case. `seen_km` is the side of a square as large as the radar's coverage."""
+    """Of one case.
+
+    `seen_km` is the side of a square as large as the radar's coverage, and `pooled` the number of the radar's
+    cells along each side of one of the network's.
+    """
 
     def __init__(self, background: Background | None, *, fades: bool, seen_km: float, pooled: int) -> None:
         self.background = background or Background(USUAL_FREQUENCY)
@@ -35,61 +42,66 @@ class Blend:
 
     def apply(self, minutes: float, logits: np.ndarray, mean: np.ndarray, unknown: np.ndarray) -> None:
         """Change one lead's `logits` (knot, y, x), `mean` and `unknown` (y, x) in place."""
-        late = max(minutes - FADE_FROM_MINUTES, 0) * self.fades
-        trust = np.float32(1 / (1 + (late / self.fade_minutes) ** _FADE_POWER))
+        late = max(minutes - FADE_FROM_MINUTES, 0) if self.fades else 0
+        trust = 1 / (1 + (late / self.fade_minutes) ** _FADE_POWER)
         guidance = self.background.guidance
         if trust == 1 and guidance is None:
             return
-        recent = np.clip(minutes * 60 / RECENT_FROM.total_seconds() - 1, 0, 1)
-        frequency = USUAL_FREQUENCY + np.float32(recent) * (self.background.frequency - USUAL_FREQUENCY)
-        climate = logit(frequency).astype(np.float32)[:, None, None]
-        ratio = mean / _integral(logits)
-        if guidance and unknown.any():
-            trust = trust * (2 * cv2.blur((~unknown).astype(np.float32), (9, 9)) - 1).clip(0) * ~unknown
-        logits -= climate
+        recent = min(max(minutes * 60 / RECENT_FROM.total_seconds() - 1, 0), 1)
+        climate = logit(USUAL_FREQUENCY + recent * (self.background.frequency - USUAL_FREQUENCY))
+        own_mean = mean / _integral(logits)
+        logits -= climate[:, None, None]
         logits *= trust
-        logits += climate
+        logits += climate[:, None, None]
         if guidance:
-            signal, cover = self._guidance_at(guidance, minutes, mean.shape)
-            unknown &= cover == 0
-            # What the model says about the present, the radar has already seen.
-            cover *= 1 - trust * np.float32(math.exp(-minutes / _MODEL_JOINS_MINUTES))
-            _combine(logits, climate, guidance.offsets[:, None, None], signal, cover)
-        np.multiply(_integral(logits), ratio**trust, out=mean)
+            trust = trust * self._add(guidance, minutes, logits, climate, unknown)
+        np.multiply(_integral(logits), own_mean**trust, out=mean)
 
-    def _guidance_at(self, guidance: Guidance, minutes: float, shape: tuple[int, ...]) -> np.ndarray:
-        """([signal, cover], y, x) on the network's cells."""
-        place = np.interp(minutes, guidance.minutes, np.arange(len(guidance.minutes)))
+    def _add(
+        self, guidance: Guidance, minutes: float, logits: np.ndarray, climate: np.ndarray, unknown: np.ndarray
+    ) -> np.ndarray:
+        """Returns the nowcast's share in each cell. Where the radar tells nothing, the model has it all."""
+        signal, cover = self._guidance_at(guidance, minutes, unknown.shape)
+        inside = (2 * cv2.blur((~unknown).astype(np.float32), (_EDGE_CELLS,) * 2) - 1).clip(0) * ~unknown
+        usual = _model_share(logits[_LIGHT, ::4, ::4][~unknown[::4, ::4]], climate[_LIGHT], guidance.skill)
+        # What the model says about the present, the radar has already seen.
+        usual *= 1 - math.exp(-minutes / _MODEL_JOINS_MINUTES)
+        share = cover * (1 - inside * (1 - usual))
+        own_share = (1 - share) * ~unknown
+        gain = 1 + _SHARPENING * share * own_share
+        own, theirs = gain * own_share, gain * share
+        for knot, values in enumerate(logits):
+            values -= climate[knot]
+            values *= own
+            values += theirs * (signal + guidance.offsets[knot]) + climate[knot]
+            np.minimum(values, logits[max(knot - 1, 0)], out=values)
+        unknown &= cover == 0
+        return own_share
+
+    def _guidance_at(self, guidance: Guidance, minutes: float, shape: tuple[int, ...]) -> list[np.ndarray]:
+        """The signal and the cover on the network's cells."""
+        place = float(np.interp(minutes, guidance.minutes, np.arange(len(guidance.minutes))))
         around, later = [math.floor(place), math.ceil(place)], place % 1
-        cover = guidance.cover[around] * np.float32([1 - later, later])[:, None, None]
-        fields = (guidance.signal[around] * cover).sum(axis=0), cover.sum(axis=0)
-        scale = guidance.block / self.pooled
-        to_blocks = np.array([[1 / scale, 0, 0.5 / scale - 0.5], [0, 1 / scale, 0.5 / scale - 0.5]])
+        cover = guidance.cover[around] * np.array([1 - later, later], np.float32)[:, None, None]
+        scale = self.pooled / guidance.block
+        to_blocks = np.array([[scale, 0, (scale - 1) / 2], [0, scale, (scale - 1) / 2]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         signal, weight = (
-            cv2.warpAffine(field, to_blocks, shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
-            for field in fields
+            cv2.warpAffine(field.sum(0), to_blocks, shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+            for field in (guidance.signal[around] * cover, cover)
         )
-        return np.stack([signal / weight.clip(1e-6), weight])
+        return [signal / weight.clip(1e-6), weight]
 
 
-def _combine(
-    logits: np.ndarray, climate: np.ndarray, offsets: np.ndarray, signal: np.ndarray, cover: np.ndarray
-) -> None:
-    """Bayes' rule for two forecasts of one normal variable whose errors are independent, in place.
+def _model_share(logits: np.ndarray, climate: float, skill: float) -> float:
+    """From the variance that each side explains over that which it leaves.
 
-    Each forecast's spread, as a share of the climate's, shows in how fast its logits fall with the rate.
+    The nowcast's chances are calibrated, so they themselves tell how much skill it has left at this lead.
     """
-    fall = climate[_LIGHT] - climate[_HEAVY]
-    own = ((logits[_LIGHT] - logits[_HEAVY]) / fall).clip(1, 1 / _LEAST_SPREAD)
-    theirs = 1 + cover * ((offsets[_LIGHT] - offsets[_HEAVY]) / fall).clip(0)
-    spread = 1 / np.sqrt(own**2 + theirs**2 - 1)
-    of_own, of_climate, of_model = spread * own, spread * (theirs - 1), spread * theirs * cover
-    # The climate's share keeps the logits where they were when the model adds nothing.
-    for knot, values in enumerate(logits):
-        values *= of_own
-        values += of_climate * climate[knot] + of_model * (signal + offsets[knot])
-        np.minimum(values, logits[max(knot - 1, 0)], out=values)
+    chance = expit(logits)
+    explained, left = float(np.square(chance - expit(climate)).sum()), float((chance * (1 - chance)).sum())
+    ours, theirs = (explained * (1 - skill)) ** _SHARE_POWER, (left * skill) ** _SHARE_POWER
+    return theirs / (ours + theirs + 1e-12)
 
 
 def _integral(logits: np.ndarray) -> np.ndarray:
