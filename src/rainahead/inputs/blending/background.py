@@ -1,21 +1,21 @@
-"""Each case's `Background`, from the record up to its issue time and the runs that were out by then."""
+"""Each case's `Background`, from the radar up to its issue time and the runs that were out by then."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from rainahead.data.background import RECENT_FROM, Background
-from rainahead.data.observations import Observations, kind_of, step_of
+from rainahead.data.observations import Observations, kind_of, notes_of
 from rainahead.data.windows import Windows
-from rainahead.inputs.blending.model_rain import REFERENCE_TIME
+from rainahead.inputs.blending.recent import RadarPast
+from rainahead.inputs.blending.runs import Runs
 from rainahead.models.interface import Model
-from rainahead.runtime.times import HOUR, format_duration, format_instant
+from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.times import HOUR, format_instant
 
-USUAL_DELAY = HOUR
+ALONE = "This is the nowcast alone."
 _DAY = 24 * HOUR
 # A continent has no one climate, and a day of it takes minutes to read.
 _MOST_CELLS_FOR_A_DAY, _SPAN_OF_MORE = 4_000_000, 3 * HOUR
@@ -23,63 +23,65 @@ _MOST_CELLS_FOR_A_DAY, _SPAN_OF_MORE = 4_000_000, 3 * HOUR
 
 @dataclass(frozen=True)
 class Blending:
-    """The runs of a weather model, oldest first, and how long after its start each can be had.
+    """What backgrounds are made from. Without `past` there are none."""
 
-    With `runs` of None, none was asked for.
-    """
+    runs: Runs | None = None
+    past: RadarPast | None = None
+    is_live: bool = False
+    """A fault of the weather model's files then costs the blend, and not the forecast."""
 
-    runs: Sequence[xr.Dataset] | None = None
-    delay: pd.Timedelta = USUAL_DELAY
+    def check(self, models: list[Model], record: Observations) -> None:
+        if self.runs and kind_of(record) != "grid":
+            raise RainaheadError(
+                "--nwp blends a nowcast of a grid, and the data holds stations. Leave it out."
+            )
+        if self.runs and not any(model.blends for model in models):
+            raise RainaheadError(
+                f"--nwp blends chances, which {models[0].name} does not give in that form. Use lagrangian."
+            )
 
     def span(self, model: Model, record: Observations, lead: pd.Timedelta) -> pd.Timedelta:
-        """How much of the record's past is looked at; 0 if the model gets no background."""
-        has_runs = self.runs is not None and model.blends
-        if kind_of(record) != "grid" or not (has_runs or (model.needs.fades and lead > RECENT_FROM)):
+        """How much of the radar's past is looked at; 0 if this model gets no background."""
+        has_runs = bool(self.runs and model.blends)
+        if not (has_runs or (model.needs.fades and lead > RECENT_FROM)):
             return pd.Timedelta(0)
-        if math.prod(record["rain"].shape[1:]) <= _MOST_CELLS_FOR_A_DAY:
+        if math.prod(record.sizes[axis] for axis in "yx") <= _MOST_CELLS_FOR_A_DAY:
             return _DAY
         return _SPAN_OF_MORE * has_runs
 
-    def frames(self, model: Model, record: Observations, lead: pd.Timedelta) -> int:
-        return math.ceil(self.span(model, record, lead) / step_of(record))
+    def on(self, record: Observations) -> "Blending":
+        """With the past of this record, as it was read."""
+        return replace(self, past=RadarPast.of(record)) if kind_of(record) == "grid" else self
 
-    def added_to(self, windows: Windows, model: Model, record: Observations, lead: pd.Timedelta) -> Windows:
-        if not (span := self.span(model, record, lead)):
+    def added_to(self, windows: Windows, model: Model, lead: pd.Timedelta) -> Windows:
+        if self.past is None or windows.grid is None or not (span := self.span(model, windows.grid, lead)):
             return windows
-        return replace(
-            windows, backgrounds=tuple(self._at(record, time, span, lead) for time in windows.issue_times)
-        )
+        runs = self.runs if model.blends else None
+        backgrounds = []
+        for issue_time in windows.issue_times:
+            recent = self.past.before(issue_time, span, windows)
+            background = Background(recent.frequency())
+            try:
+                if runs and (out := runs.out_at(issue_time, span)):
+                    from rainahead.inputs.blending.guidance import learn_guidance
 
-    def usable_at(self, issue_time: np.datetime64) -> list[xr.Dataset]:
-        """The runs that were out by then; none if even the newest has nothing to say of what follows."""
-        out = [run for run in self.runs or () if run[REFERENCE_TIME].values + self.delay <= issue_time]
-        while out and out[-1]["time"].values[-1] <= issue_time:  # its later steps may yet arrive
-            out.pop()
-        return out
+                    guidance, found = learn_guidance(
+                        out, windows.grid, recent, issue_time=issue_time, lead=lead
+                    )
+                    notes = (found, *_notes_on(out[-1][0], issue_time + lead))
+                    background = replace(background, guidance=guidance, notes=notes)
+                elif runs:
+                    background = replace(background, notes=(f"{ALONE} {runs.why_none(issue_time)}",))
+            except RainaheadError as error:
+                if not self.is_live:
+                    raise RainaheadError(f"--nwp: {error.args[0]}") from error
+                background = replace(background, notes=(f"{ALONE} {error}",))
+            backgrounds.append(background)
+        return replace(windows, backgrounds=tuple(backgrounds))
 
-    def _at(
-        self, record: Observations, issue_time: np.datetime64, span: pd.Timedelta, lead: pd.Timedelta
-    ) -> Background:
-        from rainahead.inputs.blending.guidance import learn_guidance
-        from rainahead.inputs.blending.recent import RecentRain
 
-        recent = RecentRain.of(record, issue_time, span)
-        if not (runs := self.usable_at(issue_time)):
-            return Background(
-                recent.frequency(), notes=() if self.runs is None else (self._none(issue_time),)
-            )
-        guidance, found = learn_guidance(
-            runs, record.drop_dims("time"), recent, issue_time=issue_time, lead=lead
-        )
-        notes = [found]
-        if (end := runs[-1]["time"].values[-1]) < issue_time + lead:
-            notes.append(
-                f"The run ends at {format_instant(end)}. From then on the weather model has no part."
-            )
-        return Background(recent.frequency(), guidance, tuple(notes))
-
-    def _none(self, issue_time: np.datetime64) -> str:
-        return (
-            f"This is the nowcast alone: at {format_instant(issue_time)} no run of the weather model was out "
-            f"that reaches further. A run counts as out {format_duration(self.delay)} after its start."
-        )
+def _notes_on(run: Observations, last_lead: np.datetime64) -> list[str]:
+    notes = [f"The weather model: {note}" for note in notes_of(run)]
+    if (end := run["time"].values[-1]) < last_lead:
+        notes.append(f"The run ends at {format_instant(end)}, and the forecast then fades to the climate.")
+    return notes

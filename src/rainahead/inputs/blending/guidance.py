@@ -9,10 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.background import Guidance
+from rainahead.data.observations import REFERENCE_TIME
 from rainahead.inputs.blending.calibration import SCALES_KM, Calibration, predictors_of
-from rainahead.inputs.blending.model_rain import REFERENCE_TIME, Blocks, ModelRain
+from rainahead.inputs.blending.model_rain import Blocks, ModelRain
 from rainahead.inputs.blending.offset import FARTHEST_KM, Matches, Offset
 from rainahead.inputs.blending.recent import RecentRain
+from rainahead.inputs.blending.runs import Members
 from rainahead.runtime.times import HOUR, format_duration, format_instant
 
 _MEMORY_MINUTES = 720  # in which an observation loses 63% of its weight
@@ -22,7 +24,7 @@ _EDGE_KM = 20
 
 
 def learn_guidance(
-    runs: Sequence[xr.Dataset],
+    runs: Sequence[Members],
     radar: xr.Dataset,
     recent: RecentRain,
     *,
@@ -53,7 +55,7 @@ def learn_guidance(
         recent.block,
     )
     hours = is_paired.sum() * recent.hours_apart
-    return guidance, _describe(runs[-1], calibration, offset, hours, recent.block_km)
+    return guidance, _describe(runs[-1][0], calibration, offset, hours, recent.block_km)
 
 
 def _moved(model: ModelRain, minutes: float, offset: Offset, recent: RecentRain, rim: int) -> np.ndarray:

@@ -11,13 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.geometry import cell_edges, cell_size_km, continuous_x, is_geographic, projection_of
-from rainahead.data.observations import interval_of
+from rainahead.data.observations import REFERENCE_TIME, interval_of, step_of
+from rainahead.inputs.blending.runs import Members
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR
 
-REFERENCE_TIME = "forecast_reference_time"
 # A model's heaviest cells are its least certain, and should not rule a mean over members or neighbours.
-DAMPING = 0.7
+_DAMPING = 0.7
 # A model that takes in radar looks better in its first hours than it will when it is needed.
 _SETTLED_AFTER = 3 * HOUR
 _MINUTE = np.timedelta64(1, "m")
@@ -28,42 +28,46 @@ class ModelRain:
     minutes: np.ndarray
     """Of each field: the middle of its interval, counted from the issue time."""
     fields: np.ndarray
-    """(time, y, x): the members' mean of the rate to the power DAMPING; NaN where the model has none."""
-    interval_minutes: float
+    """(time, y, x): the members' mean of the rate to a power below 1; NaN where the model has none."""
+    step_minutes: float
 
     @classmethod
     def of(
         cls,
-        runs: Sequence[xr.Dataset],
+        runs: Sequence[Members],
         onto: "Blocks",
         issue_time: np.datetime64,
         first: pd.Timedelta,
         last: pd.Timedelta,
     ) -> Self:
         """From `runs`, oldest first. The newest gives all that is to come, and earlier ones only the past."""
-        newest, chosen = runs[-1], {}
-        for run in reversed(runs):
-            interval, settled = interval_of(run), run[REFERENCE_TIME].values + _SETTLED_AFTER
-            for row, stamp in enumerate(run["time"].values):
-                is_needed = first - interval <= stamp - issue_time <= last + 2 * interval
-                is_open = stamp not in chosen or (stamp <= issue_time and not chosen[stamp][2])
-                if is_needed and is_open and (run is newest or stamp <= issue_time):
-                    chosen[stamp] = (run, row, stamp >= settled)
-        places = {
-            id(run): onto.within(run) for run, *_ in {id(own[0]): own for own in chosen.values()}.values()
-        }
-        middles = {stamp - interval_of(run) / 2: (run, row) for stamp, (run, row, _) in chosen.items()}
-        times = sorted(middles)
-        fields = [_on_blocks(run, row, places[id(run)], onto.km) for run, row in map(middles.get, times)]
-        minutes = (np.array(times, "datetime64[ns]") - issue_time) / _MINUTE
-        return cls(minutes, np.stack(fields), interval_of(newest) / _MINUTE)
+        chosen: dict[np.datetime64, int] = {}
+        for number, (run, *_) in enumerate(runs):
+            stamps, step = run["time"].values, step_of(run)
+            is_needed = (stamps >= issue_time + first - step) & (stamps <= issue_time + last + 2 * step)
+            for stamp in stamps[is_needed]:
+                if stamp > issue_time:
+                    is_taken = number == len(runs) - 1
+                else:
+                    is_taken = stamp not in chosen or stamp >= run[REFERENCE_TIME].values + _SETTLED_AFTER
+                chosen |= {stamp: number} if is_taken else {}
+        if not chosen:
+            raise RainaheadError("The run has no step within the lead. Give one that covers it.")
+        places = {number: onto.within(runs[number][0]) for number in set(chosen.values())}
+        fields = [
+            _on_blocks(runs[number], stamp, places[number], onto.km) for stamp, number in chosen.items()
+        ]
+        middles = [stamp - interval_of(runs[number][0]) / 2 for stamp, number in chosen.items()]
+        minutes = (np.array(middles, "datetime64[ns]") - issue_time) / _MINUTE
+        return cls(minutes, np.stack(fields), step_of(runs[-1][0]) / _MINUTE)
 
     def at(self, minutes: float) -> np.ndarray:
         """Linear in time between neighbouring fields, and NaN outside every interval."""
-        weights = (1 - np.abs(self.minutes - minutes) / self.interval_minutes).clip(0).astype(np.float32)
+        weights = (1 - np.abs(self.minutes - minutes) / self.step_minutes).clip(0).astype(np.float32)
         if weights.max() < 0.5:
             return np.full(self.fields.shape[1:], np.nan, np.float32)
-        return sum(weights[at] / weights.sum() * self.fields[at] for at in np.flatnonzero(weights))  # type: ignore[return-value]
+        near = np.flatnonzero(weights)
+        return np.tensordot(weights[near] / weights.sum(), self.fields[near], 1)
 
 
 @dataclass(frozen=True)
@@ -108,18 +112,22 @@ class Blocks:
 
 
 def _on_blocks(
-    run: xr.Dataset, row: int, places: tuple[np.ndarray, np.ndarray], block_km: float
+    run: Members, stamp: np.datetime64, places: tuple[np.ndarray, np.ndarray], block_km: float
 ) -> np.ndarray:
     is_inside = ~np.isnan(places[0] + places[1])
     across, down = (
         slice(max(int(along[is_inside].min()) - 1, 0), int(along[is_inside].max()) + 3) for along in places
     )
-    rain = run["rain"].variable.isel(time=row, y=down, x=across).values
-    members = np.power(rain.reshape(-1, *rain.shape[-2:]).clip(0), np.float32(DAMPING))
+    rain = [
+        member["rain"].variable[row, down, across].values
+        for member in run
+        for row in np.flatnonzero(member["time"].values == stamp)
+    ]
+    members = np.power(np.stack(rain).clip(0), np.float32(_DAMPING))
     known = np.stack(
         [np.nansum(members, axis=0), np.sum(~np.isnan(members), axis=0)], axis=-1, dtype=np.float32
     )
-    height, width = (max(round(block_km / side), 1) for side in cell_size_km(run))
+    height, width = (max(round(block_km / side), 1) for side in cell_size_km(run[0]))
     known = cv2.blur(known, (width | 1, height | 1))
     columns, rows = (
         np.nan_to_num(along - part.start) for along, part in zip(places, (across, down), strict=True)
