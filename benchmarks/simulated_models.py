@@ -1,4 +1,4 @@
-"""Weather models made from the rain that came. They test a method of blending, and say nothing of its skill."""
+"""Weather models made from the rain that came. They test a way of blending, and prove no skill."""
 
 import cv2
 import numpy as np

@@ -41,3 +41,10 @@ class Background:
     """Of the knots, in the recent climate."""
     guidance: Guidance | None = None
     notes: tuple[str, ...] = ()
+
+
+def tapered(is_known: np.ndarray, cells: int) -> np.ndarray:
+    """A weight (y, x) that is 0 outside what is known, and rises to 1 over so many cells within."""
+    import cv2
+
+    return (2 * cv2.blur(is_known.astype(np.float32), (2 * cells + 1,) * 2) - 1).clip(0) * is_known

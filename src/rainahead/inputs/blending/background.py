@@ -66,7 +66,7 @@ class Blending:
                     from rainahead.inputs.blending.guidance import learn_guidance
 
                     guidance, found = learn_guidance(
-                        out, windows.grid, recent, issue_time=issue_time, lead=lead
+                        out, windows.grid, recent, issue_time=issue_time, lead=lead, held=runs.regridded
                     )
                     notes = (found, *_notes_on(out[-1][0], issue_time + lead))
                     background = replace(background, guidance=guidance, notes=notes)

@@ -1,14 +1,13 @@
 """A weather model's coming rain, corrected and weighed by how it matched the radar in the last hours."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
-import cv2
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.background import Guidance
+from rainahead.data.background import Guidance, tapered
 from rainahead.data.observations import REFERENCE_TIME
 from rainahead.inputs.blending.calibration import SCALES_KM, Calibration, predictors_of
 from rainahead.inputs.blending.model_rain import Blocks, ModelRain
@@ -30,12 +29,14 @@ def learn_guidance(
     *,
     issue_time: np.datetime64,
     lead: pd.Timedelta,
+    held: dict[Hashable, np.ndarray],
 ) -> tuple[Guidance, str]:
     """With a sentence on what was found. `runs` are those that were available, oldest first."""
     rim = math.ceil(FARTHEST_KM / recent.block_km)
     blocks = Blocks(radar, recent.block, recent.block_km, rim)
     first = pd.Timedelta(minutes=recent.minutes.min(initial=0) - _LATEST_MINUTES)
-    model = ModelRain.of(runs, blocks, issue_time, first, lead + pd.Timedelta(minutes=_LATEST_MINUTES))
+    last = lead + pd.Timedelta(minutes=_LATEST_MINUTES)
+    model = ModelRain.of(runs, blocks, issue_time, first, last, held)
     is_paired = np.array([not np.isnan(model.at(minutes)).all() for minutes in recent.minutes], bool)
     weights = np.exp(recent.minutes / _MEMORY_MINUTES) * is_paired
     matches = Matches(recent, model, rim)
@@ -44,15 +45,9 @@ def learn_guidance(
 
     minutes = np.arange(0, lead / HOUR * 60 + _SPACING_MINUTES, _SPACING_MINUTES)
     signals = np.stack([calibration.signal(_moved(model, time, offset, recent, rim)) for time in minutes])
-    side = 2 * round(_EDGE_KM / recent.block_km) + 1
-    cover = np.stack([cv2.blur(np.isfinite(signal).astype(np.float32), (side, side)) for signal in signals])
+    cover = np.stack([tapered(np.isfinite(signal), round(_EDGE_KM / recent.block_km)) for signal in signals])
     guidance = Guidance(
-        minutes,
-        np.nan_to_num(signals),
-        calibration.offsets,
-        (2 * cover - 1).clip(0) * np.isfinite(signals),
-        calibration.skill,
-        recent.block,
+        minutes, np.nan_to_num(signals), calibration.offsets, cover, calibration.skill, recent.block
     )
     hours = is_paired.sum() * recent.hours_apart
     return guidance, _describe(runs[-1][0], calibration, offset, hours, recent.block_km)

@@ -1,8 +1,9 @@
 """A weather model's rain on the radar's blocks, as one series from the last hours into the coming ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import cv2
@@ -39,8 +40,12 @@ class ModelRain:
         issue_time: np.datetime64,
         first: pd.Timedelta,
         last: pd.Timedelta,
+        held: dict[Hashable, np.ndarray],
     ) -> Self:
-        """From `runs`, oldest first. The newest gives all that is to come, and earlier ones only the past."""
+        """From `runs`, oldest first. The newest gives all that is to come, and earlier ones only the past.
+
+        `held` keeps the fields from one call to the next.
+        """
         chosen: dict[np.datetime64, int] = {}
         for number, (run, *_) in enumerate(runs):
             stamps, step = run["time"].values, step_of(run)
@@ -53,13 +58,16 @@ class ModelRain:
                 chosen |= {stamp: number} if is_taken else {}
         if not chosen:
             raise RainaheadError("The run has no step within the lead. Give one that covers it.")
-        places = {number: onto.within(runs[number][0]) for number in set(chosen.values())}
-        fields = [
-            _on_blocks(runs[number], stamp, places[number], onto.km) for stamp, number in chosen.items()
-        ]
+        earlier, places = dict(held), cache(lambda number: onto.within(runs[number][0]))
+        held.clear()
+        for stamp, number in chosen.items():
+            run = runs[number]
+            members = sum(stamp in member["time"].values for member in run)
+            key = (run[0][REFERENCE_TIME].values[()], stamp, members, onto.key)
+            held[key] = earlier[key] if key in earlier else _on_blocks(run, stamp, places(number), onto.km)
         middles = [stamp - interval_of(runs[number][0]) / 2 for stamp, number in chosen.items()]
         minutes = (np.array(middles, "datetime64[ns]") - issue_time) / _MINUTE
-        return cls(minutes, np.stack(fields), step_of(runs[-1][0]) / _MINUTE)
+        return cls(minutes, np.stack(list(held.values())), step_of(runs[-1][0]) / _MINUTE)
 
     def at(self, minutes: float) -> np.ndarray:
         """Linear in time between neighbouring fields, and NaN outside every interval."""
@@ -78,6 +86,10 @@ class Blocks:
     size: int
     km: float
     rim: int
+
+    @property
+    def key(self) -> Hashable:
+        return tuple(self.radar[axis].values.tobytes() for axis in "yx")
 
     def within(self, run: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
         """Each block's centre as a fractional column and row of the run's grid; NaN outside it."""

@@ -1,7 +1,8 @@
 """Which of a weather model's runs could be had at an issue time."""
 
 import glob
-import os
+import re
+from collections.abc import Hashable
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,9 @@ class Runs:
 
     def __init__(self, source: Source, delay: Duration | None = None) -> None:
         self.source = source
-        self.delay = (
-            USUAL_DELAY if delay is None else parse_duration(delay, name="nwp_delay", may_be_zero=True)
-        )
+        self.delay = USUAL_DELAY if delay is None else _parse_delay(delay)
+        self.regridded: dict[Hashable, np.ndarray] = {}
+        """The fields that the last forecast used, most of which the next will use too."""
         self._runs: list[Run] = []
         self._headers: Headers = {}
 
@@ -71,8 +72,13 @@ class Runs:
         return f"The weather model's newest run, of {format_instant(out[-1].reference_time)}, has run out."
 
 
+def _parse_delay(delay: Duration) -> pd.Timedelta:
+    is_zero = not delay or re.fullmatch(r"0+ ?[a-z]*", str(delay).lower())
+    return pd.Timedelta(0) if is_zero else parse_duration(delay, name="nwp_delay")
+
+
 def _is_empty(path: str) -> bool:
-    place = Path(os.path.expanduser(path))  # noqa: PTH111
+    place = Path(path).expanduser()
     folder = next(own for own in (place, *place.parents) if not glob.has_magic(str(own)))
     try:
         return folder.is_dir() and not list_files([path])

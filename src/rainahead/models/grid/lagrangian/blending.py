@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.special import expit, logit
 
-from rainahead.data.background import KNOTS_MMH, RECENT_FROM, USUAL_FREQUENCY, Background, Guidance
+from rainahead.data.background import KNOTS_MMH, RECENT_FROM, USUAL_FREQUENCY, Background, Guidance, tapered
 from rainahead.models.grid.lagrangian.distribution import LOG_KNOTS
 
 FADE_FROM_MINUTES, LAST_MINUTES = 60, 360
@@ -21,7 +21,7 @@ _HALF_MINUTES_PER_ROOT_KM, _WIDEST_KM, _FADE_POWER = 21.0, 320.0, 2.5
 _MODEL_JOINS_MINUTES = 20
 _SHARE_POWER = 1.25
 _SHARPENING = 0.4  # two forecasts that agree are surer than either
-_EDGE_CELLS = 9
+_EDGE_CELLS = 4
 _LIGHT = KNOTS_MMH.index(0.5)
 # The mean is the integral of the chances over the rate, here by trapezoids in its logarithm.
 _MEAN_WEIGHTS = (np.array(KNOTS_MMH) * np.gradient(LOG_KNOTS)).astype(np.float32)
@@ -62,7 +62,7 @@ class Blend:
     ) -> np.ndarray:
         """Returns the nowcast's share in each cell. Where the radar tells nothing, the model has it all."""
         signal, cover = self._guidance_at(guidance, minutes, unknown.shape)
-        inside = (2 * cv2.blur((~unknown).astype(np.float32), (_EDGE_CELLS,) * 2) - 1).clip(0) * ~unknown
+        inside = tapered(~unknown, _EDGE_CELLS)
         usual = _model_share(logits[_LIGHT, ::4, ::4][~unknown[::4, ::4]], climate[_LIGHT], guidance.skill)
         # What the model says about the present, the radar has already seen.
         usual *= 1 - math.exp(-minutes / _MODEL_JOINS_MINUTES)
