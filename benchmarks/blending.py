@@ -28,7 +28,8 @@ from rainahead.data.observations import notes_of, step_of
 from rainahead.scores.bootstrap import draw_weights
 from rainahead.scores.ensembles import member_sums
 
-ARCHIVES = ("catalonia", "singapore", "slovenia")
+ARCHIVES = {"catalonia": "12min", "singapore": "15min", "slovenia": "15min"}
+"""Each with the step that both sides get. On every frame, pysteps would take hours."""
 LEADS_MINUTES = np.array([30, 60, 120, 180, 240, 300, 360])
 MEMBERS = 10
 HOURS_BEFORE, HOURS_AFTER = 6, 8
@@ -36,6 +37,15 @@ HOURS_BEFORE, HOURS_AFTER = 6, 8
 OURS, NOWCAST, MODEL, STEPS = "blend", "nowcast alone", "model alone", "STEPS blending"
 LINEAR_MINUTES = ((30, 120), (60, 180), (120, 240), (240, 480))
 """From when to when linear blending passes from STEPS to the model. The third is pysteps' default."""
+
+
+def thinned(record, step):
+    times = record.indexes["time"]
+    return record.isel(time=times == times.floor(step)).assign_attrs(step=step, interval=step)
+
+
+def lead_steps(record):
+    return (LEADS_MINUTES * 60 // step_of(record).total_seconds()).astype(int).tolist()
 
 
 def wet_hours(record, count):
@@ -52,7 +62,7 @@ def wet_hours(record, count):
 def on_radar(run, record, issue_time):
     """(step, y, x) from the issue time on, linear between the middles of the run's hours."""
     step = step_of(record).to_timedelta64()
-    times = issue_time + np.arange(LEADS_MINUTES[-1] * np.timedelta64(1, "m") // step + 1) * step
+    times = issue_time + np.arange(lead_steps(record)[-1] + 1) * step
     coarse = run["rain"].interp(time=times + np.timedelta64(30, "m")).values.astype(np.float32)
     fine = np.stack([cv2.resize(field, None, fx=CELLS, fy=CELLS) for field in coarse])
     pads = [
@@ -84,7 +94,6 @@ def steps_blending(past, model, steps, issue_time, scales):
             MEMBERS,
             precip_thr=WET_DB,
             kmperpixel=scales["cell_km"],
-            vel_pert_method=None,
             fft_method="scipy",
             outdir_path_skill=folder,
             seed=0,
@@ -106,9 +115,9 @@ def crps_sums(members, observed):
 
 def ours(record, issue_time, run):
     made = rainahead.forecast(
-        record, at=issue_time, lead="6h", every="30min", members=MEMBERS, variables="rain_members", nwp=run
+        record, at=issue_time, lead="6h", members=MEMBERS, variables="rain_members", nwp=run
     )
-    return made["rain_members"].values[:, LEADS_MINUTES // 30 - 1]
+    return made["rain_members"].values[:, np.array(lead_steps(record)) - 1]
 
 
 def timed(call, *given):
@@ -119,10 +128,9 @@ def timed(call, *given):
 def theirs(record, issue_time, runs, observed):
     """Per quality and method, the CRPS sums; and the CPU seconds of STEPS blending."""
     minutes = step_of(record).total_seconds() / 60
-    steps, past = (LEADS_MINUTES // minutes).astype(int).tolist(), frames(record, issue_time, -3, 0)
+    steps, past = lead_steps(record), frames(record, issue_time, -3, 0)
     scales = {"step_minutes": minutes, "cell_km": mean_side_km(cell_size_km(record))}
-    steady = {"domain": "spectral", "fft_method": "scipy", "vel_pert_method": None}
-    alone = nowcast("steps", past, steps, members=MEMBERS, **scales, **steady)
+    alone = nowcast("steps", past, steps, members=MEMBERS, **scales, domain="spectral", fft_method="scipy")
     found = {}
     for quality, run in runs.items():
         model = on_radar(run, record, issue_time)
@@ -143,7 +151,11 @@ def one_case(name, record, issue_time, other_time, cache):
     start, hours = issue_time - HOURS_BEFORE * HOUR, HOURS_BEFORE + HOURS_AFTER
     other = other_time - HOURS_BEFORE * HOUR
     runs = {quality: simulated_run(record, start, hours, quality, other_start=other) for quality in QUALITIES}
-    observed = record["rain"].reindex(time=issue_time + LEADS_MINUTES * np.timedelta64(1, "m")).values
+    observed = (
+        record["rain"]
+        .reindex(time=issue_time + np.array(lead_steps(record)) * step_of(record).to_timedelta64())
+        .values
+    )
     path = cache / f"{name}-{pd.Timestamp(issue_time):%Y%m%d%H}.pickle"
     if not path.exists():
         path.write_bytes(pickle.dumps(theirs(record, issue_time, runs, observed)))
@@ -236,7 +248,7 @@ def main():
     options.cache.mkdir(parents=True, exist_ok=True)
     sets, cases = (held_out_records if options.held_out else test_records)(options.data), {}
     for name in ARCHIVES if options.cases else ():
-        record = sets[name][0]
+        record = thinned(sets[name][0], ARCHIVES[name])
         times = wet_hours(record, options.cases)
         others = np.roll(times, len(times) // 2)
         cases[name] = [

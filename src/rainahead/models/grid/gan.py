@@ -173,7 +173,8 @@ class GAN(NetworkModel):
         if asked := [quantity for quantity in request.quantities if quantity in request.variables]:
             best = self.corrected(mean / count, "best")
             arrays = {quantity: from_rates(quantity, best, request) for quantity in asked} | arrays
-        return predictions(arrays | {name: np.stack(held) for name, held in members.items()}, request)
+        arrays |= {name: np.stack(held) for name, held in members.items()}
+        return predictions(arrays, request, drawn=dict.fromkeys(request.quantities, count))
 
     def _members(
         self, history: Mapping[str, np.ndarray], keys: Sequence[tuple[int, int]], count: int
