@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Hashable
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -31,18 +32,35 @@ class Runs:
         """The fields that the last forecast used, most of which the next will use too."""
         self._runs: list[Run] = []
         self._headers: Headers = {}
+        self._failure: RainaheadError | None = None
+
+    @classmethod
+    def read(cls, source: Source | None, delay: Duration | None) -> Self | None:
+        """None if no weather model is given."""
+        if source is None and delay is not None:
+            raise RainaheadError("--nwp-delay describes the runs of --nwp. Give those too.")
+        if source is None:
+            return None
+        runs = cls(source, delay)
+        runs.look()
+        if runs._failure:
+            raise RainaheadError(f"--nwp: {runs._failure.args[0]}")
+        return runs
 
     def look(self) -> None:
         """Find the runs that are there now. A folder that is empty so far holds none, and is no mistake."""
-        self._runs = []
+        self._runs, self._failure = [], None
         paths, objects = paths_and_objects(self.source)
         if objects or not all(map(_is_empty, paths)):
-            self._runs = read_runs(self.source, headers=self._headers)
+            try:
+                self._runs = read_runs(self.source, headers=self._headers)
+            except RainaheadError as error:
+                self._failure = error
 
     def out_at(self, issue_time: np.datetime64, span: pd.Timedelta) -> list[Members]:
         """Oldest first: the newest run that reaches beyond the issue time, and those of the `span` before."""
         found: list[Members] = []
-        failure = None
+        failure = self._failure
         for run in reversed(self._runs):
             age = issue_time - run.reference_time
             if not self.delay <= age <= _LONGEST_RUN:
