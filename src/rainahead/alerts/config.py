@@ -3,18 +3,20 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from glob import escape
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pandas as pd
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from rainahead.alerts.areas import read_area
 from rainahead.alerts.rule import Name, Rule, Span
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
 from rainahead.formats.places.reading import check_places, file_in
+from rainahead.inputs.blending.runs import parse_delay
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.under_radar import parse_gauge_options
 from rainahead.models.resolve import is_saved_model, resolve_model
@@ -43,6 +45,9 @@ class SourceTable(Options):
     gauges: tuple[str, ...] = ()
     """Files of gauges that adjust a grid."""
     gauge_reading: InputOptions = Field(default_factory=InputOptions.parse)
+    nwp: tuple[str, ...] = ()
+    """Files of a weather model's runs, to blend a grid's nowcast with."""
+    nwp_delay: Annotated[timedelta, BeforeValidator(parse_delay)] | None = None
 
     def max_age_at(self, step: pd.Timedelta | None) -> pd.Timedelta:
         """From what age on data of this step is stale."""
@@ -180,6 +185,12 @@ def _source(given: Mapping[str, Any], folder: Path, output: Path, taken: list[st
         own["gauges"] = _patterns(own["gauges"], folder)
     elif "gauge_options" in given:
         raise RainaheadError('gauge_options describe gauges. Give those too, like gauges = "gauges.csv".')
+    if "nwp" in own:
+        own["nwp"] = _patterns(own["nwp"], folder)
+    elif "nwp_delay" in own:
+        raise RainaheadError(
+            'nwp_delay describes the runs of nwp. Give those too, like nwp = "runs/*.grib2".'
+        )
     if ("files" in own) == ("fetch" in own):
         raise RainaheadError('Give either files, like "incoming/*.nc", or fetch = "mrms".')
     for key in {"weather", "target"} & set(reading):

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Unpack
 
 import numpy as np
@@ -18,6 +19,9 @@ from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
 from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
+from rainahead.inputs.blending.blended import Blended, past_needed
+from rainahead.inputs.blending.recent import RadarPast
+from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.cleaning import with_findings
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
@@ -57,6 +61,8 @@ def forecast(
     on_the_clock: bool = False,
     gauges: Source | None = None,
     gauge_options: GaugeOptions | None = None,
+    nwp: Source | None = None,
+    nwp_delay: Duration | None = None,
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
@@ -81,6 +87,8 @@ def forecast(
             the rain that has already fallen in it.
         gauges: Gauges under a radar, in any form that `read` takes, to adjust it to.
         gauge_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
+        nwp: A weather model's run, or a folder of runs, to blend the nowcast with.
+        nwp_delay: How long after its start a run is out. By default "1h"; a global model takes longer.
         no_gauge: Keep a station's rain from a model that can do without it.
         grid: Radar or ERA5, for a station model that was trained with one.
         grid_model: Where that model's own grid model is, if it has moved.
@@ -119,6 +127,12 @@ def forecast(
         on_the_clock_from=issue_time if on_the_clock else None,
     )
     frames = max(frames, request.fallen_steps)
+    runs = Runs.read(nwp, nwp_delay)
+    if (span := past_needed(chosen, record, request.lead, runs)) and not isinstance(chosen, Blended):
+        past = record
+        with suppress(RainaheadError):  # a bad file of yesterday must not cost the forecast
+            past = stage.read(observations, until=until, frames=math.ceil(span / step_of(record)))
+        chosen = Blended(chosen, RadarPast.of(past), span, runs)
     under = GaugeInput.read(gauges, gauge_options, until=issue_time, raw=stage.options.raw)
     if is_grid:
         to_read = max(frames, under.frames_needed(record))
@@ -150,6 +164,9 @@ def forecast(
     if not usable.all():
         lacking = ", ".join(map(str, windows.sites["station"][~usable]))
         notes.append(f"No forecast, for lack of recent data, at: {lacking}.")
+    if isinstance(chosen, Blended):
+        windows = chosen.with_backgrounds(windows, request)
+        notes += windows.backgrounds[0].notes
     if weights:
         wanted = as_stations(weights, windows)
         notes += notes_of(wanted)

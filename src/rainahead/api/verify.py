@@ -12,6 +12,7 @@ from rainahead.data.request import Thresholds
 from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
 from rainahead.inputs.adjustment import GaugeInput
+from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.delays import DelayLike
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
@@ -55,6 +56,8 @@ def verify(
     gauges: Source | None = None,
     gauge_options: GaugeOptions | None = None,
     against: Source | None = None,
+    nwp: Source | None = None,
+    nwp_delay: Duration | None = None,
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
@@ -91,6 +94,8 @@ def verify(
         gauges: Gauges under a radar, in any form that `read` takes, to adjust it to.
         gauge_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
         against: Gauges to score a grid's forecasts against, in place of the grid itself.
+        nwp: A weather model's run, or a folder of runs, to blend the nowcast with. Both are scored.
+        nwp_delay: How long after its start a run is out. By default "1h"; a global model takes longer.
         no_gauge: Keep a station's rain from the models that can do without it.
         grid: Radar or ERA5, for station models that were trained with one.
         grid_model: Where their own grid model is, if it has moved.
@@ -135,6 +140,7 @@ def verify(
         )
         given: dict[str, Any] = {"lead": lead, "members": members, "seed": seed, "output": output}
         given |= {"gauges": gauges, "gauge_options": gauge_options, "against": against}
+        given |= {"nwp": nwp, "nwp_delay": nwp_delay}
         return verify_rules(rules, observations, models, **given, **inputs, **reading)
     method = Method.parse(cases=cases, margin=margin, common_cells=common_cells, scales=scales)
     cluster = Cluster.parse(scheduler=scheduler, workers=workers)
@@ -154,6 +160,7 @@ def verify(
         method=method,
         gauges=GaugeInput.read(gauges, gauge_options, against=against, raw=stage.options.raw),
         places=places,
+        runs=Runs.read(nwp, nwp_delay),
         at=at,
         reference=reference,
         training=earlier,

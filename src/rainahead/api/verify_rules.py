@@ -10,6 +10,7 @@ from rainahead.alerts.config import AlertConfig, ForecastTable, parse_alert_conf
 from rainahead.data.observations import kind_of
 from rainahead.formats.reading import Source
 from rainahead.inputs.adjustment import GaugeInput
+from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.delays import DelayLike
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.stage import InputStage
@@ -38,6 +39,8 @@ def verify_rules(
     gauges: Source | None = None,
     gauge_options: GaugeOptions | None = None,
     against: Source | None = None,
+    nwp: Source | None = None,
+    nwp_delay: Duration | None = None,
     no_gauge: bool = False,
     grid: Source | None = None,
     grid_model: ModelLike | None = None,
@@ -61,6 +64,8 @@ def verify_rules(
         gauges: Gauges under a radar, in any form that `read` takes, in place of the file's.
         gauge_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
         against: Gauges to score a grid's forecasts against, in place of the grid itself.
+        nwp: A weather model's run, or a folder of runs, in place of the source's own.
+        nwp_delay: How long after its start a run is out. By default "1h"; a global model takes longer.
         no_gauge: Keep a station's rain from the models that can do without it.
         grid: Radar or ERA5 for a station model that was trained with one. By default, the grid sources.
         grid_model: Where that model's own grid model is, if it has moved.
@@ -114,7 +119,7 @@ def verify_rules(
             stage = InputStage(
                 archive.options, grid=around, grid_model=grid_model, delay=delay, no_gauge=no_gauge
             )
-        under = GaugeInput()
+        under, runs = GaugeInput(), None
         if kind_of(archive.record) == "grid" or not grids:
             own = archive.source
             under = GaugeInput.read(
@@ -123,7 +128,11 @@ def verify_rules(
                 against=against,
                 raw=archive.options.raw,
             )
-        trials.append(rule_trial(archive, rules, lineup, settings, stage, under))
+            runs = Runs.read(
+                (list(own.nwp) or None) if nwp is None else nwp,
+                own.nwp_delay if nwp_delay is None else nwp_delay,
+            )
+        trials.append(rule_trial(archive, rules, lineup, settings, stage, under, runs))
     table = run_rule_trials(trials)
     if output is not None:
         from rainahead.formats.writers.tables import write_quoted

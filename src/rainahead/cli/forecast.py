@@ -15,6 +15,8 @@ from rainahead.cli.options import (
     Lead,
     Members,
     NoGauge,
+    Nwp,
+    NwpDelay,
     Places,
     Seed,
     Thresholds,
@@ -46,6 +48,8 @@ def command(
     ] = False,
     gauges: Gauges = None,
     gauge_options: GaugeOptions = None,
+    nwp: Nwp = None,
+    nwp_delay: NwpDelay = None,
     no_gauge: NoGauge = False,
     grid: Grid = None,
     grid_model: GridModel = None,
@@ -63,6 +67,7 @@ def command(
 
     files, grid = sort_out_grid(files, grid)
     files, gauges = sort_out_grid(files, gauges)
+    files, nwp = sort_out_grid(files, nwp)
     paths = output or []
     if point is not None and places:
         raise RainaheadError("Give --point or --places. --places takes points and towns too, and may repeat.")
@@ -86,6 +91,8 @@ def command(
         seed=seed,
         places=places or None,
         on_the_clock=on_the_clock,
+        nwp=nwp,
+        nwp_delay=nwp_delay,
         gauges=gauges,
         gauge_options=gauge_options,
         no_gauge=no_gauge,

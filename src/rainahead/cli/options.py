@@ -31,6 +31,10 @@ GaugeOptions = Annotated[
     typer.Option(metavar="NAME=VALUE", help="How to read the gauges, like units=mm; may repeat."),
 ]
 
+Nwp = Annotated[
+    list[str] | None, typer.Option(metavar="FILES", help="A weather model's runs to blend with; may repeat.")
+]
+NwpDelay = Annotated[str | None, typer.Option(help="How long after its start a run is out; by default 1h.")]
 NoGauge = Annotated[bool, typer.Option("--no-gauge", help="At a station, rain is no input.")]
 Grid = Annotated[
     list[str] | None, typer.Option(metavar="FILES", help="Radar or ERA5 around a station; may repeat.")

@@ -15,6 +15,8 @@ from rainahead.cli.options import (
     Lead,
     Members,
     NoGauge,
+    Nwp,
+    NwpDelay,
     Places,
     Scheduler,
     Thresholds,
@@ -69,6 +71,8 @@ def command(
     against: Annotated[
         list[str] | None, typer.Option(metavar="FILES", help="Gauges to score a radar's forecasts against.")
     ] = None,
+    nwp: Nwp = None,
+    nwp_delay: NwpDelay = None,
     no_gauge: NoGauge = False,
     grid: Grid = None,
     grid_model: GridModel = None,
@@ -89,6 +93,7 @@ def command(
 
     files, grid = sort_out_grid(files or [], grid)
     files, gauges = sort_out_grid(files, gauges)
+    files, nwp = sort_out_grid(files, nwp)
     files, against = sort_out_grid(files, against)
     if forecast:
         files, forecast = sort_out_forecasts(files, forecast)
@@ -96,6 +101,8 @@ def command(
         "lead": lead,
         "members": members,
         "seed": seed,
+        "nwp": nwp,
+        "nwp_delay": nwp_delay,
         "gauges": gauges,
         "gauge_options": gauge_options,
         "against": against,

@@ -20,6 +20,9 @@ from rainahead.data.request import make_request
 from rainahead.formats.places.reading import read_places
 from rainahead.formats.writers.contents import issue_time_of
 from rainahead.inputs.adjustment import MEMORY, Adjustment
+from rainahead.inputs.blending.blended import Blended, past_needed
+from rainahead.inputs.blending.recent import RadarPast
+from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.box import cells_in_box
 from rainahead.inputs.joining.grid_model import history_needed
 from rainahead.inputs.merging import group_stations
@@ -149,6 +152,9 @@ class Feed:
                 self._places = weigh(read_places(self.series.file, record), record).places
                 clock = record.indexes["time"][-1] if self.series.on_the_clock else None
                 make_request(record, lead=lead, on_the_clock_from=clock, **self.series.keywords())
+        runs = Runs(table.nwp, table.nwp_delay) if table.nwp else None
+        if span := past_needed(model, record, lead, runs):
+            model = Blended(model, RadarPast(self.stamps.values, self._as_read), span, runs, is_live=True)
         self._model, self.lead, self._is_deterministic = model, lead, False
         self._place, self.targets, self._fallen = place, {}, {}
 
@@ -159,6 +165,7 @@ class Feed:
         """How far back an issue time reaches: for the model, for windows, and for scores."""
         windows = [target.rule.window for target in self.targets.values() if target.rule.window is not None]
         reach = [self._model.needs.reach(self.step)] if self._model else []
+        reach += [self._model.span] if isinstance(self._model, Blended) else []
         longest = max(self.frames * self.step, self.lead, *reach, *windows)
         # The oldest hour of a window has a factor too, with a past of its own.
         return longest + 2 * MEMORY if self._gauges else longest
@@ -170,6 +177,8 @@ class Feed:
             around = [own for grid in grids if (own := grid.recent(at, history_needed(taken))) is not None]
             if not around:
                 record = with_grid_unseen(record, taken, at)
+        if isinstance(self._model, Blended):
+            self._model.keep_up(self.stamps.values)
         unadjusted, adjustment = record, None
         if self._gauges:
             record, adjustment = self._gauges.adjust(record, self.stamps, self._rain_around)
@@ -187,6 +196,10 @@ class Feed:
                 str(name).endswith(("_probability", "_members")) for name in made
             )
         return View(self._in_box(record), made, self._in_box(unadjusted), adjustment)
+
+    def _as_read(self, stamp: pd.Timestamp) -> Observations:
+        assert isinstance(self.reader, GridReader)
+        return self.reader.record(stamp, 1, self.lead)
 
     def _rain_around(self, stamp: pd.Timestamp) -> np.ndarray:
         return self._with_margin(stamp, 1)["rain"].values[0]

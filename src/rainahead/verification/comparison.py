@@ -15,6 +15,8 @@ from rainahead.data.windows import list_cases
 from rainahead.formats.places.reading import PlacesLike
 from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
+from rainahead.inputs.blending.blended import blended_lineup
+from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.runtime.cluster import Cluster
@@ -42,6 +44,7 @@ def compare(
     method: Method | None = None,
     places: PlacesLike | None = None,
     gauges: GaugeInput | None = None,
+    runs: Runs | None = None,
     at: Instant | Sequence[Instant] | None = None,
     reference: str | None = None,
     training: Sequence[Observations] = (),
@@ -88,6 +91,7 @@ def compare(
             if against:
                 cells, weights = {}, against.places_on(record)
             lineup = {label: _placed(model, record, weights) for label, model in lineup.items()}
+            lineup = blended_lineup(lineup, read, request.lead, runs, cases.times)
             is_unbroken = not counts["thinned"] and (times is None or _is_run(times, record))
             trials.append(
                 Trial(

@@ -19,6 +19,8 @@ from rainahead.data.observations import Observations, kind_of, with_notes
 from rainahead.data.request import Request, make_request
 from rainahead.data.windows import ONLY_NEIGHBOUR, cases_at, without_neighbours
 from rainahead.inputs.adjustment import Adjustment, GaugeInput
+from rainahead.inputs.blending.blended import blended_lineup
+from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.box import Cells
 from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.cleaning import with_findings
@@ -98,11 +100,13 @@ def rule_trial(
     config: AlertConfig,
     stage: InputStage,
     gauges: GaugeInput,
+    runs: Runs | None,
 ) -> RuleTrial:
     (record,) = stage.accept([archive.record])
     check_rain(record)
     lead = config.lead_for(archive.source) or shortest_lead(models)
     request = make_request(record, lead=lead, **config.forecast.keywords(record, rules))
+    models = blended_lineup(models, record, request.lead, runs, record["time"].values)
     record = stage.clean(stage.with_margin(record, request.lead))
     record = stage.for_hindcast(record, models, record["time"].values)
     # Only a window reads a station's members, whose draws depend on which stations are forecast together.

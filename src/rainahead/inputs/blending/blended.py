@@ -1,4 +1,4 @@
-"""A model that gets each case's `Background`, from the radar up to its issue time and the runs out by then."""
+"""A model that gets each case's `Background`, from the radar and the runs that were out at its issue time."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -47,7 +47,9 @@ class Blended(FixedModel):
         self, model: Model, past: RadarPast, span: pd.Timedelta, runs: Runs | None, *, is_live: bool = False
     ) -> None:
         self.model, self.past, self.span, self.runs, self.is_live = model, past, span, runs, is_live
-        vars(self).update(name=model.name, needs=model.needs, provenance=model.provenance)
+        vars(self).update(
+            {name: getattr(model, name) for name in ("name", "needs", "provenance", "takes_late")}
+        )
 
     def predict(self, windows: Windows, request: Request) -> xr.Dataset:
         return self.model.predict(self.with_backgrounds(windows, request), request)
@@ -57,6 +59,12 @@ class Blended(FixedModel):
 
     def predict_at(self, windows: Windows, request: Request, places: "PlaceWeights") -> xr.Dataset:
         return self.model.predict_at(self.with_backgrounds(windows, request), request, places)
+
+    def keep_up(self, stamps: np.ndarray) -> None:
+        """With the radar's stamps as they are now, and with the runs that have arrived."""
+        self.past.stamps = stamps
+        if self.runs:
+            self.runs.look()
 
     def with_backgrounds(self, windows: Windows, request: Request) -> Windows:
         if windows.backgrounds:

@@ -27,7 +27,7 @@ class Runs:
 
     def __init__(self, source: Source, delay: Duration | None = None) -> None:
         self.source = source
-        self.delay = USUAL_DELAY if delay is None else _parse_delay(delay)
+        self.delay = USUAL_DELAY if delay is None else parse_delay(delay)
         self.regridded: dict[Hashable, np.ndarray] = {}
         """The fields that the last forecast used, most of which the next will use too."""
         self._runs: list[Run] = []
@@ -90,7 +90,8 @@ class Runs:
         return f"The weather model's newest run, of {format_instant(out[-1].reference_time)}, has run out."
 
 
-def _parse_delay(delay: Duration) -> pd.Timedelta:
+def parse_delay(delay: Duration) -> pd.Timedelta:
+    """Unlike other durations, it may be 0."""
     is_zero = not delay or re.fullmatch(r"0+ ?[a-z]*", str(delay).lower())
     return pd.Timedelta(0) if is_zero else parse_duration(delay, name="nwp_delay")
 
