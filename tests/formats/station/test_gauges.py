@@ -190,6 +190,18 @@ def test_one_row_for_each_tip(values):
     assert record["rain_peak"].max() == pytest.approx(24)
 
 
+def test_a_list_of_times_is_one_of_tips(read_text):
+    text = "\n".join(["Tips", *TIPS.strftime("%Y-%m-%dT%H:%M:%SZ")])
+    with pytest.raises(RainaheadError, match="rain of one tip"):
+        read_text(text)
+    assert total(read_text(text, units="0.01in")) == pytest.approx(2.54)
+
+
+def test_a_clock_that_drifts_loses_no_rain(logged):
+    rain = np.random.default_rng(0).gamma(0.5, 1, 200)
+    assert np.nansum(amounts(rainahead.read(logged("302s", rain_mm=rain)))) == pytest.approx(rain.sum())
+
+
 def test_downloads_of_tips_may_overlap():
     table = pd.DataFrame({"time": TIPS, "mm": 0.2})
     assert total(

@@ -49,6 +49,11 @@ SPELLINGS = {
     "joined files": "\n".join([HEADER, *ROWS[:2], HEADER, *ROWS[1:]]),
     "reversed": "\n".join([HEADER, *ROWS[::-1]]),
     "cut last line": f"{CLEAN}2024-01-14 00:20,1",
+    "negative in brackets": CLEAN.replace("-1.5", "(1.5)"),
+    "padded texts": CLEAN.replace("\n", ",ok\0\0\n"),
+    "a station spelt two ways": "\n".join(
+        map("{},{}".format, ("site", "Roof", "roof.", "Roof"), (HEADER, *ROWS))
+    ),
     "units row": CLEAN.replace(HEADER, "time,temperature,pressure,rain\n,Deg C,mbar,mm"),
     "units in cells": "time,temp,pressure,rain\n"
     + "\n".join("{},{} °C,{} hPa,{}mm".format(*r.split(",")) for r in ROWS),

@@ -15,6 +15,7 @@ _DEGREES = {point: 22.5 * number for number, point in enumerate(_COMPASS.split()
 _NUMBER = re.compile(r"([+-]?(?:\d{1,3}(?:[ ']\d{3})+|\d*)[\d.,]*(?:e[+-]?\d+)?)\s*([^\d\s.,:/+-].{0,12})?")
 _THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _LAST_MARK = re.compile(r"\s*[+-]?[\d.,' \xa0\u202f]*([.,])\d+(?:[eE][+-]?\d+)?[^\d.,]*")
+_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")  # as spreadsheets can show them
 _LONGEST_CELL = 60
 
 
@@ -84,6 +85,8 @@ def _parse(cell: object, decimal: str, compass: bool) -> tuple[float | None, str
     )
     if text in _EMPTY or not text.strip("-"):
         return np.nan, None
+    if negative := _NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
     if compass and text in _DEGREES:
         return _DEGREES[text], None
     if len(text) > _LONGEST_CELL or not (match := _NUMBER.fullmatch(text)):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,8 @@ from rainahead.runtime.errors import RainaheadError, import_extra
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _HEAD_LINES = 200
+# Some loggers write nothing but the time of each tip, perhaps under a title.
+_BARE_TIMES = re.compile(r"(?:[^\n]*\n)?(?:[\d./-]{8,10}[T ][\d:.]{4,12} ?(?:[AP]M|Z|[+-][\d:]{4,5})?\n){3}")
 _MISSING = ["", "NaN", "NAN", "nan", "NA", "N/A", "null", "NULL", "---", "--", "-"]
 
 
@@ -36,6 +39,8 @@ class Layout:
 
 def read_delimited(text: str, options: ReadOptions) -> list[Readings]:
     text, notes = without_blanked_lines(text)
+    if _BARE_TIMES.match(text):
+        text = "time;one tip\n" + "".join(f"{line};1\n" for line in text.split("\n") if looks_like_date(line))
     lines = text.split("\n", _HEAD_LINES)[:_HEAD_LINES]
     split = {mark: _cells(lines, mark) for mark in _SEPARATORS if any(mark in line for line in lines)}
     layouts = {mark: layout for mark, rows in split.items() if (layout := find_layout(rows, options))}
@@ -119,10 +124,10 @@ def find_layout(rows: Sequence[list[str]], options: ReadOptions) -> Layout | Non
 
 
 def _is_data(row: list[str]) -> bool:
-    """It starts with a date, or most of its cells start with a digit."""
+    """It holds a date, or several cells that start with a digit."""
     filled = [cell.lstrip("+-.") for cell in row if cell.strip("-")]
     numbers = sum(cell[:1].isdigit() for cell in filled)
-    dated = filled[: 2 if len(filled) > 2 else 1]  # a station's name may come first
+    dated = filled if len(filled) > 2 else filled[:1]  # two cells may be a name and its value
     return len(row) > 1 and (
         numbers > 1 or any(cell[:1].isdigit() and looks_like_date(cell) for cell in dated)
     )
@@ -167,7 +172,7 @@ def _parse(
     if not text or text.isspace():
         raise RainaheadError("it has a header but no rows of data. Export it again.")
     first = text[:100_000].lstrip("\n").partition("\n")[0]
-    if not skips_surplus and len(_cells([first], separator)[0]) > len(headers):
+    if not skips_surplus and (first.count('"') % 2 or len(_cells([first], separator)[0]) > len(headers)):
         return None  # pandas would take its surplus for an index
     positions = range(len(headers))
     # Under a first line of the header's width, pandas holds every row to that width.

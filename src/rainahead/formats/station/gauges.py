@@ -17,6 +17,8 @@ from rainahead.runtime.times import format_duration
 # An airport's routine report may come so much early.
 _EARLY_REPORT = 5 * MINUTE
 _LEAST_MM = 1e-6
+# A logger whose clock drifts writes a little less often than its pace.
+_WANDER = 1.15
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def rain_by_step(
     if too_slow := int((rows.pace > step).sum()):
         notes.append(f"rain: {too_slow} values that cover more than one step became missing.")
     # Rain that fell over more than one step cannot be shared out between them, unless it is none.
-    fits = (reach - step < np.minimum(rows.pace, step)) & (rows.pace <= step)
+    is_regular = spans <= _WANDER * rows.pace
+    fits = (is_regular | (reach - step < np.minimum(rows.pace, step))) & (rows.pace <= step)
     if not fits.all():
         is_dry = ~fits & (amounts == 0) & (rows.pace <= step)
         spans, fits = np.where(is_dry, step - (rows.ends - rows.times), spans), fits | is_dry

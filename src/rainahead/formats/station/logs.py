@@ -141,6 +141,8 @@ def _settle_form(log: Log, gauge: Gauge, notes: list[str]) -> None:
     """With all its files together, a log shows what its header left open or got wrong."""
     said = form = str(log.rain_form)
     seen = ~np.isnan(log.values[form])
+    if not seen.any():
+        log.values["rain_amount"] = log.values.pop(form)
     if form == "rain_rate" or not seen.any():
         return
     values, stations, times = log.values[form][seen], log.stations[seen], log.times[seen]

@@ -21,7 +21,9 @@ from rainahead.formats.station.headers import (
 from rainahead.formats.station.providers import Provider
 from rainahead.formats.station.readings import PLACE, RAIN_FORMS, Findings
 
-_BOOKKEEPING = re.compile(r"|record|recno|index|level\d|unnamed\d*|row|no|interval|arcint|usunits|step|qn\d*")
+_BOOKKEEPING = re.compile(
+    r"|record|recno|index|level\d|unnamed\d*|row|no|interval|arcint|usunits|step|unplacedsteps|qn\d*"
+)
 # As a predictor, such a column would hand the gauge to a model that is meant to do without one.
 _ABOUT_RAIN = re.compile(
     r"(?<!ter)(?<!\b[dgt])(?<!\bst)rain|precip|prcp|pluv|pluie|lluvia|chuva|piogg|regen|niedersch|neerslag|nederb"

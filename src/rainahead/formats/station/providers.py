@@ -138,6 +138,7 @@ _PROVIDERS = (
     Provider(
         "Open-Meteo", ("time", "precipitation", "rain|showers"), {"rain": "precipitation"}, "showers|snowfall"
     ),
+    Provider("a list of tips", ("time", "onetip"), {"rain": "onetip::tips"}),
     HOBO,
     NETATMO,
 )

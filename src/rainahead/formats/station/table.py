@@ -52,6 +52,7 @@ def read_table(
     stations = _stations(table, columns.get("station"), findings.notes)
     zone = preamble.zone or _zone_of(provider, table, columns)
     times = _times(table, columns, stations, options, decimal, findings, zone)
+    stations = _with_spellings_joined(stations, times, findings.notes)
     order = _in_order(times, stations.codes)
     if order is not None:
         table, times, stations = table.iloc[order], times[order], stations[order].remove_unused_categories()
@@ -147,6 +148,19 @@ def _stations(table: pd.DataFrame, column: Column | None, notes: list[str]) -> p
     ]
     merged, distinct = pd.factorize(np.array(names, dtype=object))
     return pd.Categorical.from_codes(merged[codes], distinct)
+
+
+def _with_spellings_joined(stations: pd.Categorical, times: np.ndarray, notes: list[str]) -> pd.Categorical:
+    """Names like `Roof` and `roof.` are one station, unless they have rows at the same time."""
+    codes, keys = pd.factorize(stations.categories.str.casefold().str.rstrip("."))
+    if len(keys) == len(codes):
+        return stations
+    rows = pd.DataFrame({"own": stations.codes, "time": times}).dropna().drop_duplicates()
+    if rows.assign(own=codes[rows["own"]]).duplicated().any():
+        return stations
+    commonest = pd.Series(np.bincount(stations.codes)).groupby(codes).idxmax()
+    notes.append("Took station names that differ only in letter case or a final point for one.")
+    return pd.Categorical.from_codes(codes[stations.codes], stations.categories[commonest])
 
 
 def _times(

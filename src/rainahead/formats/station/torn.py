@@ -1,6 +1,7 @@
 """Rows that a power cut or a full card has torn. Each costs that row, and no other."""
 
 import csv
+import re
 from collections import Counter
 
 import numpy as np
@@ -10,13 +11,15 @@ from rainahead.runtime.errors import RainaheadError
 # Where more rows than both of these are odd, it is the table's layout and no accident.
 _FEW_ROWS, _FEW_SHARE = 3, 0.05
 _LONGEST_CELL_LINES = 50
+# Exports of fixed width fill up their texts with zero bytes.
+_PADDING = re.compile(r'(?<=[^\W\d])\0+(?="?[,;|\t\n])')
 
 
 def without_blanked_lines(text: str) -> tuple[str, list[str]]:
     """A power cut leaves zero bytes on a logger's card, often in the middle of a line."""
     if "\0" not in text:
         return text, []
-    *cut, last = (piece for piece in f"{text}\n".split("\0") if piece)
+    *cut, last = (piece for piece in _PADDING.sub("", f"{text}\n").split("\0") if piece)
     lines = [piece.rpartition("\n") for piece in cut]
     kept = "".join(whole + end for whole, end, _ in lines) + last
     return kept, _note([rest for _, _, rest in lines if rest.strip()])
