@@ -23,7 +23,7 @@ from rainahead.formats.options import ReadOptions
 from rainahead.formats.period import Period
 from rainahead.formats.polar.gridding import sweep_rain
 from rainahead.formats.polar.mapping import area_of, ground_reach_m, mapping_of
-from rainahead.physics.reflectivity import MARSHALL_PALMER
+from rainahead.physics.reflectivity import MARSHALL_PALMER, NO_ECHO_DBZ
 
 os.environ["PYART_QUIET"] = "1"
 VOLUMES = {"Wideumont": "bewid.pvol.hdf", "Jabbeke": "bejab.pvol.hdf"}
@@ -36,7 +36,7 @@ def cpu_s():
     return time.process_time() + sum(times.user + times.system for times in children)
 
 
-def cpu_ms(calls, *, rounds=3, least_s=0.3):
+def cpu_ms(calls, *, rounds=5, least_s=0.25):
     """The median over rounds in which the calls take turns, each repeated for at least `least_s`."""
     taken = {name: [] for name in calls}
     for _ in range(rounds):
@@ -247,18 +247,21 @@ def decoding():
             content[4:8] = len(content).to_bytes(4, "little")
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder) / "volume").write_bytes(content)
-            rays, radar = Ours(path).rays, pyart.io.read(str(path))
+            rays, radar = (
+                Ours(path).rays,
+                pyart.io.read(str(path), **({"linear_interp": False} if "NEXRAD" in name else {})),
+            )
             theirs = radar.get_field(0, field)[np.argsort(radar.get_azimuth(0), kind="stable")]
         dbz = np.empty(rays.stored.shape, np.float32)
         rays.packing.unpack(rays.stored, dbz)
         # Py-ART repeats the long bins of message 1, to fit those of its velocities.
         theirs = theirs[:, np.abs(radar.range["data"][:, None] - rays.ranges_m).argmin(axis=0)]
-        is_echo = np.isfinite(dbz)
+        is_echo, is_rain = ~np.ma.getmaskarray(theirs), dbz > NO_ECHO_DBZ
         rows.append(
             {
                 "Format": name,
                 "Bins with an echo": int(is_echo.sum()),
-                "Echo in one only": int((is_echo == np.ma.getmaskarray(theirs)).sum()),
+                "Rain in one only": int((is_rain != (theirs > NO_ECHO_DBZ).filled(False)).sum()),
                 "Largest difference, dB": float(np.abs(theirs - dbz)[is_echo].max()),
             }
         )

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from provider_files import write_odim
+from provider_files import model_total, write_odim
 
 from rainahead.formats import gathering
 from rainahead.formats.forecasts import read_forecast
@@ -66,3 +66,15 @@ def test_one_file_of_a_better_quantity_does_not_take_over(start):
             write_odim(site.incoming / "RATE.h5", np.full((4, 5), 50.0), time=site.time(2), quantity="RATE")
         rounds.at(number)
     assert means(site) == pytest.approx([1] * 11, rel=0.01)
+
+
+def test_a_weather_models_run_is_never_watched_as_radar(start, caplog, monkeypatch):
+    pytest.importorskip("eccodes")
+    monkeypatch.setattr("rainahead.live.arrivals.STILL_FOR_S", 0)
+    site, rounds = start(text=WATCH)
+    totals = (model_total(np.full((4, 5), float(end)), 0, end) for end in range(1, 13))
+    (site.incoming / "model.grib2").write_bytes(b"".join(totals))
+    rounds.at(0)
+    assert not site.stamps() and "weather model's run" in caplog.text
+    rounds.play([1, 2, 3])
+    assert means(site) == [2, 3]

@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.observations import Observations, commonest_spacing, nearest_on_step, off_step, step_of
+from rainahead.data.observations import (
+    Observations,
+    commonest_spacing,
+    nearest_on_step,
+    off_step,
+    refuse_run,
+    step_of,
+)
 from rainahead.formats.grid.assembly import assemble
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.naming import name_variables
@@ -112,6 +119,7 @@ class GridReader(Reader):
         record = None
         if len(given) > (2 if needs_step else 1) and (step := commonest_spacing(given)):
             record = assemble(_on_step(layers, given, step), self.options, Period(), [])
+            refuse_run(record)
         if record is None or self._record is None or _layout(record) != _layout(self._record):
             self._frames.clear()
         self._record, self._rain = record, rain
@@ -127,16 +135,16 @@ class GridReader(Reader):
         for layer in layers:
             by_file[layer.label].append(layer)
         kinds: list[list[Layer]] = []
-        for rain in (rain for own in by_file.values() for rain in self._rain_of(own)):
-            if kind := next((kind for kind in kinds if _is_alike(kind[0], rain)), None):
-                kind.append(rain)
+        for rain in filter(None, map(self._rain_of, by_file.values())):
+            if kind := next((kind for kind in kinds if _is_alike(kind[0], rain[0])), None):
+                kind += rain
             else:
-                kinds.append([rain])
+                kinds.append(rain)
         kept = self._kind_to_keep(kinds) if len(kinds) > 1 else next(iter(kinds), [])
-        for label, odd in {own.label: own for kind in kinds if kind is not kept for own in kind}.items():
+        for label in {own.label for kind in kinds if kind is not kept for own in kind}:
             del by_file[label]
             if label not in self.arrivals.refused:
-                fault = f"{label} holds {odd.name} on {odd.grid}, unlike {kept[-1].label}."
+                fault = f"{label} differs from {kept[-1].label} in its quantity, interval or grid."
                 self.arrivals.refuse(label, RainaheadError(f"{fault} Give files of one kind."))
         return [layer for own in by_file.values() for layer in own], kept
 

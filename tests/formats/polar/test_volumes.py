@@ -65,6 +65,17 @@ def test_an_echo_lies_at_its_bearing_and_distance_on_any_grid(tmp_path, other):
     assert (azimuth, metres) == (pytest.approx(70.5, abs=0.08), pytest.approx(150_450, abs=200))
 
 
+@pytest.mark.parametrize("bin_m", [75.0, 250.0, 300.0, 500.0, 960.0, 2000.0])
+def test_a_ring_keeps_its_range_and_its_rain_and_leaves_the_rest_dry(tmp_path, bin_m):
+    dbz, ring = sky(bins=int(40_000 / bin_m)), int(30_000 / bin_m)
+    dbz[:, ring] = 50
+    record = rainahead.read(write_odim(tmp_path / "a.h5", {0.0: dbz}, bin_m=bin_m))
+    rain, distance_m, range_m = record["rain"][0], np.hypot(record["y"], record["x"]), (ring + 0.5) * bin_m
+    assert float((rain * distance_m).sum() / rain.sum()) == pytest.approx(range_m, abs=30)
+    assert float(rain.sum()) == pytest.approx(rate(50) * 2 * np.pi * range_m * bin_m / 1e6, rel=0.04)
+    assert rain.where(abs(distance_m - range_m) > 700 + bin_m / 2).max() == 0
+
+
 def test_rates_are_averaged_so_that_no_rain_is_lost(tmp_path):
     dbz = np.random.default_rng(0).choice([NO_ECHO, 20, 50], (360, 160))
     dbz[:, 150:] = NO_ECHO

@@ -55,13 +55,18 @@ class Beams:
     start_m: float
     bin_m: float
 
+    @property
+    def bins_in_cell(self) -> int:
+        return max(int(CELL_M / self.bin_m), 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Mapping:
     cells: tuple[slice, slice]
     """The part of the grid around the radar, which is the same for all its sweeps."""
+    bins_in_cell: int
     shares: Any
-    """A sparse matrix of cells by bins: how much of a cell each bin covers."""
+    """A sparse matrix of cells by bins. It takes running means over `bins_in_cell`, which keeps it small."""
     blank: np.ndarray
     """0 in the cells that the sweep reaches, and NaN in the others."""
     distance_m: np.ndarray
@@ -70,15 +75,25 @@ class Mapping:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each cell's mean over those of its bins that are not NaN."""
-        values = values.ravel()
         if not np.isnan(values.max()):
-            means = (self.shares @ values).reshape(self.blank.shape)
+            means = self._shared_out(values)
             means += self.blank
             return means
         is_seen = ~np.isnan(values)
-        seen = self.shares @ is_seen.astype(np.float32)
+        seen = self._shared_out(is_seen.astype(np.float32))
         seen[seen < _LEAST_SEEN_SHARE] = np.nan
-        return ((self.shares @ np.where(is_seen, values, 0)) / seen).reshape(self.blank.shape)
+        return self._shared_out(np.where(is_seen, values, 0)) / seen
+
+    def _shared_out(self, values: np.ndarray) -> np.ndarray:
+        if self.bins_in_cell > 1:
+            import cv2
+
+            # Not `blur`: its running sums leave a trace in dry bins.
+            along = np.full(self.bins_in_cell, 1 / self.bins_in_cell, np.float32)
+            values = cv2.sepFilter2D(
+                values, -1, along, np.ones(1, np.float32), borderType=cv2.BORDER_REPLICATE
+            )
+        return (self.shares @ values.ravel()).reshape(self.blank.shape)
 
 
 def area_of(sites: Sequence[Site], reaches_m: Sequence[float]) -> Area:
@@ -143,7 +158,9 @@ def mapping_of(area: Area, site: Site, beams: Beams) -> Mapping:
     height_m = _EARTH_M * (math.cos(elevation) / np.cos(elevation + arc) - 1) + site.height_m
     is_reached = (distance_m < end_m) & (range_m > beams.start_m - _BLIND_RANGE_M)
 
-    bin_at, half_bins = (range_m[is_reached] - beams.start_m) / beams.bin_m, CELL_M / 2 / beams.bin_m
+    # A running mean over an even number of bins lies half a bin short of the one that holds it.
+    bin_at = (range_m[is_reached] - beams.start_m) / beams.bin_m + (0 if beams.bins_in_cell % 2 else 0.5)
+    half_bins = (CELL_M / beams.bin_m - (beams.bins_in_cell - 1)) / 2
     along = np.clip(bin_at - half_bins, 0, beams.bins - 0.5), np.clip(bin_at + half_bins, 0.5, beams.bins)
     ray_at = (azimuth_deg[is_reached] - beams.first_azimuth_deg) * beams.rays / 360 + 0.5
     half_rays = CELL_M / 2 / np.maximum(distance_m[is_reached], CELL_M / 4) * beams.rays / (2 * np.pi)
@@ -151,7 +168,8 @@ def mapping_of(area: Area, site: Site, beams: Beams) -> Mapping:
 
     weight = np.exp(-height_m / _WEIGHT_HEIGHT_M) * np.clip((end_m - distance_m) / _FADING_M, 1e-3, 1)
     blank = np.where(is_reached, 0, np.nan)
-    return Mapping(cells, shares, *(values.astype(np.float32) for values in (blank, distance_m, weight)))
+    blank, distance_m, weight = (values.astype(np.float32) for values in (blank, distance_m, weight))
+    return Mapping(cells, beams.bins_in_cell, shares, blank, distance_m, weight)
 
 
 def _shares(along: tuple, across: tuple, beams: Beams, is_reached: np.ndarray) -> Any:
