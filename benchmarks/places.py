@@ -29,6 +29,7 @@ from rainahead.data.geometry import cell_size_km, geographic_bounds
 from rainahead.data.observations import step_of
 from rainahead.data.places import weigh
 from rainahead.formats.places.features import make_places
+from rainahead.formats.places.reading import read_places
 from rainahead.formats.writers.contents import chances_of
 from rainahead.scores.bootstrap import draw_weights, with_interval
 from rainahead.scores.events import reaches
@@ -39,6 +40,11 @@ EACH = 300
 EVENTS = [("total", limit) for limit in TOTALS_MM] + [("rain", limit) for limit in RATES_MMH]
 BLOCKS = 8
 """Of each radar's consecutive issue times, which are resampled together."""
+QUESTIONS = {
+    "rain, its mean and its chances": {"variables": "rain,rain_mean,rain_probability"},
+    "the chance of 10 mm": {"thresholds": "10mm"},
+    "amounts with 20 members": {"variables": "amount,amount_mean", "members": 20},
+}
 ENOUGH = 100
 """Forecasts in a bin of the reliability table."""
 
@@ -136,27 +142,30 @@ def reliability(options):
 
 
 def cost(options):
-    """CPU time of one hour from a wet moment over Catalonia. The polygons cover most of the radar's view."""
-    record, count = held_out_records(options.data)["catalonia"]
-    issued = issue_times(record, count, steps=10)[count // 2]
-    record = record.sel(time=slice(None, issued)).isel(time=slice(-12, None)).load()
-    with tempfile.TemporaryDirectory() as folder:
-        shapes = catchments(record, 50, 1000, corners=200)
-        path = write_geojson(shapes, Path(folder))
-        rows = []
-        for label, asked in {
-            "rain, its mean and its chances": {"variables": "rain,rain_mean,rain_probability"},
-            "the chance of 10 mm": {"thresholds": "10mm"},
-            "amounts with 20 members": {"variables": "amount,amount_mean", "members": 20},
-        }.items():
-            seconds = np.zeros((6, 2))
+    """CPU time of one hour from a wet moment, on a regional and on a national grid."""
+    catalonia, count = held_out_records(options.data)["catalonia"]
+    catalonia = catalonia.sel(time=slice(None, issue_times(catalonia, count, steps=10)[count // 2]))
+    finland = rainahead.read(options.data / "radar" / "train" / "finland-20160928.nc")
+    rows = []
+    for name, record, area_km2, repeats in (("Catalonia", catalonia, 50, 5), ("Finland", finland, 300, 1)):
+        record = record.isel(time=slice(-12, None)).load()
+        with tempfile.TemporaryDirectory() as folder:
+            path = write_geojson(catchments(record, area_km2, 1000, corners=200), Path(folder))
+            start, places = time.process_time(), read_places(path)
+            reading = time.process_time() - start
+        rainahead.forecast(record, places=places, lead=step_of(record))
+        for label, asked in QUESTIONS.items():
+            seconds = np.zeros((repeats, 2))
             for repeat, side in np.ndindex(seconds.shape):
                 start = time.process_time()
-                rainahead.forecast(record, places=path if side else None, **asked)
+                rainahead.forecast(record, places=places if side else None, **asked)
                 seconds[repeat, side] = time.process_time() - start
-            grid, places = np.median(seconds[1:], axis=0)
-            rows.append({"Asked for": label, "Grid, s": grid, "Places, s": places, "Ratio": places / grid})
-    print_table(rows, title=f"{len(shapes):,} polygons of 200 corners, read from GeoJSON at each call")
+            grid, series = np.median(seconds, axis=0)
+            rows.append(
+                {"Grid": name, "Polygons": len(places), "Asked for": label, "Grid, s": grid}
+                | {"Places, s": series, "Ratio": series / grid, "With the file": (series + reading) / grid}
+            )
+    print_table(rows, title="Polygons of 200 corners, beside the grid's forecast of the same variables")
 
 
 def mrms(options):
@@ -191,7 +200,11 @@ def mrms(options):
 
 def write_geojson(shapes, folder):
     features = [
-        {"type": "Feature", "properties": {"name": f"Basin {n}"}, "geometry": shapely.geometry.mapping(shape)}
+        {
+            "type": "Feature",
+            "properties": {"name": f"Basin {n}"},
+            "geometry": shapely.geometry.mapping(shapely.set_precision(shape, 1e-6)),
+        }
         for n, shape in enumerate(shapes)
     ]
     (path := folder / "basins.geojson").write_text(

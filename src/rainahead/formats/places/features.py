@@ -42,7 +42,7 @@ def read_geojson(document: Mapping[str, Any], field: str | None = None, crs: Any
     fields = {
         key: [row.get(key) for row in rows] for key in dict.fromkeys(key for row in rows for key in row)
     }
-    shapes = [shape(geometry) if geometry else None for geometry in geometries]
+    shapes = [shape_of(geometry) if geometry else None for geometry in geometries]
     stated = (document.get("crs") or {}).get("properties", {})
     return make_places(
         shapes, fields, field=field, crs=crs or stated.get("name") or stated.get("code") or 4326
@@ -50,7 +50,28 @@ def read_geojson(document: Mapping[str, Any], field: str | None = None, crs: Any
 
 
 def read_geojson_file(path: Path, field: str | None) -> Places:
-    return read_geojson(json.loads(path.read_bytes()), field)
+    return read_geojson(json.loads(path.read_bytes(), object_hook=_with_arrays), field)
+
+
+def shape_of(geometry: Any) -> Any:
+    """From GeoJSON's form. shapely's own `shape` would take ten times as long over a detailed outline."""
+    if not isinstance(geometry, Mapping) or geometry["type"] not in ("Polygon", "MultiPolygon"):
+        return shape(geometry)
+    is_one = geometry["type"] == "Polygon"
+    parts = [
+        shapely.polygons(np.asarray(rings[0], float), list(map(shapely.linearrings, rings[1:])) or None)
+        for rings in ([geometry["coordinates"]] if is_one else geometry["coordinates"])
+        if len(rings)
+    ]
+    return parts[0] if len(parts) == 1 else shapely.multipolygons(parts) if parts else None
+
+
+def _with_arrays(node: dict[str, Any]) -> dict[str, Any]:
+    """At once, as a list for each corner of the whole file would keep the garbage collector busy."""
+    if node.get("type") in ("Polygon", "MultiPolygon") and "coordinates" in node:
+        for rings in [node["coordinates"]] if node["type"] == "Polygon" else node["coordinates"]:
+            rings[:] = [np.array(ring, float) for ring in rings]
+    return node
 
 
 def read_gis_file(path: Path, choices: Sequence[str]) -> Places:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
-from shapely.geometry import shape
 
 from rainahead.data.places import Places
 from rainahead.data.points import is_one_point, locate_point
@@ -92,7 +91,7 @@ def _read_object(source: Any, grid: xr.Dataset | None) -> Places:
     if "type" in source and {"features", "geometry", "coordinates", "geometries"} & set(source):
         return features.read_geojson(source)
     shapes = [
-        shape(one)
+        features.shape_of(one)
         if isinstance(one, Mapping) or hasattr(one, "__geo_interface__")
         else shapely.Point(locate_point(one, grid)[1][::-1])
         for one in source.values()
