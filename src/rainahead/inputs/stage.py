@@ -122,10 +122,6 @@ class InputStage:
         """Once for each record: a grid after `with_margin`, and stations before all that follows here."""
         return without_quality(record) if self.options.raw else cleaned(record)
 
-    def clean_and_note(self, record: Observations) -> Observations:
-        """As `clean`, but all frames of a grid are looked at now, so that its notes say what was found."""
-        return with_findings(self.clean(record), looks_at_all=True)
-
     def with_history(
         self, record: Observations, source: Source, *, until: pd.Timestamp | None, frames: int, held: int
     ) -> Observations:

@@ -80,9 +80,11 @@ class Alerter:
     def check_silence(self, sources: Sequence[Source], feeds: Sequence[Feed], now: pd.Timestamp) -> None:
         """Of each source, and of each rule that gets no usable forecast although data comes."""
         placed = {name: feed for feed in feeds for name in feed.targets}
+        for feed in feeds:
+            feed.check_newest_frames()
         for source in sources:
             key = f"source/{source.name}"
-            newest = source.newest or self.state.cursor(source.name)
+            newest = source.newest_seen or self.state.cursor(source.name)
             concerned = [
                 name for name in self.config.channels if name not in placed or source in placed[name].sources
             ]

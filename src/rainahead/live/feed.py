@@ -26,8 +26,11 @@ from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.box import cells_in_box
 from rainahead.inputs.joining.grid_model import history_needed
 from rainahead.inputs.merging import group_stations
+from rainahead.inputs.radar.gaps import most_unseen
+from rainahead.inputs.radar.outages import DRY_FRAMES
 from rainahead.inputs.stage import InputStage, with_grid_unseen
 from rainahead.inputs.under_radar import check_radar
+from rainahead.live.cleaning import LiveCleaner
 from rainahead.live.folder import own_paths
 from rainahead.live.gauges import LiveGauges
 from rainahead.live.grids import GridReader
@@ -63,6 +66,9 @@ class Feed:
         self.sources, self.config, self.is_shown = [first], config, is_shown
         self.box = first.table.reading.bbox if self.is_grid else None
         self._stage = InputStage(first.table.reading)
+        self._cleaner = (
+            LiveCleaner(self.reader, lambda: self.lead) if isinstance(self.reader, GridReader) else None
+        )
         own = own_paths(config.forecast.output)
         self._gauges = LiveGauges(first, own) if first.table.gauges else None
         self.stamps = NO_STAMPS
@@ -124,9 +130,14 @@ class Feed:
         return self._in_box(self._with_margin(at, frames or self.frames))
 
     def _with_margin(self, at: pd.Timestamp, frames: int) -> Observations:
-        if isinstance(self.reader, GridReader):
-            return self._stage.clean_and_note(self.reader.record(at, frames, self.lead))
-        return self._stations
+        return self._cleaner.record(at, frames) if self._cleaner else self._stations
+
+    def check_newest_frames(self) -> None:
+        """Files that keep coming but show nothing are an outage too."""
+        source = self.sources[0]
+        if self._cleaner and (newest := source.newest) is not None:
+            last = self._cleaner.last_seen(newest)
+            source.unseen_after = last if last < newest else None
 
     def _in_box(self, record: Observations) -> Observations:
         return record.isel(cells_in_box(record, self.box)) if self.box else record
@@ -166,6 +177,8 @@ class Feed:
         windows = [target.rule.window for target in self.targets.values() if target.rule.window is not None]
         reach = [self._model.needs.reach(self.step)] if self._model else []
         reach += [self._model.span] if isinstance(self._model, Blended) else []
+        if self._cleaner and self._cleaner.is_all_dry():
+            reach.append(DRY_FRAMES * self.step)
         longest = max(self.frames * self.step, self.lead, *reach, *windows)
         # The oldest hour of a window has a factor too, with a past of its own.
         return longest + 2 * MEMORY if self._gauges else longest
@@ -173,6 +186,8 @@ class Feed:
     def predict(self, at: pd.Timestamp, grids: Sequence["Feed"] | None, *, at_places: bool = False) -> View:
         """`grids` serve a station model that was trained with one; None if no source is or may be a grid."""
         record, around = self._with_margin(at, self.frames), []
+        if self.is_grid and "rain" in record and np.isnan(record["rain"].values[-1]).all():
+            record = self._with_margin(at, self.frames + most_unseen(self.step))
         if self._model and grids is not None and (taken := self._model.provenance.inputs.grid):
             around = [own for grid in grids if (own := grid.recent(at, history_needed(taken))) is not None]
             if not around:

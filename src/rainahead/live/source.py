@@ -66,6 +66,8 @@ class Source:
         self.problem: str | None = None
         self.hidden_after: pd.Timestamp | None = None
         """A replay's clock."""
+        self.unseen_after: pd.Timestamp | None = None
+        """Set while the newest frames are frozen, zeroed or blank."""
 
     @property
     def max_age(self) -> pd.Timedelta:
@@ -76,6 +78,10 @@ class Source:
         stamps, hidden_after = self.stamps, self.hidden_after
         count = len(stamps) if hidden_after is None else int(stamps.searchsorted(hidden_after, "right"))
         return stamps[count - 1] if count else None
+
+    @property
+    def newest_seen(self) -> pd.Timestamp | None:
+        return self.unseen_after or self.newest
 
     def refresh(self, now: pd.Timestamp, since: pd.Timestamp | None) -> None:
         paths = self.arrivals.paths()

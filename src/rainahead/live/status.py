@@ -85,7 +85,7 @@ def status_of(watcher: Watcher) -> Status:
 
 
 def _source(source: Source, now: pd.Timestamp) -> SourceStatus:
-    newest = source.newest
+    newest = source.newest_seen
     return SourceStatus(
         name=source.table.name,
         newest=newest and iso(newest),
