@@ -16,7 +16,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from rainahead.runtime.errors import RainaheadError
 
@@ -110,7 +110,7 @@ class _Child:
         try:
             self.process.stdin.write(pickle.dumps((closing, request)))
             self.process.stdin.flush()
-            return pickle.load(self.process.stdout)
+            return _receive(self.process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             error = _error_of(self.stop())
         except BaseException:  # such as Ctrl-C: the rest of the reply would be taken for the next
@@ -188,9 +188,27 @@ def serve() -> None:
             allow_time()
             result, error = _answer(closing, request)
             _set_timers(0)
-            pickle.dump((result, error and _portable(error)), replies, pickle.HIGHEST_PROTOCOL)
+            _send((result, error and _portable(error)), replies)
             del result, error
     os._exit(0)  # a library that has seen a damaged file may hang while it tidies up
+
+
+def _send(reply: Any, pipe: IO[bytes]) -> None:
+    """Arrays follow the pickle as they are, which saves copies on both sides."""
+    buffers: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(reply, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+    pickle.dump((rest, [buffer.raw().nbytes for buffer in buffers]), pipe)
+    pipe.writelines(buffer.raw() for buffer in buffers)
+
+
+def _receive(pipe: Any) -> Any:
+    import numpy as np
+
+    rest, sizes = pickle.load(pipe)
+    buffers = [np.empty(size, np.uint8) for size in sizes]
+    if [pipe.readinto(buffer) for buffer in buffers] != sizes:
+        raise EOFError
+    return pickle.loads(rest, buffers=buffers)
 
 
 def _answer(closing: list[int], request: tuple | None) -> tuple[Any, Exception | None]:
