@@ -84,7 +84,10 @@ raise SystemExit(os.wait()[1] or file.call(eval) != before)
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
 
 
-def test_without_a_python_to_start_the_work_is_done_here(monkeypatch):
-    monkeypatch.setattr(sys, "executable", "/Applications/QGIS")
+@pytest.mark.parametrize(
+    "fault", [(sys, "executable", "/Applications/QGIS"), (isolation, "_START", "raise SystemExit(1)")]
+)
+def test_without_a_python_that_starts_the_work_is_done_here(monkeypatch, fault):
+    monkeypatch.setattr(*fault)
     monkeypatch.setattr(isolation, "_child", isolation._Child())
     assert in_child(PID) == os.getpid()

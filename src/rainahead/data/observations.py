@@ -81,7 +81,7 @@ def refuse_run(record: Observations) -> None:
         issued = format_instant(record[REFERENCE_TIME].values.flat[0])
         raise RainaheadError(
             f"{label} holds a weather model's run from {issued}, which is no observation. "
-            "Give the observed rain, and the run as --nwp."
+            'Give the observed rain, and the run as --nwp. If it is an analysis, add --override "run".'
         )
 
 

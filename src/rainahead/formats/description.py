@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from rainahead.data.geometry import cell_size_km, geographic_bounds, is_geographic
-from rainahead.data.observations import Observations, interval_of, kind_of, notes_of, step_of
+from rainahead.data.observations import REFERENCE_TIME, Observations, interval_of, kind_of, notes_of, step_of
 from rainahead.data.unplaced import UNPLACED_RAIN
 from rainahead.runtime.times import HOUR, format_duration, format_instant
 
@@ -97,6 +97,9 @@ def _times(record: Observations) -> list[tuple[str, str]]:
     first, last = format_instant(times[0]), format_instant(times[-1])
     span = f"{first} to {last}, {len(times):,} stamps" if len(times) > 1 else f"{first}, 1 stamp"
     facts = [("Time", f"{span}, marking the end of the interval")]
+    if REFERENCE_TIME in record.coords:
+        issued = format_instant(record[REFERENCE_TIME].values.flat[0])
+        facts.append(("Model", f"a run from {issued}, and no observation"))
     if "step" not in record.attrs:
         return [*facts, ("Step", "unknown")]
     step, interval = step_of(record), interval_of(record)

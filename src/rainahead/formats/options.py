@@ -22,9 +22,10 @@ class ReadOptions(GridOptions, StationOptions):
     stamps: Annotated[Literal["start", "middle", "end"] | None, ANY_CASE] = Field(
         None, description="What a stamp marks of its interval where a file does not say: start, middle, end."
     )
-    override: list[Literal["units", "interval", "stamps", "timezone"]] = Field(
+    override: list[Literal["units", "interval", "stamps", "timezone", "run"]] = Field(
         default_factory=list,
-        description="An option that wins over what the file says: units, interval, stamps, timezone.",
+        description="An option that wins over what the file says: units, interval, stamps, timezone. "
+        "With run, what is coded as a weather model's run counts as observed.",
     )
     start: Any = Field(None, description="Read nothing before this UTC time.")
     end: Any = Field(None, description="Read nothing after this UTC time; 2023-06 is the end of June.")

@@ -7,6 +7,7 @@ the parent is killed. It times itself, which ends it even if a library loops and
 import atexit
 import faulthandler
 import itertools
+import logging
 import os
 import pickle
 import signal
@@ -19,6 +20,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from rainahead.runtime.errors import RainaheadError
+
+log = logging.getLogger(__name__)
 
 _LEAST_CPU_S = 3.0
 # A tenth or less of what a library decodes on a slow machine.
@@ -146,6 +149,12 @@ class _Child:
         except BaseException:
             self.stop()
             raise
+        if not line:
+            self.stop()
+            self.can_start = False
+            log.warning(
+                "%s does not start, so a damaged file may hang or crash this process.", sys.executable
+            )
 
     def leave_to_parent(self) -> None:
         """After a fork. Pipes that stayed open here would keep the parent's child alive."""

@@ -177,3 +177,13 @@ def test_a_format_that_is_not_read_is_named(tmp_path, head, told):
     (tmp_path / "radar.dat").write_bytes(head + bytes(50))
     with pytest.raises(RainaheadError, match=f"radar.dat: it is .*{told}"):
         rainahead.read(tmp_path)
+
+
+def test_an_importer_is_refused_where_the_file_contradicts_what_it_assumes(tmp_path):
+    pytest.importorskip("pysteps")
+    importing = {"importer": "odim_hdf5", "importer_options": "qty=ACRR"}
+    path = write_odim(tmp_path / "202106011200.h5", CODES, quantity="ACRR", minutes=15, nodata=255.0)
+    np.testing.assert_array_equal(first_row(path, **importing), first_row(path))
+    write_odim(path, CODES, quantity="ACRR", minutes=60)
+    with pytest.raises(RainaheadError, match=r"202106011200\.h5.*assumes.*Leave out `importer`"):
+        rainahead.read(path, **importing)

@@ -48,6 +48,40 @@ def test_a_download_folder_is_one_record(real_data, folder, frames, variables):
     assert (record.sizes["time"], set(record)) == (frames, variables)
 
 
+@pytest.mark.parametrize(
+    ("path", "last", "mean", "highest", "missing"),
+    [
+        ("faults/real/knmi-pcp", "2021-06-22T20:00", 0.0357, 9.29, 0.195),
+        ("faults/real/dwd-radolan-ry", "2020-01-01T15:25", 0.000476, 50.88, 0.220),
+        ("faults/real/dwd-rv-hdf5", "2025-09-23T08:55", 0.0419, 22.18, 0.471),
+        ("faults/real/fmi-geotiff", "2016-09-28T14:45", 0.2606, 74.88, 0.679),
+        ("nwp/ecmwf", "2025-07-30T00:00", 0.131, 4.50, 0.5),
+        ("nwp/arpege_*", "2018-05-02T00:00", 0.0531, 3.56, 0),
+    ],
+)
+def test_national_radar_and_weather_models(real_data, path, last, mean, highest, missing):
+    record = rainahead.read(real_data / path)
+    rain = record["rain"].values
+    assert record["time"].values[-1] == np.datetime64(last)
+    found = np.nanmean(rain, dtype=np.float64), np.nanmax(rain), np.isnan(rain).mean()
+    assert found == pytest.approx((mean, highest, missing), rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("path", "importer", "options"),
+    [
+        ("formats/radar/odim/T_PAAH21*180000*", "opera_hdf5", None),
+        ("formats/radar/knmi", "knmi_hdf5", None),
+        ("faults/real/knmi-pcp", "knmi_hdf5", "qty=DBZH"),
+        ("formats/radar/bom/*050000*", "bom_rf3", None),
+    ],
+)
+def test_importers_agree_with_our_readers(real_data, path, importer, options):
+    pytest.importorskip("pysteps")
+    theirs = rainahead.read(real_data / path, importer=importer, importer_options=options)
+    np.testing.assert_allclose(theirs["rain"], rainahead.read(real_data / path)["rain"], atol=1e-4, rtol=1e-5)
+
+
 def test_openmrg_cells_lie_where_its_own_latitudes_say(real_data):
     import pyproj
     import xarray as xr

@@ -99,6 +99,8 @@ def test_a_run_is_never_an_observation_and_an_analysis_is_no_run(tmp_path):
         with pytest.raises(RainaheadError, match="run from 2021-06-01 00:00 UTC, which is no observation"):
             rainahead.forecast(source, model="persistence")
     assert_is_the_run(rainahead.read(tmp_path / "run.nc"), slice(8))
+    assert "run from 2021-06-01 00:00 UTC" in rainahead.inspect(run)
+    assert rainahead.forecast(run, model="persistence", lead="1h", override="run")["rain"].max() > 0
     stage_4 = {"centre": "kwbc", "generatingProcessIdentifier": 182}
     hours = [model_total(HOURLY[n], 0, 1, run=HOURS[n], **stage_4) for n in range(3)]
     record = rainahead.read(written(tmp_path / "stage4", hours))

@@ -63,7 +63,7 @@ def assemble(
     unsure = [layer for layer in named["rain"] if layer.running_totals is None] if running else []
     if unsure and outlast_midnight(_millimetres(unsure, options)):
         return assemble([_as_run_total(layer) for layer in layers], options, period, given)
-    run = reference_times(leading, times)
+    run = {} if "run" in options.override else reference_times(leading, times)
     stamps, step = _on_step(times, leading[0], None if running else interval, running=running)
     if step and not running:
         refuse_change_of_step(named.get("rain", ()), stamps[period.holds(stamps)], step)

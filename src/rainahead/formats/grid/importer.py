@@ -12,25 +12,24 @@ import numpy as np
 import pandas as pd
 
 from rainahead.formats.grid.axes import Grid, grid_from_corner
+from rainahead.formats.grid.hdf5 import hdf5_tree
+from rainahead.formats.grid.knmi import knmi_layers
 from rainahead.formats.grid.layer import Layer, one_time
+from rainahead.formats.grid.odim import is_odim, odim_layers
 from rainahead.formats.grid.projections import parse_projection
 from rainahead.formats.input_file import InputFile, errors_naming
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.stamps import TIME_FROM_NAME, time_in_name
 from rainahead.runtime.errors import RainaheadError, import_extra
 
-# Each was held against our own reading of a provider's file, and gave other rain or another place.
 _WRONG = {
     "dwd_radolan": "turns the map upside down and gives 0.01 mm too little",
-    "dwd_hdf5": "takes DWD's forecasts for observations",
-    "odim_hdf5": "takes every total to cover 15 minutes",
-    "opera_hdf5": "takes every total to cover 15 minutes",
     "mch_hdf5": "takes dry cells for unseen",
-    "knmi_hdf5": "ignores the file's calibration and interval",
-    "fmi_geotiff": "ignores the file's gain, offset and quantity",
-    "bom_rf3": "takes the outer cells' centres for the grid's edges",
-    "mrms_grib": "averages the code for a missing value into the rain",
 }
+# These assume a quantity, an interval or a calibration, which each file's header must bear out.
+_ASSUMING = ("odim_hdf5", "opera_hdf5", "dwd_hdf5", "knmi_hdf5")
+_KNMI_CALIBRATIONS = ((0.01, 0), (0.5, -32))
+_OWN_READER = "Leave out --importer and its options: Rainahead reads these files itself."
 
 
 class Importer:
@@ -38,17 +37,35 @@ class Importer:
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
-        self.load = partial(_load, str(options.importer), options.importer_options or {})
+        self.name = str(options.importer).lower().removeprefix("import_")
+        self.load = partial(_load, self.name, options.importer_options or {})
         self.first: Layer | None = None
-        _find(str(options.importer), options.importer_options or {})
+        _find(self.name, options.importer_options or {})
 
     def layers(self, file: InputFile) -> list[Layer]:
         times = one_time(time_in_name(file.name, self.options.time_pattern))
         if self.first is None:
             self.first = self._describe(file, times)
         first = self.first
+        if self.name in _ASSUMING:
+            self._check_assumptions(file, first)
         read = partial(_read, self.load, file, first.grid, first.units)
         return [replace(first, label=file.label, times=times, read=read)]
+
+    def _check_assumptions(self, file: InputFile, theirs: Layer) -> None:
+        root = hdf5_tree(file)
+        stated = odim_layers(file, root, self.options) if is_odim(root) else knmi_layers(file, root)
+        file.release()
+        if not any(
+            own.rain_form == theirs.rain_form
+            and (own.rain_form != "amount" or own.interval in (None, theirs.interval))
+            and (is_odim(root) or (own.packing.scale, own.packing.offset) in _KNMI_CALIBRATIONS)
+            for own in stated
+        ):
+            raise RainaheadError(
+                f"pysteps' {self.name} assumes another quantity, interval or calibration than it states. "
+                + _OWN_READER
+            )
 
     def _describe(self, file: InputFile, times: np.ndarray) -> Layer:
         values, metadata = self.load(file)
@@ -69,12 +86,8 @@ class Importer:
 
 
 def _find(name: str, settings: dict[str, Any]) -> Callable[..., Any]:
-    name = name.lower().removeprefix("import_")
     if name in _WRONG:
-        raise RainaheadError(
-            f"pysteps' {name} {_WRONG[name]}. Leave out --importer and its options: Rainahead reads these "
-            "files itself."
-        )
+        raise RainaheadError(f"pysteps' {name} {_WRONG[name]}. {_OWN_READER}")
     with contextlib.redirect_stdout(io.StringIO()):  # it announces its configuration
         methods = import_extra("pysteps.io", extra="pysteps", purpose="--importer")
     try:

@@ -32,7 +32,7 @@ class Packing:
     whole_numbers: bool = False
 
     def unpack(self, stored: np.ndarray, values: np.ndarray) -> None:
-        """Write into `values`, which are float32."""
+        """Write into `values`, which are float32. xarray's decoding copies, and knows no code for dry."""
         if self.offset:
             values[...] = stored * np.float64(self.scale) + self.offset
             if self.whole_numbers:  # the code nearest to zero means zero: dry must stay dry
