@@ -14,6 +14,7 @@ from rainahead.data.geometry import projection_of
 from rainahead.data.observations import step_of
 from rainahead.formats.places.reading import PlacesLike, check_places, read_places
 from rainahead.formats.reading import Source, origins_of
+from rainahead.inputs.cleaning import with_findings
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage
@@ -98,7 +99,8 @@ def track(
         record = stage.read(source, until=until, frames=frames)
     wanted = record.isel(stage.cells_wanted(record))
     named = None if places is None else read_places(places, record)
-    record = stage.clean_and_note(stage.with_margin(record, span).sel(time=slice(newest - back, None)))
+    record = stage.clean(stage.with_margin(record, span)).sel(time=slice(newest - back, None))
+    record = with_findings(record, looks_at_all=True)
     table = cell_table(
         record,
         issue_time=issue_time,
