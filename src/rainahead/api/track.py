@@ -95,8 +95,7 @@ def track(
     if history is None and stage.options.start is not None:
         back = newest - stage.options.start
     back = max(back, step)
-    if (frames := back // step + 1) > max(_USUAL_FRAMES, record.sizes["time"]):
-        record = stage.read(source, until=until, frames=frames)
+    record = stage.with_history(record, source, until=until, frames=back // step + 1, held=_USUAL_FRAMES)
     wanted = record.isel(stage.cells_wanted(record))
     named = None if places is None else read_places(places, record)
     record = stage.clean(stage.with_margin(record, span)).sel(time=slice(newest - back, None))
