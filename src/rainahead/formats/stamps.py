@@ -13,6 +13,9 @@ _DATE = r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?(0[1-9]|[12]\d|3[01])
 _CLOCK = r"[-_Tt .]{0,2}S?([01]\d|2[0-3])(?:[-_:.h]?([0-5]\d)(?:[-_:.]?([0-5]\d))?|(?!m|km|h|d))"
 _STAMP = re.compile(rf"{_DATE}(?:{_CLOCK})?(?!\d)")
 _IMERG_SPAN = re.compile(r"\d{8}-S\d\d[03]000-E\d\d[25]959")
+# DWD writes the year with two digits, and 2001011500 is no day of 2001.
+_DWD_NAME = re.compile(r"(raa01-\w+-|(DE1200_)?(RV|RQ|RS|WN))\d{10}(?!\d)")
+_DWD_PATTERN = "%y%m%d%H%M"
 _PATTERN_DIGITS = {"Y": 4, "y": 2, "m": 2, "d": 2, "j": 3, "H": 2, "M": 2, "S": 2}
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _ASK = "Say where it is with --time-pattern, like radar_%Y%m%d%H%M."
@@ -48,8 +51,8 @@ def families(paths: list[str], pattern: str | None) -> tuple[list[Family], list[
     stamped, unstamped = [], []
     for positions in alike.values():
         family: Family = []
-        if pattern:
-            family = sorted((str(_by_pattern(paths[n], pattern) or ""), paths[n]) for n in positions)
+        if own := pattern or (_DWD_PATTERN if _DWD_NAME.match(names[positions[0]]) else None):
+            family = sorted((str(_by_pattern(paths[n], own) or ""), paths[n]) for n in positions)
         elif match := _STAMP.search(names[positions[0]]):
             span = slice(*match.span())
             family = sorted((names[n][span], paths[n]) for n in positions)

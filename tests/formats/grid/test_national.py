@@ -12,6 +12,7 @@ from provider_files import cf_dataset, saved, showers, write_geotiff, write_knmi
 import rainahead
 from rainahead import RainaheadError
 from rainahead.data.geometry import cell_size_km, cells_of, geographic_bounds
+from rainahead.formats.stamps import families
 
 AT_40_DBZ = 50 ** (1 / 1.6)
 CODES = np.array([[255, 0, 144]] * 2, np.uint8)
@@ -187,3 +188,23 @@ def test_an_importer_is_refused_where_the_file_contradicts_what_it_assumes(tmp_p
     write_odim(path, CODES, quantity="ACRR", minutes=60)
     with pytest.raises(RainaheadError, match=r"202106011200\.h5.*assumes.*Leave out `importer`"):
         rainahead.read(path, **importing)
+
+
+def test_the_nowcasts_of_knmi_and_pysteps_are_no_observations(tmp_path):
+    with h5py.File(path := write_knmi(tmp_path / "a.h5", CODES), "r+") as root:
+        for number in (1, 2):
+            root.require_group(f"image{number}").attrs["image_datetime_valid"] = (
+                f"26-AUG-2010;0{number}:00:00"
+            )
+    with pytest.raises(RainaheadError, match="it is a forecast"):
+        rainahead.read(path)
+    leads = ("time", 300 * np.arange(1, 5), {"units": "seconds since 2021-06-01 12:00:00"})
+    nowcast = cf_dataset(showers()).assign_coords(time=leads).assign_attrs(source="pysteps v1.21")
+    with pytest.raises(RainaheadError, match="from 2021-06-01 12:00 UTC, which is no observation"):
+        rainahead.forecast(saved(nowcast, tmp_path / "a.nc"), model="persistence")
+
+
+@pytest.mark.parametrize("name", ["raa01-ry_10000-{}-dwd---bin.gz", "DE1200_RV{}.tar.bz2"])
+def test_dwds_names_give_the_order_so_that_few_files_are_opened(name):
+    [family], others = families([name.format(stamp) for stamp in ("2001011535", "1912312355")], None)
+    assert ([key for key, _ in family], others) == (["2019-12-31 23:55:00", "2020-01-01 15:35:00"], [])

@@ -65,6 +65,11 @@ def find_timing(dataset: RawDataset, dims: tuple[str, ...]) -> Timing | None:
         return _with_issued(Timing(*_parts(issued + xr.Variable(lead.dims, _leads(lead)))), issued)
     if reference and reference is not variable and set(reference.dims) <= set(timing.dims):
         return _with_issued(timing, xr.Variable(reference.dims, _decode(reference)))
+    if str(dataset.attrs.get("source")).startswith("pysteps") and variable.dtype.kind != "M":
+        start = replace(
+            variable, dims=(), shape=(), take=np.zeros(()).__getitem__
+        )  # it counts from the issue time
+        return _with_issued(timing, xr.Variable((), _decode(start)))
     if timing.starts is not None:
         if np.unique(timing.starts).size > 1:
             raise RainaheadError("its values cover spans of different lengths. Give data of one interval.")

@@ -11,7 +11,7 @@ from rainahead.formats.grid.axes import Grid, grid_from_corner
 from rainahead.formats.grid.hdf5 import attribute, read_image
 from rainahead.formats.grid.layer import Layer, Packing, one_time
 from rainahead.formats.grid.projections import parse_projection
-from rainahead.formats.input_file import InputFile
+from rainahead.formats.input_file import InputFile, forecast_frames
 from rainahead.runtime.errors import RainaheadError
 
 _NUMBER = r"-?\d*\.?\d+(?:E[-+]?\d+)?"
@@ -25,6 +25,9 @@ def is_knmi(root: Any) -> bool:
 
 def knmi_layers(file: InputFile, root: Any) -> list[Layer]:
     group, overview = root["image1"], root["overview"]
+    times = (attribute("image_datetime_valid", root.get(name), default=None) for name in ("image1", "image2"))
+    if len(set(times) - {None}) > 1:  # KNMI's nowcast has an image for each lead
+        raise forecast_frames(file)
     image = group["image_data"]
     name, _, units = str(attribute("image_geo_parameter", group)).rstrip("]").partition("_[")
     start, end = (knmi_instant(attribute(f"product_datetime_{edge}", overview)) for edge in ("start", "end"))

@@ -53,8 +53,9 @@ def reference_times(rain: Sequence[Layer], times: np.ndarray) -> dict[str, Any]:
             f"from {format_instant(min(runs))} to {format_instant(max(runs))}. Give the files of one run."
         )
     if counts.min() == 0:
+        label = next(layer.label for layer in rain if layer.issued is not None)
         raise RainaheadError(
-            f"Of {rain[0].label} to {rain[-1].label}, only some hold a weather model's run. Read them apart."
+            f"{label} holds a weather model's run, unlike the data beside it. Read it apart."
         )
     issued = np.empty_like(times)
     for start, own in runs.items():
