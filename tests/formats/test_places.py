@@ -36,6 +36,7 @@ def gis_file(path, crs="EPSG:2056", **options):
     [
         "name,latitude,longitude\n007,47.375,8.5\nSüd,-33.9,151.2\n",
         "\ufeffOur pumps\r\n\r\nLON;Name;Lat (°N)\r\n8,5;007;47,375\r\n;;\r\n151,2; Süd ;-33,9\r\n",
+        "name,lat,lon\n-,deg N,°E\n007,4.7375E+01,8.5\nSu\u0308d\x00,\u221233.9,151.2\n",
         "site\tlat\tlng\theight\n007\t47°22'30\"N\t8.5 E\t400\nSüd\t33.9S\t151.2E\t3",
         'name,lat,lon,\n"007","47,375","8,5",\nSüd,"-33,9","151,2",\n',
     ],

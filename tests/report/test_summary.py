@@ -57,7 +57,8 @@ def test_of_many_stations_the_wettest_are_told():
     ("mean", "chances", "words"),
     [
         (8.1, [0.8, 0.32], "expected total 8.1 mm; chance of at least 2 mm: 80%, 10 mm: 32%."),
-        (12, [0.8, 0.32], "total probably under 10 mm; chance"),
+        (12, [0.8, 0.32], "total probably 2 to 10 mm; chance"),
+        (3, [0.3, 0.1], "total probably under 2 mm; chance"),
         (9, [0.9, 0.6], "total probably 10 mm or more; chance"),
         (3, [1, 0], "2 mm: all 40 members, 10 mm: none of 40 members."),
     ],
@@ -91,3 +92,4 @@ def test_each_place_has_its_own_clock_and_an_unknown_one_keeps_utc():
         "Ship:",
     ]
     assert [line[5:10] for line in lines[2::3]] == ["18:30", "06:00", "00:30"]
+    assert "Ship (local time, UTC-03:00):\n  By 21:30" in summarise(forecast, timezone="UTC-3")

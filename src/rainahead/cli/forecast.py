@@ -101,7 +101,7 @@ def command(
         output=streamed,
         **reading,
     )
-    summary = summarise(made, point=point)
+    summary = summarise(made, point=point, timezone=reading.get("timezone"))
     for path in paths:
         check_contents(made, path, point=point, layout=layout)
     shows_past = not places and set(map(suffix_of, paths)) & set(PICTURES)

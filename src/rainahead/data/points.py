@@ -19,7 +19,7 @@ Position = tuple[float, float]
 """Latitude and longitude."""
 _NUMBER = r"\d+(?:\.\d*)?"
 _ANGLE = (
-    rf"\s*([+-]?(?:{_NUMBER}|\.\d+)(?:e-\d+)?)\s*"
+    rf"\s*([+-]?(?:{_NUMBER}|\.\d+)(?:e[+-]?\d\d?)?)\s*"
     rf"""(?:[°º]\s*(?:({_NUMBER})\s*['\u2032]\s*(?:({_NUMBER})\s*(?:"|\u2033|''))?)?)?\s*"""
 )
 _POINT = re.compile(rf"[(\[]?{_ANGLE}([NS]?)\s*[,; ]{_ANGLE}([EW]?)\s*[)\]]?", re.IGNORECASE)

@@ -5,8 +5,8 @@ heavy rain visible on purpose, and beside a low chance of that rain it would rea
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from rainahead.data.geometry import geographic_bounds
 from rainahead.data.observations import kind_of, notes_of, site_values
 from rainahead.data.points import Points, name_of_cell
 from rainahead.data.towns import towns_in, zones_at
+from rainahead.formats.station.clocks import parse_zone
 from rainahead.formats.writers.contents import (
     UNITS,
     best_of,
@@ -36,6 +37,7 @@ MOST_STATIONS = 20
 _NOUNS = {"rain": "rain", "total": "total", "peak": "peak rate", "amount": "amount"}
 _MOST_INTERVALS = 6
 _LIKELY, _POSSIBLE = 0.5, 0.2
+_clock_of = cache(parse_zone)
 _PARTS = (
     ("north-west", "north", "north-east"),
     ("west", "middle", "east"),
@@ -43,15 +45,15 @@ _PARTS = (
 )
 
 
-def summarise(forecast: Forecast, *, point: Points | None = None) -> str:
+def summarise(forecast: Forecast, *, point: Points | None = None, timezone: str | None = None) -> str:
     """A few lines on a grid, on each `point` of it, or on each station; then the notes.
 
-    Times are local where the place tells its zone, and else UTC.
+    Times are local where the place tells its zone. A station with no position takes `timezone`, or UTC.
     """
     if point is not None:
         forecast = at_points(forecast, point)
     lines = [
-        *(_grid(forecast) if kind_of(forecast) == "grid" else _stations(forecast)),
+        *(_grid(forecast) if kind_of(forecast) == "grid" else _stations(forecast, timezone)),
         *(f"Note: {note}" for note in notes_of(forecast)),
     ]
     # A name from a file must not steer the terminal.
@@ -108,9 +110,11 @@ def _whereabouts(grid: Forecast, row: int, column: int) -> str:
     return f"in the {_PARTS[3 * row // grid.sizes['y']][3 * column // grid.sizes['x']]}"
 
 
-def _stations(forecast: Forecast) -> Iterator[str]:
+def _stations(forecast: Forecast, timezone: str | None) -> Iterator[str]:
     shown = wettest_first(forecast, MOST_STATIONS)
     zones = zones_at(*(site_values(forecast, name)[shown] for name in ("latitude", "longitude")))
+    stated = timezone if _local(issue_time_of(forecast), timezone).tzname() != "UTC" else None
+    zones = [zone or stated for zone in zones]
     shared = _shared_zone(forecast, zones)
     yield _headline(forecast.assign_attrs(zone=shared))
     for number, zone in zip(shown, zones, strict=True):
@@ -194,11 +198,13 @@ def _in_line_with(chances: dict[float, xr.DataArray], value: xr.DataArray, quant
     """The value, unless it lies on the other side of a threshold than most of the outcomes."""
     noun, unit = _NOUNS[quantity], UNITS[quantity]
     printed = float(value) if value < WET else float(format_amount(float(value)))
-    if unlikely := [limit for limit, chance in chances.items() if chance < _LIKELY and printed >= limit]:
-        return f"{noun} probably under {min(unlikely):g} {unit}"
-    if likely := [limit for limit, chance in chances.items() if chance > _LIKELY and printed < limit]:
-        return f"{noun} probably {max(likely):g} {unit} or more"
-    return f"{_noun(value)} {format_amount(float(value))} {unit}"
+    low = max((limit for limit, chance in chances.items() if chance > _LIKELY), default=0)
+    high = min((limit for limit, chance in chances.items() if chance < _LIKELY), default=np.inf)
+    if low <= printed < high:
+        return f"{_noun(value)} {format_amount(float(value))} {unit}"
+    if high == np.inf:
+        return f"{noun} probably {low:g} {unit} or more"
+    return f"{noun} probably {f'{low:g} to' if low else 'under'} {high:g} {unit}"
 
 
 def _key_leads(forecast: Forecast) -> list[int]:
@@ -234,7 +240,7 @@ def _zone_label(forecast: Forecast) -> str:
 
 
 def _local(time: pd.Timestamp, zone: str | None) -> pd.Timestamp:
-    return time.tz_localize("UTC").tz_convert(ZoneInfo(zone) if zone else "UTC")
+    return time.tz_localize("UTC").tz_convert(_clock_of(zone or "UTC"))
 
 
 def _clock(forecast: Forecast, time: pd.Timestamp) -> str:
@@ -250,10 +256,12 @@ def _noun(best: xr.DataArray) -> str:
 
 
 def _chances(chances: dict[float, xr.DataArray], unit: str) -> str:
-    """Thresholds above one that no member reaches go without saying."""
-    said = []
+    """Thresholds below one that all members reach, and above one that none does, go without saying."""
+    said: list[str] = []
     for limit, chance in chances.items():
         highest, members = np.fmax.reduce(chance.values, axis=None), chance.attrs.get("members")
+        if members and highest == 1:
+            said.clear()
         said.append(f"{limit:g} {unit}: {format_chance(highest, members)}")
         if members and highest == 0:
             break

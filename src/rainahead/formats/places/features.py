@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,7 +51,10 @@ def read_geojson(document: Mapping[str, Any], field: str | None = None, crs: Any
 
 
 def read_geojson_file(path: Path, field: str | None) -> Places:
-    return read_geojson(json.loads(path.read_bytes(), object_hook=_with_arrays), field)
+    try:
+        return read_geojson(json.loads(path.read_bytes(), object_hook=_with_arrays), field)
+    except (ValueError, TypeError, LookupError, AttributeError, shapely.errors.ShapelyError) as error:
+        raise RainaheadError(f"it is not valid GeoJSON ({error}). Export it again.") from error
 
 
 def shape_of(geometry: Any) -> Any:
@@ -185,4 +189,5 @@ def _as_name(value: Any) -> str:
     if np.ndim(value) or pd.isna(value):
         return ""
     is_whole = isinstance(value, float) and value.is_integer()
-    return " ".join(str(int(value) if is_whole else value).split())
+    text = unicodedata.normalize("NFC", str(int(value) if is_whole else value))
+    return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", text).split())

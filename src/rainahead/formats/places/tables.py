@@ -55,9 +55,17 @@ def read_frame(frame: pd.DataFrame) -> Places:
     return _read_rows([list(map(str, table.columns)), *cells.to_numpy().tolist()], None)
 
 
+def _is_unit(cell: str) -> bool:
+    return bool(cell and re.fullmatch(_UNITS, _word(cell)))
+
+
+def _word(cell: str) -> str:
+    return re.sub(r"[\W_º]", "", cell.casefold())
+
+
 def _axes_in(row: Sequence[str]) -> list[int] | None:
     """The columns of latitude and longitude, if this is the header."""
-    words = [re.sub(r"[\W_º]", "", cell.casefold()) for cell in row]
+    words = list(map(_word, row))
     found = [[n for n, word in enumerate(words) if axis.fullmatch(word)] for axis in _AXES]
     if all(found) and max(map(len, found)) > 1:
         raise RainaheadError("it has several columns of latitude or of longitude. Keep one of each.")
@@ -74,6 +82,8 @@ def _read_rows(rows: Rows, field: str | None) -> Places:
     for line, given in enumerate(rows[top + 1 :], top + 2):
         row = [cell.strip() for cell in given] + [""] * (width - len(given))
         if not any(row) or row[:width] == header[:width] or (row[0].startswith("#") and not row[axes[0]]):
+            continue
+        if line == top + 2 and all(_is_unit(row[n]) for n in axes):
             continue
         if any(row[width:]):
             raise RainaheadError(

@@ -28,6 +28,8 @@ def write_geotiff(forecast: Forecast, path: Path) -> None:
         raise RainaheadError(f"{path.name}: GeoTIFF holds {_MOST_BANDS} maps, not {len(bands)}. Write .nc.")
     if (projection := projection_of(forecast)) is None:
         log.warning("%s has no projection, because the grid does not say where it lies.", path.name)
+    elif "ob_tran" in projection.to_wkt() or "Pole rotation" in projection.to_wkt():
+        raise RainaheadError(f"{path.name}: GeoTIFF cannot hold a grid with a rotated pole. Write .nc.")
     rows, columns = len(y) - 1, len(x) - 1
     with rasterio.open(
         path,
