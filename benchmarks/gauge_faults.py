@@ -24,7 +24,7 @@ def distances_km(some, others):
 
 
 def pypwsqc_flags(gauges):
-    """Its three filters, with the settings that it documents for this network: 1 faulty, -1 undecided."""
+    """Its three filters, with their usual settings for 5-minute data: 1 faulty, -1 undecided."""
     from pypwsqc import flagging
 
     names = gauges["station"].values
@@ -42,17 +42,17 @@ def pypwsqc_flags(gauges):
     return np.array([*flags, data["so_flag"].values.T])
 
 
-def amsterdam(data, days):
-    end = SCORED_FROM + pd.Timedelta(days=days) if days else None
+def amsterdam(data, month):
+    first = pd.Timestamp(month) if month else SCORED_FROM
     gauges = rainahead.read(
-        data / "networks/amsterdam-private-gauges.nc", step="5min", start=SCORED_FROM - WARM_UP, end=end
+        data / "networks/amsterdam-private-gauges.nc", step="5min", start=first - WARM_UP, end=month
     )
     # Its stamps mark the start of each hour: the gauges' median correlates 0.8 with it so, and else 0.55.
     reference = rainahead.read(data / "networks/amsterdam-reference.nc", stamps="start")
     started = time.process_time()
     versions = {"as read": gauges["rain"].values, "Rainahead": with_gauges_cleaned(gauges)["rain"].values}
     seconds = {"Rainahead": time.process_time() - started}
-    if days and find_spec("pypwsqc"):
+    if month and find_spec("pypwsqc"):
         started = time.process_time()
         flags = pypwsqc_flags(gauges)
         seconds["pypwsqc"] = time.process_time() - started
@@ -61,7 +61,7 @@ def amsterdam(data, days):
     rows = []
     for name, rates in versions.items():
         hourly = pd.DataFrame(rates, gauges.indexes["time"]).resample("1h", closed="right", label="right")
-        mm = hourly.sum(min_count=12)[SCORED_FROM:] / 12
+        mm = hourly.sum(min_count=12)[first:] / 12
         truth = (
             reference["rain"]
             .to_pandas()
@@ -85,7 +85,7 @@ def amsterdam(data, days):
             }
         )
     last = gauges.indexes["time"][-1]
-    print_table(rows, title=f"Amsterdam, {SCORED_FROM:%Y-%m-%d} to {last:%Y-%m-%d}, {read.sum():,} hours")
+    print_table(rows, title=f"Amsterdam, {first:%Y-%m-%d} to {last:%Y-%m-%d}, {read.sum():,} hours")
 
 
 def cloudbursts(data):
@@ -119,8 +119,8 @@ def cloudbursts(data):
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("--days", type=int, help="score only so many days, and pypwsqc beside them")
+    parser.add_argument("--month", help="score only this one, like 2017-09, and the slow pypwsqc beside it")
     given = parser.parse_args()
-    amsterdam(given.data, given.days)
-    if not given.days:
+    amsterdam(given.data, given.month)
+    if not given.month:
         cloudbursts(given.data)

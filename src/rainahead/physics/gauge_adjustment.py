@@ -25,6 +25,8 @@ _OUTLIER_SDS, _REWEIGHINGS = 2, 2
 # The overall factor holds so far around the gauges, and fades over as far again.
 _REACH_KM = 150
 _RANGES_THAT_COUNT = 4
+# Smaller numbers would count for nothing, and slow the processor down.
+_LEAST_EXPONENT = -20
 _MOST_GAUGES = 2000
 _TILE_CELLS = 128
 
@@ -42,8 +44,7 @@ class Field:
         values = np.zeros((len(y_km), len(x_km)), np.float32)
         for range_km, sd in self.scales:
             down, across = (
-                _bell(axis[:, None] - own, range_km)
-                for axis, own in zip((y_km, x_km), self.places.T, strict=True)
+                _bells(axis, own, range_km) for axis, own in zip((y_km, x_km), self.places.T, strict=True)
             )
             down *= (self.weights * sd**2).astype(np.float32)
             columns = [(tile, across[tile].any(axis=0)) for tile in _tiles(len(x_km))]
@@ -156,8 +157,9 @@ def _covariance(places: np.ndarray, others: np.ndarray, scales: Scales) -> np.nd
     squares = _squared_distances(places, others)
     covariance = np.zeros_like(squares)
     for range_km, sd in scales:
-        # The floor keeps the numbers from getting so small that the processor slows down on them.
-        covariance += np.float32(sd**2) * np.exp(np.maximum(squares * np.float32(-0.5 / range_km**2), -20))
+        covariance += np.float32(sd**2) * np.exp(
+            np.maximum(squares * np.float32(-0.5 / range_km**2), _LEAST_EXPONENT)
+        )
     return covariance
 
 
@@ -166,9 +168,12 @@ def _squared_distances(places: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (own[:, :1] - theirs[:, 0]) ** 2 + (own[:, 1:] - theirs[:, 1]) ** 2
 
 
-def _bell(km: np.ndarray, range_km: float) -> np.ndarray:
-    squares = np.square(km / range_km, dtype=np.float32)
-    return np.exp(squares / -2, where=squares < _RANGES_THAT_COUNT**2, out=np.zeros_like(squares))
+def _bells(axis_km: np.ndarray, centres_km: np.ndarray, range_km: float) -> np.ndarray:
+    """(cell, centre), and exactly 0 far out."""
+    axis, centres = ((km / (range_km * np.sqrt(2))).astype(np.float32) for km in (axis_km, centres_km))
+    exponents = -np.square(axis[:, None] - centres)
+    is_near = exponents > -(_RANGES_THAT_COUNT**2) / 2
+    return np.exp(np.maximum(exponents, _LEAST_EXPONENT, out=exponents), out=exponents) * is_near
 
 
 def _tiles(count: int) -> list[slice]:
