@@ -37,9 +37,9 @@ def germany(data):
     return radar, inside_of(radar, gauges)[0]
 
 
-def gothenburg(data):
+def gothenburg(data, read=rainahead.clean):
     start = SCORED_FROM - pd.Timedelta("6h")
-    radar = rainahead.clean(data / "sites/openmrg_rad_8d.nc", start=start).load()
+    radar = read(data / "sites/openmrg_rad_8d.nc", start=start).load()
     return radar, rainahead.read(data / "sites/openmrg_municp_gauge_8d.nc", units="mm")
 
 
@@ -127,19 +127,23 @@ def speed(radar, gauges):
     )
 
 
-def next_hour(radar, gauges):
+def next_hour(radar, gauges, share=1.0):
+    radar = radar.assign(rain=radar["rain"] * np.float32(share))
     at = pd.date_range(SCORED_FROM, radar.indexes["time"][-1] - pd.Timedelta("70min"), freq="30min")
+    gauges = rainahead.clean(gauges)  # once, so that all runs are scored on the same values
     halves = [gauges.isel(station=slice(first, None, 2)) for first in (0, 1)]
     runs = {
         "not adjusted": [(None, gauges)],
         "adjusted by the other five gauges": [halves, halves[::-1]],
         "adjusted by all ten, which also score": [(gauges, gauges)],
     }
+    if share != 1:
+        runs.popitem()
     asked = {"lead": "1h", "every": "1h", "thresholds": THRESHOLDS, "at": at}
     table, reference = [], {}
     for name, pairs in runs.items():
         scores = pd.concat(
-            [rainahead.verify(radar, gauges=own, against=others, raw=True, **asked) for own, others in pairs]
+            [rainahead.verify(radar, gauges=own, against=others, **asked) for own, others in pairs]
         )
         scores = scores[scores["model"] == "lagrangian"]
         row = {"Radar": name, "RMSE, mm": np.sqrt((rows_where(scores, score="rmse")["value"] ** 2).mean())}
@@ -152,12 +156,14 @@ def next_hour(radar, gauges):
                 threshold, brier / (1 - skill)
             )
         table.append(row)
-    print_table(table, title=f"The next hour's total at Gothenburg's gauges, {len(at)} issue times")
+    print_table(
+        table, title=f"The next hour's total at Gothenburg's gauges, {len(at)} issue times, radar x {share}"
+    )
 
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("parts", nargs="*", default=["germany", "gothenburg", "speed", "forecasts"])
+    parser.add_argument("parts", nargs="*", default=["germany", "gothenburg", "speed", "forecasts", "halved"])
     given = parser.parse_args()
     warnings.simplefilter("ignore")  # wradlib divides by dry cells
     if "germany" in given.parts:
@@ -172,4 +178,6 @@ if __name__ == "__main__":
     if "speed" in given.parts:
         speed(*germany(given.data))
     if "forecasts" in given.parts:
-        next_hour(*gothenburg(given.data))
+        next_hour(*gothenburg(given.data, rainahead.read))
+    if "halved" in given.parts:
+        next_hour(*gothenburg(given.data, rainahead.read), share=0.5)

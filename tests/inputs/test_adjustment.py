@@ -36,7 +36,7 @@ def test_few_gauges_give_one_factor():
     found, notes = factor(gauge_under(TRUE, MANY[:3]))
     assert 1.5 < np.nanmin(found) <= np.nanmax(found) < 2
     assert np.nanstd(found) < 1e-5
-    assert f"by {np.nanmean(found):.2f} overall." in notes
+    assert f"by one factor of {np.nanmean(found):.2f}." in notes
 
 
 def test_many_gauges_give_a_field():
@@ -44,7 +44,7 @@ def test_many_gauges_give_a_field():
     radar = true.assign(rain=true["rain"] / np.linspace(0.7, 2.5, 24, dtype=np.float32))
     found, notes = factor(gauge_under(true, MANY), radar, at=TRUE.indexes["time"][12])
     assert np.nanmean(found[:, 18:]) > 1.15 * np.nanmean(found[:, :6])
-    assert "by place" in notes
+    assert "further off" in notes
 
 
 def test_a_far_part_of_a_large_grid_keeps_its_rain():

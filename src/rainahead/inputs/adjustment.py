@@ -224,11 +224,14 @@ class Adjustment:
         names, span = self.under.gauges["station"].values, f"the last {format_duration(MEMORY)}"
         gauge, radar = (np.nansum(mm, axis=0) for mm in (pairs.gauge, pairs.radar))
         if fit.factor is not None:
-            local = " and by place" if fit.factor.local.scales else ""
             newest = pairs.times[~np.isnan(pairs.gauge).all(axis=1)][-1]
             wet = fit.is_used & is_wet(gauge, radar)
+            how = f"one factor of {fit.factor.overall:.2f}"
+            if fit.factor.local.scales:
+                own = fit.factor.on(*self._places[wet].T).diagonal()
+                how = f"{own.min():.2f} to {own.max():.2f} at them, and {fit.factor.overall:.2f} further off"
             notes = [
-                f"Adjusted the radar to gauges, by {fit.factor.overall:.2f} overall{local}. Gauges used: "
+                f"Adjusted the radar to gauges, by {how}. Gauges used: "
                 f"{fit.is_used.sum():,}, up to {format_instant(newest)}. In {span}, those in rain had "
                 f"{gauge[wet].mean():.1f} mm on average, and the radar {radar[wet].mean():.1f}."
             ]

@@ -108,6 +108,7 @@ def _fell_over_several_rows(record: Observations) -> np.ndarray | bool:
 
 def _note(record: Observations, amounts: np.ndarray, is_found: np.ndarray, fault: Fault) -> str:
     rows, gauges = np.nonzero(is_found)
-    where = some_names(list(record["station"].values[np.unique(gauges)]))
+    names = list(record["station"].values[np.unique(gauges)])
+    where = f" at {some_names(names)}" if record.sizes["station"] > 1 else ""
     newest = f"{amounts[rows[-1], gauges[-1]]:.1f} mm at {format_instant(record['time'].values[rows[-1]])}"
-    return f"Left out values of rain at {where} that {_FINDINGS[fault]}: {len(rows):,}, the last {newest}."
+    return f"Left out values of rain{where} that {_FINDINGS[fault]}: {len(rows):,}, the last {newest}."
