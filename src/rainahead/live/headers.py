@@ -95,8 +95,8 @@ class Headers(Gatherer):
         return found
 
     def _remember(self, file: InputFile, version: Version, found: Found) -> None:
-        times = stamps_of(found.layers) if found.layers else ()
-        first, last = map(pd.Timestamp, (times[0], times[-1]) if len(times) else (pd.Timestamp.min,) * 2)
+        times = pd.DatetimeIndex(stamps_of(found.layers) if found.layers else [])
+        first, last = (times[0], times[-1]) if len(times) else (pd.Timestamp.min, pd.Timestamp.min)
         if (earlier := self._known.pop(file.name, None)) and earlier.first < first:
             self._replaced.insert(0, earlier)
         self._known[file.name] = Header(file, version, found, first, last)

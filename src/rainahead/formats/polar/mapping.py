@@ -174,7 +174,7 @@ def mapping_of(area: Area, site: Site, beams: Beams) -> Mapping:
 
 def _shares(along: tuple, across: tuple, beams: Beams, is_reached: np.ndarray) -> Any:
     """From where each reached cell starts and ends, in bins and in rays."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import coo_array
 
     bins, along_shares, per_cell = _overlaps(*along)
     rays, across_shares, rays_per_cell = _overlaps(*across)
@@ -182,10 +182,10 @@ def _shares(along: tuple, across: tuple, beams: Beams, is_reached: np.ndarray) -
     per_ray = np.repeat(per_cell, rays_per_cell)
     pieces = _runs(np.repeat(np.cumsum(per_cell) - per_cell, rays_per_cell), per_ray)
     columns = np.repeat(rays % beams.rays * beams.bins, per_ray) + bins[pieces]
-    starts = np.zeros(len(is_reached) + 1, np.int32)
-    starts[1:][is_reached] = per_cell * rays_per_cell
-    return csr_array(
-        (np.repeat(across_shares, per_ray) * along_shares[pieces], columns, starts.cumsum(dtype=np.int32)),
+    cells = np.repeat(np.flatnonzero(is_reached).astype(np.int32), per_cell * rays_per_cell)
+    # With so few bins in a cell, this layout multiplies faster than one by rows.
+    return coo_array(
+        (np.repeat(across_shares, per_ray) * along_shares[pieces], (cells, columns)),
         shape=(len(is_reached), beams.rays * beams.bins),
     )
 

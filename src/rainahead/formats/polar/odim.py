@@ -36,7 +36,8 @@ def odim_sweeps(file: InputFile, root: Any, options: ReadOptions) -> list[Layer]
     names = dict(part.strip().split(":", 1) for part in source.split(",") if ":" in part)
     name = next((names[key] for key in ("PLC", "NOD", "RAD", "WMO") if key in names), "")
     site = site_at(name, *(attribute(key, root["where"], default=0) for key in ("lon", "lat", "height")))
-    sweeps, held = [], []
+    sweeps: list[Sweep] = []
+    held = []
     for dataset in _groups(root, "dataset"):
         where, what = dataset.get("where"), dataset.get("what")
         if where is None or "elangle" not in where.attrs or {"az_angle", "azangle"} & set(where.attrs):

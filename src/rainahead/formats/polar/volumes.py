@@ -44,13 +44,12 @@ def volume_sweeps(file: InputFile, format: str, options: ReadOptions) -> list[La
     site, moments = file.call(partial(_open, format), _header)
     file.release()
     sweeps = []
-    for group, name, attrs, *geometry in moments:
+    for group, name, attrs, elevation, end, reach_m in moments:
         if ours := quantity_of(name, str(attrs.get("units")), options):
             load = partial(file.call, partial(_open, format), _rays, format, group, name)
             is_unclear = format.startswith("CfRadial") and "_Undetect" not in attrs and ours not in MASKS
-            sweeps.append(
-                Sweep(file, site, ours, *geometry, load, None, _FILL_IS_DRY if is_unclear else None)
-            )
+            note = _FILL_IS_DRY if is_unclear else None
+            sweeps.append(Sweep(file, site, ours, elevation, end, reach_m, load, note=note))
     return polar_layers(file, format, sweeps, [name for _, name, *_ in moments])
 
 
@@ -78,7 +77,8 @@ def _header(tree: xr.DataTree) -> tuple[Site, list[tuple]]:
     name = str(tree.attrs.get("instrument_name") or "").strip("\0 ").removeprefix("None")
     site = site_at(name, *(tree[key].values for key in ("longitude", "latitude", "altitude")))
     moments = []
-    for group, scan in tree.children.items():
+    for group, child in tree.children.items():
+        scan = child.to_dataset()
         if "range" not in scan.dims or not _is_horizontal(scan):
             continue
         end = np.fmax.reduce(scan["time"].values).astype("datetime64[ns]")
@@ -109,7 +109,7 @@ def _open_in_file_order(readers: Any, path: Path) -> xr.DataTree:
     return tree
 
 
-def _elevation_deg(scan: xr.DataTree) -> float:
+def _elevation_deg(scan: xr.Dataset) -> float:
     """The one that was asked of the antenna, unless its rays tell another."""
     asked = float(scan["sweep_fixed_angle"])
     low, usual, high = np.nanquantile(scan["elevation"].values, (0.1, 0.5, 0.9))
@@ -118,17 +118,18 @@ def _elevation_deg(scan: xr.DataTree) -> float:
     return round(float(usual), 1) if not abs(usual - asked) < _POINTING_DEG and np.isfinite(usual) else asked
 
 
-def _is_horizontal(scan: xr.DataTree) -> bool:
+def _is_horizontal(scan: xr.Dataset) -> bool:
     mode = scan["sweep_mode"].values.item()
     return (mode.decode() if isinstance(mode, bytes) else mode).strip("\0 ").lower() in _HORIZONTAL_MODES
 
 
 def _rays(tree: xr.DataTree, format: str, group: str, name: str) -> Rays:
     with catch_warnings(action="ignore"):
-        values = tree[group].to_dataset()[name].transpose(..., "range")
+        scan = tree.children[group].to_dataset()
+        values = scan[name].transpose(..., "range")
         check_sweep_size(*values.shape)
         allow_time(_SLOWER * values.size)
-        stored, azimuths, ranges = values.values, tree[group]["azimuth"].values, values["range"].values
+        stored, azimuths, ranges = values.values, scan["azimuth"].values, values["range"].values
     scale, offset = (
         float((values.encoding | values.attrs).get(key, usual))
         for key, usual in (("scale_factor", 1), ("add_offset", 0))
