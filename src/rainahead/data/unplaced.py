@@ -37,4 +37,4 @@ def has_unplaced(record: Observations) -> np.ndarray:
     """Per stamp, whether any station has such rain."""
     if UNPLACED_RAIN not in record.coords:
         return np.zeros(record.sizes["time"], bool)
-    return (record[UNPLACED_RAIN].values > 0).any(axis=1)
+    return np.asarray((record[UNPLACED_RAIN].values > 0).any(axis=1))

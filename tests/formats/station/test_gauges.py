@@ -75,6 +75,12 @@ def test_a_counters_fault_leaves_the_total(logged, fault):
     assert total(record) == pytest.approx(9.8, abs=1e-4)
 
 
+@pytest.mark.parametrize(("level", "meanwhile"), [(4.3, 0), (19.4, 2.6)])
+def test_a_low_counter_that_reads_zero_for_hours_was_not_reset(logged, level, meanwhile):
+    counter = np.r_[np.full(6, level), np.zeros(24), np.full(12, level + meanwhile)]
+    assert total(rainahead.read(logged("5min", cumulative_rain_mm=counter))) == pytest.approx(meanwhile)
+
+
 def test_a_sudden_cloudburst_counts_from_the_row_that_bears_it_out(logged):
     rain = np.r_[np.zeros(6), 9, 12, 4, np.zeros(5)]
     record = rainahead.read(logged("5min", cumulative_rain_mm=rain.cumsum()))

@@ -64,9 +64,12 @@ def assign_columns(
     findings.named_columns |= left_out | set(chosen)
     taken = {column.position for column in chosen.values()}
     for variable, column in _provided(provider, headers).items():
-        if (own := chosen.get(variable)) and own.position == column.position:
-            chosen[variable] = replace(own, units=own.units or column.units, form=own.form or column.form)
-        elif not own and variable not in left_out and column.position not in taken:
+        given = chosen.get(variable)
+        if given and given.position == column.position:
+            chosen[variable] = replace(
+                given, units=given.units or column.units, form=given.form or column.form
+            )
+        elif not given and variable not in left_out and column.position not in taken:
             chosen[variable] = column
         taken.add(column.position)
     candidates: dict[str, list[Column]] = {}

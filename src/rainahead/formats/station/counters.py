@@ -109,7 +109,9 @@ class _Counter:
             return False
         if is_soon:
             return self.level > leap.before / 2 or jump > steep / 3
-        return jump > (steep if value == leap.before else _LEAP_FACTOR * steep)
+        if self.is_daily:  # its resets are true as a rule
+            return jump > (steep if value == leap.before else _LEAP_FACTOR * steep)
+        return jump > (_MOST_WOBBLE_MM if value == leap.before else max(steep, value - leap.before))
 
     def _undo(self, leap: _Leap, row: int, value: float) -> None:
         gained = max(value - leap.before, 0) - leap.counted

@@ -111,8 +111,8 @@ def find_layout(rows: Sequence[list[str]], options: ReadOptions) -> Layout | Non
             [f"{top} {name}".strip() for top, name in zip(above + [""] * len(row), row, strict=False)],
         ):
             headers = _with_units(names, below[0] if below else [])
-            known, has_time = _known(headers, options)
-            known -= 0.1 * len(below)
+            count, has_time = _known(headers, options)
+            known = count - 0.1 * len(below)
             dated = first < len(rows) and any(map(looks_like_date, rows[first]))
             is_possible = known > 1 or dated
             known = (
