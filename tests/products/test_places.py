@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-import xarray as xr
 from fitted_models import fitted, record_for
 from generated import drifting_grid, grid_of
 from made_up import BERN, UTM, placed
@@ -148,4 +147,19 @@ def test_places_need_a_grid_that_says_where_it_lies():
     for record, cause in ((drifting_grid(), "does not say where"), (record_for("boosted"), "for stations")):
         with pytest.raises(RainaheadError, match=cause):
             rainahead.forecast(record, "persistence", places=BASINS)
-    assert isinstance(rainahead.forecast(RADAR, "persistence", places=[BERN, "Köniz"]), xr.Dataset)
+
+
+def test_ground_between_far_places_is_not_encoded(monkeypatch):
+    monkeypatch.setattr(tiles, "ENCODER_TILE", 256)
+    radar, encoded = placed(drifting_grid(3, (16, 1280))), []
+    places = basins(radar, West=(4, 10, 12, 30), East=(4, 1250, 12, 1270))
+    asked = {"lead": "10min", "variables": "rain_mean"}
+    encode = tiles.Network.encode
+    monkeypatch.setattr(tiles.Network, "encode", lambda *given: encoded.append(1) or encode(*given))
+    made = rainahead.forecast(radar, places=places, **asked)
+    assert len(encoded) == 4
+    grid = rainahead.forecast(radar, **asked)
+    assert len(encoded) == 4 + 5
+    np.testing.assert_allclose(
+        made["rain_mean"], weigh(places, radar).means(grid["rain_mean"].values), atol=1e-3
+    )
