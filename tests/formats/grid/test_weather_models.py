@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,6 +161,18 @@ def test_runs_and_members_along_dimensions(tmp_path):
     assert_is_the_run(first.members[0])
     np.testing.assert_allclose(second.members[1]["rain"], 6 * HOURLY, atol=1e-3)
     assert second.members[1]["time"].values[0] == HOURS[7]
+
+
+def test_a_reference_time_for_each_stamp(tmp_path):
+    analyses = cf_dataset(np.ones((20_000, 1, 2)), step="1h")
+    analyses.coords["forecast_reference_time"] = analyses["time"]
+    assert "forecast_reference_time" not in rainahead.read(analyses).coords
+    totals = np.concatenate([HOURLY[:7].cumsum(axis=0), HOURLY[7:].cumsum(axis=0)])
+    issued = HOURS[[0, 7]].repeat(7)
+    in_turn = cf_run(totals, first=1).assign_coords(forecast_reference_time=("time", issued))
+    record = pickle.loads(pickle.dumps(rainahead.read(saved(in_turn, tmp_path / "a.nc"))))
+    np.testing.assert_allclose(record["rain"], HOURLY, atol=1e-4)
+    np.testing.assert_array_equal(record["forecast_reference_time"], issued)
 
 
 def test_a_run_through_cfgrib_or_laid_out_like_era5(tmp_path):

@@ -162,7 +162,7 @@ def _mesh_projection(mapping: dict, dataset: RawDataset, variable: RawVariable) 
 
 
 def _rotated(mapping: dict) -> Projection | None:
-    pole = [mapping.get(f"grid_north_pole_{axis}") for axis in ("latitude", "longitude")]
+    pole: list = [mapping.get(f"grid_north_pole_{axis}") for axis in ("latitude", "longitude")]
     if None in pole:
         return None
     return parse_projection(rotated_pole(*map(float, [*pole, mapping.get("north_pole_grid_longitude", 0)])))

@@ -103,7 +103,7 @@ def _packing(band: gdal.Band, tags: dict[str, str]) -> Packing:
     no_echo = (float(tags["undetect"]),) if is_whole and "undetect" in tags else ()
     codes = {float(code) for code in (band.nodata, tags.get("nodata")) if code is not None} - {*no_echo}
     if is_whole and not codes:
-        codes = {np.iinfo(dtype).max} - {*no_echo}
+        codes = {float(np.iinfo(dtype).max)} - {*no_echo}
     missing = tuple(code for code in codes if not math.isnan(code))
     return Packing(scale, offset, missing, no_echo, whole_numbers=is_whole)
 

@@ -38,7 +38,8 @@ _CHANCES, _DERIVED, _MEANS = (5, 6, 9, 10), (2, 12), (0, 1)
 def grib_layers(file: InputFile) -> list[Layer]:
     found: dict[Kind, Fields] = file.call(eccodes.open_file, eccodes.contents)
     grids: dict[str, Grid] = {}
-    layers, quantities = [], defaultdict(set)
+    layers: list[Layer] = []
+    quantities = defaultdict(set)
     for kind, fields in found.items():
         if kind.grid not in grids:
             grids[kind.grid] = grib_grid(fields.keys)

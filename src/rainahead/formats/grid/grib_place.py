@@ -12,11 +12,15 @@ from rainahead.runtime.errors import RainaheadError
 
 _IN_DEGREES = ("regular_ll", "regular_gg", "rotated_ll")
 # The keys of the cells' width and height, and the metres in their unit.
-_CELLS = {
+_CELLS: dict[str, tuple[str, str, float]] = {
     "lambert": ("DxInMetres", "DyInMetres", 1),
     "polar_stereographic": ("DxInMetres", "DyInMetres", 1),
     "mercator": ("DiInMetres", "DjInMetres", 1),
-    "lambert_azimuthal_equal_area": (*(f"{axis}DirectionGridLengthInMillimetres" for axis in "xy"), 1e-3),
+    "lambert_azimuthal_equal_area": (
+        "xDirectionGridLengthInMillimetres",
+        "yDirectionGridLengthInMillimetres",
+        1e-3,
+    ),
 }
 
 
@@ -63,10 +67,10 @@ def _rotated(keys: Mapping[str, Any]) -> str:
 
 
 def _projected(keys: Mapping[str, Any], rows: int, columns: int, latitude: float, longitude: float) -> Grid:
-    text, (*sides, metres) = keys["projString"], _CELLS[keys["gridType"]]
+    text, (across, up, metres) = keys["projString"], _CELLS[keys["gridType"]]
     if keys["gridType"] == "mercator":  # so that a grid across the date line stays whole
         text = text.replace("+lon_0=0 ", f"+lon_0={longitude} ")
-    width, height = (keys[side] * metres for side in sides)
+    width, height = keys[across] * metres, keys[up] * metres
     first_x, first_y = project(text, longitude, latitude)
     x = first_x + np.arange(columns) * (-width if keys["iScansNegatively"] else width)
     y = first_y + np.arange(rows) * (height if keys["jScansPositively"] else -height)

@@ -58,7 +58,7 @@ def _quality(file: InputFile, root: Any, rain: Layer) -> list[Layer]:
     """The total index, from 0 to 1. Other quality layers have meanings of their own, such as a distance."""
     for dataset in _numbered(root, "dataset"):
         maps = _numbered(dataset, "data")
-        found = [(data, (data.get("what"), dataset.get("what"))) for data in maps]
+        found: list[tuple[Any, tuple]] = [(data, (data.get("what"), dataset.get("what"))) for data in maps]
         found += [
             (one, (one.get("what"),)) for owner in (*maps, dataset) for one in _numbered(owner, "quality")
         ]
@@ -89,7 +89,8 @@ def _layer(file: InputFile, name: str, units: str | None, groups: tuple, whats: 
     whole = image.dtype.kind in "iu"
     if whole and (not missing or missing == no_echo == (0,)):
         # With one code for both, every dry cell would be unseen. The highest number is the usual other one.
-        missing = tuple({np.iinfo(image.dtype).max} - {*no_echo})
+        highest = float(np.iinfo(image.dtype).max)
+        missing = () if highest in no_echo else (highest,)
     packing = Packing(number["gain"], number["offset"], missing, no_echo, whole_numbers=whole)
     time, interval, zr = _instant("", whats[-1:]), None, None
     if units == "mm" and attribute("starttime", *whats, default=None):

@@ -4,13 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from rainahead.formats.grid.conversion import rain_converter
-from rainahead.formats.grid.layer import Layer, Packing, is_of_a_model
+from rainahead.formats.grid.layer import Layer, Packing, Read, is_of_a_model
 from rainahead.formats.grid.running_totals import falls
 from rainahead.formats.grid.series import Series
 from rainahead.formats.grid.statements import with_options
@@ -58,7 +59,9 @@ def rain_per_step(rain: list[Layer], options: ReadOptions, notes: list[str]) -> 
 
 
 def _as_steps(rain: list[Layer], options: ReadOptions, notes: list[str]) -> list[Layer]:
-    stated = [one for run in by_run(rain).values() for one in _with_spans(run, options, notes)]
+    stated = rain
+    if any(map(_lacks_span, rain)):
+        stated = [one for run in by_run(rain).values() for one in _with_spans(run, options, notes)]
     if not stated:
         raise RainaheadError(f"{rain[0].label} holds only the start of a run. Give its later steps too.")
     if not all(layer.interval and layer.issued is not None for layer in stated):
@@ -89,15 +92,27 @@ def by_run(layers: Sequence[Layer]) -> dict[np.datetime64 | None, list[Layer]]:
         if layer.issued is None:
             runs[None].append(layer)
             continue
-        for issued in np.unique(layer.issued[~np.isnat(layer.times)]):
-            runs[issued].append(_only(layer, layer.issued == issued))
+        frames = np.flatnonzero(~np.isnat(layer.times))
+        frames = frames[np.argsort(layer.issued[frames], kind="stable")]
+        starts, firsts = np.unique(layer.issued[frames], return_index=True)
+        for issued, own in zip(starts, np.split(frames, firsts)[1:], strict=True):
+            runs[issued].append(_only(layer, own))
     return runs
 
 
-def _only(layer: Layer, wanted: np.ndarray) -> Layer:
-    return (
-        layer if wanted.all() else replace(layer, times=np.where(wanted, layer.times, np.datetime64("NaT")))
-    )
+def _only(layer: Layer, frames: np.ndarray) -> Layer:
+    """The layer from the first to the last of these frames, without those between them."""
+    if len(frames) == len(layer.times):
+        return layer
+    first, end = int(frames[0]), int(frames[-1]) + 1
+    times = np.full(end - first, np.datetime64("NaT"), layer.times.dtype)
+    times[frames - first] = layer.times[frames]
+    issued = None if layer.issued is None else layer.issued[first:end]
+    return replace(layer, times=times, issued=issued, read=partial(_read_from, first, layer.read))
+
+
+def _read_from(first: int, read: Read, frames: slice, rows: slice, columns: slice) -> np.ndarray:
+    return read(slice(first + frames.start, first + frames.stop), rows, columns)
 
 
 def _with_spans(run: list[Layer], options: ReadOptions, notes: list[str]) -> list[Layer]:
@@ -106,8 +121,11 @@ def _with_spans(run: list[Layer], options: ReadOptions, notes: list[str]) -> lis
     if issued is not None:
         if stamps_of(run)[-1] <= issued and not run[0].is_forecast:  # an analysis, stamped with its own time
             return run
-        run = [_only(layer, layer.times > issued) if _lacks_span(layer) else layer for layer in run]
-        run = [layer for layer in run if not np.isnat(layer.times).all()]
+        run = [
+            _only(layer, np.flatnonzero(layer.times > issued)) if _lacks_span(layer) else layer
+            for layer in run
+            if not _lacks_span(layer) or (layer.times > issued).any()
+        ]
     unstated = [layer for layer in run if _lacks_span(layer) and layer.since_run is not False]
     kept = [layer for layer in run if layer not in unstated]
     if not unstated:
@@ -120,13 +138,13 @@ def _with_spans(run: list[Layer], options: ReadOptions, notes: list[str]) -> lis
         issued = _assumed_start(millimetres, notes)
     return kept + [
         replace(
-            _only(layer, layer.times == time),
+            _only(layer, np.array([frame])),
             interval=pd.Timedelta(time - issued),
-            issued=np.full_like(layer.times, issued),
+            issued=np.array([issued]),
             is_forecast=layer.is_forecast is not False,
         )
         for layer in unstated
-        for time in stamps_of([layer])
+        for frame, time in enumerate(layer.times)
         if time > issued
     ]
 
@@ -253,7 +271,7 @@ class _MeanRate:
     def __call__(self, frames: slice, rows: slice, columns: slice) -> np.ndarray:
         wanted = np.zeros(1, int), np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
         parts = [series(*wanted) * np.float32(weight) for series, weight in self.terms]
-        rate = sum(parts, np.float32(0 if parts else np.nan))
+        rate = np.asarray(sum(parts) if parts else np.nan, np.float32)
         if len(parts) > 1:
             np.putmask(rate, np.abs(rate) < _ROUNDING * parts[0], 0)
         return np.broadcast_to(rate, (frames.stop - frames.start, wanted[1].size, wanted[2].size))

@@ -6,25 +6,30 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rainahead.data.observations import REFERENCE_TIME
 from rainahead.formats.grid.layer import Layer
 from rainahead.formats.grid.run_totals import by_run
-from rainahead.formats.grid.timing import stamps_of
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_instant
 
 
 def is_run(layers: Sequence[Layer]) -> bool:
     """Whether the provider says so, or the stamps do: an analysis has one span, from its start."""
-    issued = [layer for layer in layers if layer.issued is not None and layer.is_forecast is not False]
-    if any(layer.is_forecast for layer in issued):
-        return True
-    for start, run in by_run(issued).items():
-        begins = (one.times - one.interval.to_timedelta64() if one.interval else one.times for one in run)
-        if any((own > start).any() for own in begins) or (stamps_of(run) > start).sum() > 1:
-            return True
-    return False
+    maybe = [layer for layer in layers if layer.issued is not None and layer.is_forecast is not False]
+    if not maybe or any(layer.is_forecast for layer in maybe):
+        return bool(maybe)
+    issued, times = _frames(maybe)
+    begins = [one.times - one.interval.to_timedelta64() if one.interval else one.times for one in maybe]
+    later = np.unique(np.stack([issued, times])[:, times > issued].view(np.int64), axis=1)
+    return bool((np.concatenate(begins) > issued).any()) or np.unique(later[0]).size < later.shape[1]
+
+
+def _frames(layers: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:
+    """The reference time and the stamp of every frame that has both."""
+    dated = [(layer.issued, layer.times) for layer in layers if layer.issued is not None]
+    return np.concatenate([issued for issued, _ in dated]), np.concatenate([times for _, times in dated])
 
 
 def holds_totals(rain: Sequence[Layer]) -> bool:
@@ -45,21 +50,21 @@ def reference_times(rain: Sequence[Layer], times: np.ndarray) -> dict[str, Any]:
     """The coordinate that marks a run. Where runs follow one another, it has a time for each stamp."""
     if not is_run(rain):
         return {}
-    runs = {issued: stamps_of(run) for issued, run in by_run(rain).items() if issued is not None}
-    counts = np.sum([np.isin(times, own) for own in runs.values()], axis=0)
-    if counts.max() > 1:
+    label = next(layer.label for layer in rain if layer.issued is not None)
+    frames = (
+        pd.DataFrame(dict(zip(("issued", "time"), _frames(rain), strict=True))).dropna().drop_duplicates()
+    )
+    runs = frames["issued"].unique()
+    if frames["time"].duplicated().any():
         raise RainaheadError(
-            f"{rain[0].label} and the data with it hold {len(runs)} runs of a weather model that overlap, "
-            f"from {format_instant(min(runs))} to {format_instant(max(runs))}. Give the files of one run."
+            f"{label} and the data with it hold {len(runs)} runs of a weather model that overlap, "
+            f"from {format_instant(runs.min())} to {format_instant(runs.max())}. Give the files of one run."
         )
-    if counts.min() == 0:
-        label = next(layer.label for layer in rain if layer.issued is not None)
+    issued = frames.set_index("time")["issued"].reindex(times).to_numpy()
+    if np.isnat(issued).any():
         raise RainaheadError(
             f"{label} holds a weather model's run, unlike the data beside it. Read it apart."
         )
-    issued = np.empty_like(times)
-    for start, own in runs.items():
-        issued[np.isin(times, own)] = start
     attrs = {"standard_name": REFERENCE_TIME}
     return {REFERENCE_TIME: ((), issued[0], attrs) if len(runs) == 1 else ("time", issued, attrs)}
 

@@ -42,7 +42,7 @@ class Deflated:
 
     shape: tuple[int, int]
     dtype: np.dtype
-    chunks: dict[tuple[int, int], tuple[int, bytes]]
+    chunks: dict[tuple[int, ...], tuple[int, bytes]]
 
 
 def open_file(path: Path) -> Any:
