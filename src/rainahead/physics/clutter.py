@@ -50,8 +50,10 @@ def find_clutter(rain: np.ndarray, spikes: Sequence[Spikes]) -> tuple[np.ndarray
     # Where a storm has come over the clutter, only the clutter's own rate is taken off.
     own = np.zeros(len(cells), np.float32)
     np.maximum.at(own, which, np.where(mean >= _CLIFF_STEEPNESS * rim, rate, (rates / frames)[which]))
-    stands |= np.isin(cells, now.cells[is_sheer])
+    stands[np.searchsorted(cells, now.cells[is_sheer])] = True
     cells, own = cells[stands], own[stands]
+    if not len(cells):
+        return cells, own
     rows, columns = np.divmod(cells[:, None], rain.shape[1])
     down, across = np.mgrid[-4:5, -4:5].reshape(2, -1)
     square = _flat(rain, rows + down, columns + across)
@@ -88,17 +90,13 @@ def find_spikes(rain: np.ndarray) -> Spikes:
 
 def _lone_peaks(rain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of local maxima from which the rain soon falls away in all four directions."""
-    rows, columns = np.divmod(np.flatnonzero(rain >= _LEAST_SPIKE_MMH), rain.shape[1])
-    own, outward = rain[rows, columns], np.arange(1, _SPIKE_REACH + 1)[:, None]
-    for down, across in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-        beside = rain.take(_flat(rain, rows + down, columns + across))
-        is_kept = ~(beside >= own if down + across > 0 else beside > own)  # one corner of a plateau will do
-        rows, columns, own = rows[is_kept], columns[is_kept], own[is_kept]
-    for down, across in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-        beyond = rain.take(_flat(rain, rows + down * outward, columns + across * outward))
-        is_kept = ~(beyond * _SPIKE_STEEPNESS > own).all(axis=0)
-        rows, columns, own = rows[is_kept], columns[is_kept], own[is_kept]
-    return rows, columns
+    cells = np.flatnonzero(rain >= _LEAST_SPIKE_MMH)
+    ways = np.array([1, rain.shape[1], -1, -rain.shape[1]])[:, None]
+    own, beside = rain.take(cells), rain.take(cells + ways, mode="wrap")
+    is_peak = ~((beside[:2] >= own) | (beside[2:] > own)).any(axis=0)  # one corner of a plateau will do
+    cells, own = cells[is_peak], own[is_peak]
+    beyond = rain.take(cells + ways * np.arange(1, _SPIKE_REACH + 1)[:, None, None], mode="wrap")
+    return np.divmod(cells[~(beyond * _SPIKE_STEEPNESS > own).all(axis=0).any(axis=0)], rain.shape[1])
 
 
 def _flat(rain: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -75,8 +75,10 @@ def repeated_blocks(
     """Where the rain is a copy of the frame before, with the dry land around it; None if nowhere."""
     if is_same.all():
         return np.ones_like(echo) if _structured(now).sum() >= _REPEATED_FRAME_CELLS else None
+    if not blocks.may_be_radar:
+        return None
     is_still = blocks.sums(~is_same) == 0
-    if not blocks.may_be_radar or np.count_nonzero(is_still & echo) < _LEAST_PART_BLOCKS:
+    if np.count_nonzero(is_still & echo) < _LEAST_PART_BLOCKS:
         return None
     copied = _patches(is_still & echo, blocks.sums(_structured(now)), _REPEATED_PART_CELLS, blocks)
     return blocks.around(copied, is_still) if copied.any() else None
@@ -109,7 +111,7 @@ def vanished_blocks(
 
 def _dying(minutes: float) -> float:
     """How much more rain can die out in that time than in 5 minutes."""
-    return max(minutes / 5, 1) ** 1.5
+    return max(minutes / 5, 1) * max(minutes / 15, 1)
 
 
 def _weights(rain: np.ndarray, blocks: Blocks) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Spokes: the thin, straight lines that a transmitter or the sun draws along a radar's beam."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-_LEAST_KM, _LEAST_CELLS = 30, 24
+_LEAST_KM, _LEAST_CELLS = 20, 20
 _HALF_WIDTH = 4
 # A line is found where it has so many times the rain of its sides, and followed where it has less.
 _CONTRAST_TO_FIND, _CONTRAST = 3.0, 1.5
@@ -32,35 +32,68 @@ class _Cuts(NamedTuple):
     beside: np.ndarray
 
 
-def find_spokes(rain: np.ndarray, cell_km: float) -> tuple[np.ndarray, np.ndarray]:
-    """Of one frame in mm/h: the spokes' cells in the flattened frame, and the rain beneath each."""
+class Spokes(NamedTuple):
+    cells: np.ndarray
+    """Positions in the flattened frame."""
+    beneath: np.ndarray
+    rate: np.ndarray
+    """The rain in each cell, and what the spoke adds to it."""
+
+
+def find_spokes(rain: np.ndarray, cell_km: float) -> Spokes:
+    """Of one frame in mm/h."""
     least = max(round(_LEAST_KM / cell_km), _LEAST_CELLS)
     cells, values = [np.zeros(0, np.intp)], [np.zeros(0, np.float32)]
     for ends in _straight_edges(rain, least):
-        is_steep = np.ptp(ends[:, 1]) > np.ptp(ends[:, 0])
+        is_steep = abs(ends[1, 1] - ends[0, 1]) > abs(ends[1, 0] - ends[0, 0])
         cuts = _spoke_along(rain.T, ends[:, ::-1], least) if is_steep else _spoke_along(rain, ends, least)
         if cuts is not None:
             along, across = cuts.columns, cuts.rows
             flat = along * rain.shape[1] + across if is_steep else across * rain.shape[1] + along
             cells.append(flat[cuts.is_above])
             values.append(cuts.beside[cuts.is_above])
+    if len(cells) == 1:
+        return Spokes(cells[0], values[0], values[0])
     found, first = np.unique(np.concatenate(cells), return_index=True)
-    return found, np.concatenate(values)[first]
+    beneath = np.concatenate(values)[first]
+    return Spokes(found, beneath, rain.take(found) - beneath)
 
 
-def _straight_edges(rain: np.ndarray, least: int) -> Iterator[np.ndarray]:
+def follow_spokes(rain: np.ndarray, earlier: Sequence[Spokes]) -> tuple[np.ndarray, np.ndarray]:
+    """The cells of recent frames' spokes, and the rain beneath, if they are still on.
+
+    A spoke that rain has closed in on no longer shows as a line, and would seem to be new rain.
+    """
+    if sum(len(own.cells) > 0 for own in earlier) < 2:
+        return np.zeros(0, np.intp), np.zeros(0, np.float32)
+    every, _, rates = (np.concatenate(field) for field in zip(*earlier, strict=True))
+    cells, which, frames = np.unique(every, return_inverse=True, return_counts=True)
+    cells, own = cells[frames > 1], (np.bincount(which, rates) / frames)[frames > 1].astype(np.float32)
+    values = rain.take(cells)
+    is_on = values >= own / _MOST_FLICKER
+    is_on &= is_on.sum() >= _LEAST_FILLED * len(cells)
+    steps = _HALF_WIDTH * np.array([[1], [-1], [rain.shape[1]], [-rain.shape[1]]])
+    beside = np.fmin.reduce(rain.take(cells + steps, mode="clip"))
+    beneath = np.where(values > _MOST_FLICKER * own, values - own, np.fmin(beside, values))
+    return cells[is_on], beneath[is_on]
+
+
+def _straight_edges(rain: np.ndarray, least: int) -> np.ndarray:
     """The two ends, as (column, row), of each long and straight edge of a narrow ridge."""
     # The bits of a float rise with its logarithm, which is close enough here and far quicker.
-    bits, scale = np.fmax(rain, np.float32(_DRY_MMH)).view(np.int32), _LEVELS_PER_DOUBLING / 2**23
+    bits, scale = np.fmax(rain, np.float32(_DRY_MMH), order="C").view(np.int32), _LEVELS_PER_DOUBLING / 2**23
     levels = cv2.convertScaleAbs(bits, alpha=scale, beta=-scale * int(np.float32(_DRY_MMH).view(np.int32)))
     excess = cv2.morphologyEx(levels, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8))
     is_ridge = excess > round(_LEVELS_PER_DOUBLING * np.log2(_CONTRAST_TO_FIND))
-    for outline in cv2.findContours(is_ridge.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
-        if len(outline) >= least:
-            corners = cv2.approxPolyDP(outline, 1.5, closed=True).reshape(-1, 2)
-            corners = np.concatenate([corners, corners[:1]])
-            for first in np.flatnonzero(np.hypot(*(corners[1:] - corners[:-1]).T) >= 0.7 * least):
-                yield corners[first : first + 2]
+    outlines = cv2.findContours(is_ridge.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    polygons = [cv2.approxPolyDP(own, 1.5, True) for own in outlines if len(own) >= 1.4 * least]
+    if not polygons:
+        return np.zeros((0, 2, 2), np.int32)
+    corners, counts = np.concatenate(polygons).reshape(-1, 2), np.array([len(own) for own in polygons])
+    following = np.arange(1, len(corners) + 1)
+    following[counts.cumsum() - 1] -= counts
+    is_long = np.hypot(*(corners[following] - corners).T) >= 0.8 * least
+    return np.stack([corners[is_long], corners[following[is_long]]], axis=1)
 
 
 def _spoke_along(rain: np.ndarray, ends: np.ndarray, least: int) -> _Cuts | None:
@@ -77,9 +110,17 @@ def _spoke_along(rain: np.ndarray, ends: np.ndarray, least: int) -> _Cuts | None
         runs = np.split(
             np.arange(len(cuts.columns)), np.flatnonzero(np.diff(cuts.columns) > _LONGEST_GAP_CELLS) + 1
         )
-        parts = [_part(cuts, run) for run in runs if len(run) >= length / 4]
+        parts = [_part(cuts, run) for run in runs if len(run) >= length / 3]
         if not (parts := [part for part in parts if _is_spoke(part)]):
             return None
+        # A short stretch of rain may lie on the line by chance, but seldom at the spoke's rate.
+        longest = max(parts, key=lambda part: len(part.columns))
+        rate = np.median(longest.peak)
+        parts = [
+            part
+            for part in parts
+            if len(part.columns) >= length or 1 / _CONTRAST <= np.median(part.peak) / rate <= _CONTRAST
+        ]
         cuts = _Cuts(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
     if len(cuts.columns) < length:
         return None

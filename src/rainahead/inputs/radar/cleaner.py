@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from rainahead.data.observations import Observations
 from rainahead.inputs.radar.outages import LOOKBACK_FRAMES, Load, Outages
 from rainahead.physics.clutter import Spikes, find_clutter, find_distrusted, find_extremes, find_spikes
 from rainahead.physics.outages import Blocks
-from rainahead.physics.spokes import find_spokes
+from rainahead.physics.spokes import Spokes, find_spokes, follow_spokes
 
 # Over a longer time, a shower's track is a straight line too.
 _SPOKE_MINUTES = 15
@@ -44,6 +45,13 @@ class Faults:
             part[:] = np.nan
 
 
+class _Shapes(NamedTuple):
+    """What one frame shows by itself."""
+
+    spikes: Spikes
+    spokes: Spokes
+
+
 class Cleaner:
     """Frames are known by their number on the step. What was found in one is kept until `forget`."""
 
@@ -53,7 +61,7 @@ class Cleaner:
         self.blocks = Blocks((grid.sizes["y"], grid.sizes["x"]), cell_km if cell_km > 0 else 1.0)
         self.outages = Outages(self.blocks, step / _MINUTE)
         self.found: dict[int, Faults] = {}
-        self._spikes: dict[int, Spikes | None] = {}
+        self._shapes: dict[int, _Shapes | None] = {}
 
     def number(self, stamp: np.datetime64 | pd.Timestamp) -> int:
         return pd.Timestamp(stamp).value // self.step.value
@@ -71,7 +79,7 @@ class Cleaner:
 
     def forget(self, *, before: int, since: int | None = None) -> None:
         """What is too old to matter, and what may have changed with the frames from `since` on."""
-        for kept in (self.found, self._spikes, self.outages.signs):
+        for kept in (self.found, self._shapes, self.outages.signs):
             for number in [own for own in kept if own < before or (since is not None and own >= since)]:
                 del kept[number]
 
@@ -85,6 +93,8 @@ class Cleaner:
         counts["repeated"] = int(self.outages.is_copy(number, load))
         cells, values = _NO_CELLS
         for kind, (own, around) in self._false_echoes(rain, number, load, load_quality(number)):
+            if not len(own):
+                continue
             is_new = ~np.isin(own, cells)
             cells, values = np.append(cells, own[is_new]), np.append(values, around[is_new])
             counts[kind] = counts.get(kind, 0) + int(is_new.sum())
@@ -104,19 +114,24 @@ class Cleaner:
             return
         yield "clutter", find_extremes(rain)
         if self.blocks.may_be_radar:
-            if self.interval <= _SPOKE_MINUTES * _MINUTE:
-                yield "spokes", find_spokes(rain, self.blocks.cell_km)
-            earlier = [self._spikes_of(own, load) for own in range(number - LOOKBACK_FRAMES, number)]
-            now = self._spikes_of(number, load) or find_spikes(rain)
-            yield "clutter", find_clutter(rain, [*filter(None, earlier), now])
+            recent = [self._shapes_of(own, load) for own in range(number - LOOKBACK_FRAMES, number + 1)]
+            earlier, now = [*filter(None, recent[:-1])], recent[-1] or self._find_shapes(rain)
+            yield "spokes", (now.spokes.cells, now.spokes.beneath)
+            yield "spokes", follow_spokes(rain, [own.spokes for own in earlier])
+            yield "clutter", find_clutter(rain, [own.spikes for own in (*earlier, now)])
         if quality is not None:
             cells = find_distrusted(rain, quality)
             yield "distrusted", (cells, np.full(len(cells), np.nan, np.float32))
 
-    def _spikes_of(self, number: int, load: Load) -> Spikes | None:
+    def _shapes_of(self, number: int, load: Load) -> _Shapes | None:
         """None for a frame that tells nothing new: in a frozen one, every shower seems to stand."""
-        if number not in self._spikes:
-            rain = None if self.outages.is_copy(number, load) else load(number)
-            is_blank = rain is None or self.outages.is_blank(number, load)
-            self._spikes[number] = None if rain is None or is_blank else find_spikes(rain)
-        return self._spikes[number]
+        if number not in self._shapes:
+            is_void = self.outages.is_blank(number, load) or self.outages.is_copy(number, load)
+            rain = None if is_void else load(number)
+            self._shapes[number] = None if rain is None else self._find_shapes(rain)
+        return self._shapes[number]
+
+    def _find_shapes(self, rain: np.ndarray) -> _Shapes:
+        is_brief = self.interval <= _SPOKE_MINUTES * _MINUTE
+        spokes = find_spokes(rain, self.blocks.cell_km) if is_brief else Spokes(*_NO_CELLS, _NO_CELLS[1])
+        return _Shapes(find_spikes(rain), spokes)

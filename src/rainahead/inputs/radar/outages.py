@@ -22,7 +22,7 @@ DRY_FRAMES = 288
 LOOKBACK_FRAMES = 6
 _PART_MINUTES = 180
 _RETURNED_SHARE = 0.1
-_LASTING_FRAMES, _LASTING_SHARE = 5, 0.7
+_LASTING_MINUTES, _LASTING_SHARE = 24, 0.6
 _SLOWEST_PRODUCT_MINUTES, _SLOWEST_RADAR_MINUTES, _FASTEST_RADAR_MINUTES = 60, 10, 5
 _RUNS_FOR_HABIT = 4
 
@@ -86,7 +86,7 @@ class Outages:
             silent = silent & ~earlier.echo
             if (gone := earlier.vanished) is None or silent[gone].mean() < 1 - _RETURNED_SHARE:
                 continue
-            if self._had_lasted(gone, recent[age : age + _LASTING_FRAMES]):
+            if self._had_lasted(gone, recent[age : age + 1 + int(_LASTING_MINUTES // self.minutes)]):
                 around = self.blocks.around(gone & silent, silent)
                 unseen = around if unseen is None else unseen | around
         return False if unseen is None else self.blocks.cells(unseen) & (_frame(number, load) == 0)
