@@ -27,7 +27,7 @@ def test_only_recent_files_are_opened_and_each_once(start, monkeypatch):
     for number in range(-200, -60):
         (site.incoming / f"radar_{site.time(number):%Y%m%d%H%M}.nc").write_text("never opened")
     for number in range(-60, 1):
-        site.drop(number)
+        site.drop(number, 1)  # of a radar that shows only zeros, older files are needed
     opened, probe = [], gathering.probe
     monkeypatch.setattr(
         gathering, "probe", lambda file, *rest: opened.append(file.name) or probe(file, *rest)

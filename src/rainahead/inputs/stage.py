@@ -129,7 +129,8 @@ class InputStage:
         frames += LOOKBACK_FRAMES
         if frames > max(held, record.sizes["time"]):
             record = self.read(source, until=until, frames=frames)
-        if self.options.raw or "rain" not in record or record.sizes["time"] >= DRY_FRAMES:
+        record = record.isel(time=slice(-frames, None))  # the same from one long file as from many
+        if self.options.raw or "rain" not in record:
             return record
         rain = self.with_margin(record, _NO_TIME).variables["rain"]
         if any((rain[position].values > 0).any() for position in reversed(range(len(rain)))):

@@ -29,6 +29,9 @@ class Spikes(NamedTuple):
     """The mean rates of each cell's patch, and of the cells that touch that patch."""
 
 
+_NO_SPIKES = Spikes(np.zeros(0, np.intp), *np.zeros((3, 0), np.float32))
+
+
 def find_clutter(rain: np.ndarray, spikes: Sequence[Spikes]) -> tuple[np.ndarray, np.ndarray]:
     """The cells of a frame that hold clutter, and the rain around each, from the spikes of recent frames.
 
@@ -67,7 +70,7 @@ def find_spikes(rain: np.ndarray) -> Spikes:
     """Of one frame in mm/h. A young shower can be one too, so a spike is not yet clutter."""
     rows, columns = _lone_peaks(rain)
     if not rows.size:
-        return Spikes(rows, *np.zeros((3, 0), np.float32))
+        return _NO_SPIKES
     # A square around each peak, one below the other, so that one call finds all patches.
     offsets = np.arange(-_SPIKE_REACH, _SPIKE_REACH + 1)
     cells = _flat(rain, rows[:, None, None] + offsets[:, None], columns[:, None, None] + offsets)
@@ -75,16 +78,19 @@ def find_spikes(rain: np.ndarray) -> Spikes:
     is_high = around >= _SPIKE_SHARE * rain[rows, columns][:, None, None]
     labels = cv2.connectedComponents(is_high.view(np.uint8).reshape(-1, side))[1].reshape(around.shape)
     patch = labels == labels[:, _SPIKE_REACH, _SPIKE_REACH, None, None]
+    is_closed = ~(patch[:, :: side - 1].any(axis=(1, 2)) | patch[:, :, :: side - 1].any(axis=(1, 2)))
+    if not is_closed.any():
+        return _NO_SPIKES
+    cells, around, patch = cells[is_closed], around[is_closed], patch[is_closed]
     grown = cv2.dilate(patch.view(np.uint8).reshape(-1, side), np.ones((3, 3), np.uint8))
-    rim = grown.reshape(around.shape).view(bool) & ~patch & (around == around)
-    own, beside = (
-        np.where(part, around, 0).sum(axis=(1, 2)) / np.maximum(part.sum(axis=(1, 2), dtype=np.float32), 1)
-        for part in (patch, rim)
-    )
-    is_open = patch[:, [0, -1]].any(axis=(1, 2)) | patch[:, :, [0, -1]].any(axis=(1, 2))
-    patch &= (~is_open & rim.any(axis=(1, 2)) & (own >= _SPIKE_STEEPNESS * beside))[:, None, None]
+    rim = grown.reshape(patch.shape).view(bool) & ~patch & (around == around)
+    parts = np.stack([patch, rim], axis=1).reshape(len(patch), 2, -1).astype(np.float32)
+    counts = parts.sum(axis=2)
+    totals = np.einsum("pkc,pc->pk", parts, np.fmax(around, 0).reshape(len(patch), -1))
+    own, beside = (totals / np.maximum(counts, 1)).T
+    patch &= ((counts[:, 1] > 0) & (own >= _SPIKE_STEEPNESS * beside))[:, None, None]
     found, first = np.unique(cells[patch], return_index=True)
-    peak = np.nonzero(patch)[0][first]
+    peak = np.flatnonzero(patch)[first] // side**2
     return Spikes(found, rain.take(found), own[peak], beside[peak])
 
 
