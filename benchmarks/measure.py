@@ -14,14 +14,14 @@ def arguments(description):
     return parser
 
 
-def side_by_side(calls, *, repeats=5, warm_up=True):
+def side_by_side(calls, *, repeats=5, warm_up=True, clock=time.perf_counter):
     """Median seconds of each named call. They take turns, so that a noisy spell hits all alike."""
     seconds = {name: [] for name in calls}
     for _ in range(repeats + warm_up):
         for name, call in calls.items():
-            start = time.perf_counter()
+            start = clock()
             call()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(clock() - start)
     return {name: statistics.median(taken[warm_up:]) for name, taken in seconds.items()}
 
 

@@ -1,6 +1,7 @@
 """Reading station tables, against what a user would write with pandas."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,7 @@ def main():
                     ),
                 },
                 repeats=3,
+                clock=time.process_time,
             )
             ratio = seconds["pandas (s)"] / seconds["Rainahead (s)"]
             rows.append({"Table": name, "Rows": len(table), **seconds, "pandas / Rainahead": ratio})
