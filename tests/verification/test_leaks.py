@@ -105,6 +105,14 @@ def clutter():
     return Spy(("rain",)), {"observations": radar}, {}
 
 
+def stopped_radar():
+    """The next frame is a copy of that at the issue time, in which an echo begins to stand."""
+    radar = drifting_grid(48, (24, 28), step="30min")
+    radar["rain"].values[20:, 7, 7] = 20
+    radar["rain"].values[21] = radar["rain"].values[20]
+    return Spy(("rain",)), {"observations": radar}, {}
+
+
 def spike():
     """The rain that follows in the changed record bears it out, but only a step later."""
     gauge = stormy_stations(1)[["rain"]]
@@ -172,6 +180,7 @@ def joined_grid():
     "step",
     [
         clutter,
+        stopped_radar,
         spike,
         adjustment,
         box,
