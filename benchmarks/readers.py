@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,15 @@ import rasterio
 
 import rainahead
 from benchmarks.measure import arguments, print_table, side_by_side
+from rainahead.runtime.isolation import Isolated
+
+_CHILD_CLOCK = Isolated(str, "__import__('time').process_time()")
+
+
+def processor_time():
+    """Of this process, of the child in which Rainahead decodes, and of the commands that have ended."""
+    ended = os.times()
+    return time.process_time() + _CHILD_CLOCK.call(eval) + ended.children_user + ended.children_system
 
 
 def bare_hdf5(name, path):
@@ -84,8 +95,8 @@ def large_geotiffs(data, folder):
     rain = rainahead.read(data / FORMATS["ODIM RATE"][0])["rain"]
     place = {"crs": rain["crs"].attrs["crs_wkt"], "transform": rasterio.Affine(2000, 0, 0, 0, -2000, 0)}
     layout = {"height": rain.shape[1], "width": rain.shape[2], "count": 1, "dtype": "float32", "nodata": -1}
-    for time, frame in zip(rain.indexes["time"], rain.fillna(-1).values, strict=True):
-        path = folder / f"{time:%Y%m%d%H%M}.tif"
+    for stamp, frame in zip(rain.indexes["time"], rain.fillna(-1).values, strict=True):
+        path = folder / f"{stamp:%Y%m%d%H%M}.tif"
         with rasterio.open(path, "w", driver="GTiff", compress="deflate", **layout, **place) as image:
             image.write(frame, 1)
         yield path
@@ -100,8 +111,10 @@ def compare(data, name, repeats, scratch):
     }
     if importer := peer and pysteps_importer(*peer, files[0]):
         calls["pysteps"] = lambda: [importer(str(file)) for file in files]
-    is_quick = side_by_side({"ours": calls["ours"]}, repeats=1)["ours"] < 0.05
-    taken = side_by_side(calls, repeats=repeats * (10 if is_quick else 1), warm_up=False)
+    is_quick = side_by_side({"ours": calls["ours"]}, repeats=1, clock=processor_time)["ours"] < 0.05
+    taken = side_by_side(
+        calls, repeats=repeats * (10 if is_quick else 1), warm_up=False, clock=processor_time
+    )
     return {
         "Format": name,
         "Files": len(files),
@@ -143,7 +156,8 @@ def folder_sizes(data, repeats):
         folders = {count: stamped_folder(Path(scratch, str(count)), sources, count) for count in (10, 10_000)}
         listings = {folder: sorted(map(str, folder.iterdir())) for folder in folders.values()}
         for way, call in ways.items():
-            taken = side_by_side({n: partial(call, folder) for n, folder in folders.items()}, repeats=repeats)
+            calls = {count: partial(call, folder) for count, folder in folders.items()}
+            taken = side_by_side(calls, repeats=repeats, clock=processor_time)
             few, many = taken.values()
             yield {
                 "Forecast by": way,
