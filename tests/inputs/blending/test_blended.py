@@ -61,8 +61,8 @@ def test_a_good_model_earns_weight_though_it_is_displaced_and_too_wet(radar, alo
     blend = made(radar, nwp=run_of(RAIN, east=5, factor=4))
     assert brier(blend, radar) < 0.6 * brier(alone, radar)
     assert "moved by 20 km and 0 minutes" in blend.attrs["notes"]
-    water = blend["rain_mean"][1:].sum() / radar["rain"].sel(time=blend["time"][1:]).sum()
-    assert 0.7 < water < 1.4
+    unbiased = made(radar, nwp=run_of(RAIN))
+    assert float(blend["rain_mean"].sum()) == pytest.approx(float(unbiased["rain_mean"].sum()), rel=0.15)
 
 
 def test_a_useless_model_earns_little(radar, alone):

@@ -26,7 +26,7 @@ _MOST_BLOCKS = 2**18
 _SAMPLES_PER_SIDE = 2
 # One day says little about how much of the next is wet: on held-out radar it earned a third of the weight
 # at most. It says more about how heavy the rain is, where it falls.
-_USUAL_HOURS = (48, 12)
+_USUAL_HOURS = (48, 6)
 
 
 @dataclass(frozen=True)
