@@ -161,10 +161,11 @@ def main():
         compare({name: spells(folder / name, given.spells or 10, hours=2) for name in ARCHIVES[:2]})
         return
     positions, reached = {}, {}
-    for name in ARCHIVES:
-        some = list(spells(folder / name, given.spells or 30))
+    events = sorted(given.data.glob("radar/test/*.nc")) if folder.name == "test" else []
+    for path in [*(folder / name for name in ARCHIVES), *events]:
+        name, some = path.stem, list(spells(path, given.spells or 30))
         positions[name] = pd.concat([rows for rows in map(later_positions, some) if len(rows)])
-        if not given.fit:
+        if name in ARCHIVES and not given.fit:
             reached[name] = pd.concat(map(arrivals, some))
         print(f"{name}: {len(some)} spells")
     if given.fit:

@@ -5,7 +5,6 @@ import io
 import time
 import warnings
 from collections import Counter
-from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -15,10 +14,9 @@ from benchmarks.measure import print_table
 from rainahead.data.ground import Ground
 from rainahead.data.observations import step_of
 from rainahead.physics.reflectivity import MARSHALL_PALMER
-from rainahead.physics.storm_cells import StormCells, find_cells
+from rainahead.physics.storm_cells import StormCells
 from rainahead.physics.storm_paths import follow
 from rainahead.products.tracks.table import MINUTE, CellOptions, cell_table
-from rainahead.scores.events import least_value
 
 with contextlib.redirect_stdout(io.StringIO()):
     from pysteps import motion
@@ -162,15 +160,8 @@ def measure(spell):
     middle = time.process_time()
     cell_table(spell)
     seconds = {"frames": len(dbz), "tdating": middle - start, "Rainahead": time.process_time() - middle}
-    ground, options = Ground(spell), CellOptions()
-    find = partial(
-        find_cells,
-        least_mmh=least_value(options.threshold),
-        least_km2=options.min_area,
-        pixel_km=ground.pixel_km,
-        pixel_area=ground.pixel_km2,
-    )
-    ours, again = [find(rain) for rain in spell["rain"].values], iter(flows)
+    ground, again = Ground(spell), iter(flows)
+    ours = [CellOptions().cells_in(rain, ground) for rain in spell["rain"].values]
     both = {
         "tdating's": ([_as_cells(labels) for labels in maps], maps),
         "Rainahead's": (ours, run_tdating(dbz, lambda frames: next(again), ours)),

@@ -152,6 +152,13 @@ def test_a_cell_is_carried_through_a_blocked_sector():
     assert set(track(radar, history="80min")["cell"]) == {1}
 
 
+def test_a_large_grid_has_the_same_path(monkeypatch):
+    monkeypatch.setattr("rainahead.physics.storm_paths._LARGE_PIXELS", 0)
+    table = track(storms(eastward, frames=6).isel(y=slice(99), x=slice(137)))
+    assert set(table["cell"]) == {1}
+    np.testing.assert_allclose(table["speed_kmh"][1:], 36, rtol=0.05)
+
+
 def test_stale_or_lone_frames_are_refused():
     radar = storms(eastward)
     for given_radar, at in ((radar, "2021-06-01T01:35"), (radar.isel(time=[0, 1, 12]), None)):

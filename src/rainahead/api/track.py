@@ -28,7 +28,7 @@ from rainahead.runtime.outputs import PathLike, check_output, whole_output
 from rainahead.runtime.times import HOUR, Duration, Instant, parse_duration, parse_instant
 
 _KINDS = {".geojson": TRACKS, ".csv": TRACKS, ".png": PICTURE}
-_USUAL_FRAMES = 13  # an hour of most radars
+_USUAL_FRAMES = 24  # an hour of most radars, and what cleaning looks back on
 _THRESHOLD = re.compile(r"\s*(\d+(?:\.\d*)?)\s*(mm\s*/\s*h|dbz)\s*", re.IGNORECASE)
 
 
@@ -65,7 +65,7 @@ def track(
         A DataFrame with rows of three kinds. `observed` is a cell in a frame, with its centre, `area_km2`,
         `peak_mmh`, `speed_kmh`, `toward_deg` and `trend`. `expected` is its centre at a lead, with the
         radius `cone_km` that holds 80% of such positions. `arrival` is a `place` that it may reach. Cell 1
-        is the strongest at the issue time. `attrs["notes"]` says, one to a line, what was assumed.
+        brings the most rain at the issue time. `attrs["notes"]` says, one to a line, what was assumed.
 
     Examples:
         >>> cells = rainahead.track("sample-radar.nc", at="2018-05-16T14:00", lead="30min", every="15min")

@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -16,8 +17,8 @@ from rainahead.physics.storm_links import LONGEST_GAP_MINUTES, Follower, Sightin
 
 CONE_SHARE = 0.8
 """Of the later positions of a cell's centre, while it lasts, the cone holds this share."""
-_WEIGHTS = (0.3, 0.6)  # of `corrections`
-_CONE = (1.87, 0.86, 0.27, 0.41)  # of `cone_terms`
+_WEIGHTS = (0.32, 0.67)  # of `corrections`
+_CONE = (1.86, 0.85, 0.28, 0.4)  # of `cone_terms`
 _MEMORY_MINUTES = 30.0
 _TREND_MINUTES = 10.0
 _DOUBT_MINUTES = 15.0  # a drift that was seen for so long is believed by half
@@ -25,6 +26,8 @@ _FASTEST_DRIFT_KM_PER_MINUTE = 0.4  # a centre that leaves the flow faster has c
 _TANGLED_WEIGHT = 0.4  # of a step with a split or merger
 _NEIGHBOURS, _NEIGHBOURHOOD_KM = 16, 40.0
 _LONGEST_SPAN_STEPS = 5
+# Motion takes nearly all the time on a continent, so there the older frames' is found on wider pixels.
+_LARGE_PIXELS, _WIDEST_KM = 1_000_000, 4.5
 
 
 def follow(
@@ -34,13 +37,15 @@ def follow(
     step_minutes: float,
     pixel_km: float,
 ) -> list[Track]:
-    """The tracks in these frames, each a minute and its rain. Only a few frames are held at once."""
+    """The tracks in these frames, each its minute and its rain. The newest has minute 0."""
     follower = Follower(pixel_km)
     recent: deque[tuple[float, np.ndarray]] = deque(maxlen=FRAMES)
     for minute, rain in frames:
         recent.append((minute, rain))
-        cells = find(rain)
-        motion = _motion(recent, step_minutes, pixel_km) if len(cells) or follower.open else None
+        cells, motion = find(rain), None
+        if len(cells) or follower.open:
+            side = max(int(_WIDEST_KM / pixel_km), 1) if minute < 0 and rain.size > _LARGE_PIXELS else 1
+            motion = _motion(recent, step_minutes, pixel_km, side)
         seen = follower.add(minute, rain, cells, motion)
         if seen and motion:
             for sighting, correction in zip(seen, corrections(seen, pixel_km) @ _WEIGHTS, strict=True):
@@ -98,8 +103,10 @@ def _past(sighting: Sighting, memory: float) -> Iterator[tuple[Sighting, float]]
         sighting = earlier
 
 
-def _motion(recent: Sequence[tuple[float, np.ndarray]], step: float, pixel_km: float) -> Motion | None:
-    """In pixels per minute, at the last of these frames."""
+def _motion(
+    recent: Sequence[tuple[float, np.ndarray]], step: float, pixel_km: float, side: int
+) -> Motion | None:
+    """In pixels per minute, at the last of these frames, found on pixels `side` times as wide."""
     now, newest = recent[-1]
     if len(recent) < 2 or (gap := now - recent[-2][0]) > LONGEST_GAP_MINUTES:
         return None
@@ -108,7 +115,13 @@ def _motion(recent: Sequence[tuple[float, np.ndarray]], step: float, pixel_km: f
     else:
         by_age = {round((now - minute) / step): rain for minute, rain in recent}
         oldest = max(age for age in by_age if age <= _LONGEST_SPAN_STEPS)
-        absent = np.broadcast_to(np.float32(np.nan), newest.shape)
+        absent = np.full_like(newest, np.nan)
         frames = [by_age.get(age, absent) for age in range(oldest, -1, -1)]
-    motion = estimate_motion(np.stack(frames), step_minutes=step, cell_km=pixel_km)
-    return Motion(motion.velocity / np.float32(step), motion.block, motion.shape)
+    frames = [
+        cv2.resize(rain, None, fx=1 / side, fy=1 / side, interpolation=cv2.INTER_AREA) for rain in frames
+    ]
+    motion = estimate_motion(np.stack(frames), step_minutes=step, cell_km=pixel_km * side)
+    rows, columns = motion.shape
+    return Motion(
+        motion.velocity * np.float32(side / step), motion.block * side, (rows * side, columns * side)
+    )

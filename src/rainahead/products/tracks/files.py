@@ -19,26 +19,10 @@ from rainahead.runtime.outputs import OutputKind
 
 NOT_PLACED = "The grid does not say where it lies, and GeoJSON needs degrees. Write .csv or .png."
 _CONTENT = "Storm tracks by Rainahead"
-_DECIMALS = {
-    "latitude": 5,
-    "longitude": 5,
-    "x": 5,
-    "y": 5,
-    "lead_min": 2,
-    "toward_deg": 0,
-    "growth_percent": 0,
-}
+_DECIMALS = {**dict.fromkeys(("latitude", "longitude", "x", "y"), 5), "lead_min": 2, "toward_deg": 0}
 _OF_CELL = (
-    "time",
-    "latitude",
-    "longitude",
-    "area_km2",
-    "peak_mmh",
-    "speed_kmh",
-    "toward_deg",
-    "growth_percent",
-    "trend",
-    "at_edge",
+    *("time", "latitude", "longitude", "area_km2", "mean_mmh", "peak_mmh"),
+    *("speed_kmh", "toward_deg", "growth_percent", "trend", "at_edge"),
 )
 _OF_ARRIVAL = ("place", "reach", "time", "lead_min", "earliest", "until", "distance_km")
 

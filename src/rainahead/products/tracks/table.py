@@ -15,7 +15,7 @@ from rainahead.data.ground import Ground, to_km
 from rainahead.data.observations import Observations, interval_of, kind_of, notes_of, step_of
 from rainahead.data.places import Places
 from rainahead.data.request import make_request
-from rainahead.physics.storm_cells import find_cells
+from rainahead.physics.storm_cells import StormCells, find_cells
 from rainahead.physics.storm_links import LONGEST_GAP_MINUTES, Track
 from rainahead.physics.storm_paths import CONE_SHARE, cone_km, follow, growth_per_minute
 from rainahead.products.tracks.arrivals import arrivals_of, notes_on_unseen
@@ -34,8 +34,8 @@ _COARSEST_MEASURED_KM, _SLOWEST_MEASURED = 2.5, 15 * MINUTE
 _TIME = "datetime64[ns]"
 COLUMNS = {
     **{"cell": "int64", "kind": "str", "time": _TIME},
-    **dict.fromkeys(("lead_min", "latitude", "longitude", "x", "y", "area_km2", "peak_mmh"), "float64"),
-    **dict.fromkeys(("speed_kmh", "toward_deg", "growth_percent"), "float64"),
+    **dict.fromkeys(("lead_min", "latitude", "longitude", "x", "y", "area_km2"), "float64"),
+    **dict.fromkeys(("mean_mmh", "peak_mmh", "speed_kmh", "toward_deg", "growth_percent"), "float64"),
     **{"trend": "str", "at_edge": "boolean", "split_from": "Int64", "merged_into": "Int64"},
     **{"cone_km": "float64", "place": "object", "reach": "object", "earliest": _TIME, "until": _TIME},
     **{"distance_km": "float64", "geometry": "object"},
@@ -47,6 +47,16 @@ class CellOptions(Options):
 
     threshold: float = Field(10.0, ge=0.1, description="The least rate in a cell, in mm/h.")
     min_area: float = Field(10.0, gt=0, description="The least area of a cell, in km2.")
+
+    def cells_in(self, rain: np.ndarray, ground: Ground) -> StormCells:
+        least = float(least_value(self.threshold))
+        return find_cells(
+            rain,
+            least_mmh=least,
+            least_km2=self.min_area,
+            pixel_km=ground.pixel_km,
+            pixel_area=ground.pixel_km2,
+        )
 
 
 def check_trackable(record: Observations) -> None:
@@ -71,13 +81,7 @@ def parse_lead(lead: Duration | None) -> pd.Timedelta:
 
 def tracks_in(record: Observations, ground: Ground, options: CellOptions) -> list[Track]:
     """The tracks of all frames, with minutes counted to the record's last stamp."""
-    find = partial(
-        find_cells,
-        least_mmh=float(least_value(options.threshold)),
-        least_km2=options.min_area,
-        pixel_km=ground.pixel_km,
-        pixel_area=ground.pixel_km2,
-    )
+    find = partial(options.cells_in, ground=ground)
     return follow(_frames(record), find, step_minutes=step_of(record) / MINUTE, pixel_km=ground.pixel_km)
 
 
@@ -197,6 +201,7 @@ def _observed(tracks: list[Track], ground: Ground, late: float) -> pd.DataFrame:
         "point": points,
         "per_minute": per_minute,
         "area_km2": column("size", float) * ground.pixel_km2(centres),
+        "mean_mmh": column("water", float) / column("size", float),
         "peak_mmh": column("peak", float),
         "speed_kmh": np.abs(kmh),
         "toward_deg": np.degrees(np.arctan2(kmh.real, kmh.imag)) % 360,
@@ -237,8 +242,8 @@ def _cells_near(table: pd.DataFrame, wanted: xr.Dataset, record: Observations) -
 def _finished(
     table: pd.DataFrame, living: pd.DataFrame, issued: pd.Timestamp, ground: Ground
 ) -> pd.DataFrame:
-    """Living cells are numbered first, by peak and then by area, and the others as they appeared."""
-    strongest = living.sort_values(["peak_mmh", "area_km2"], ascending=False, kind="stable")["cell"]
+    """Living cells are numbered first, by the rain that they bring, and the others as they appeared."""
+    strongest = living["cell"].iloc[np.argsort(-living["area_km2"] * living["mean_mmh"], kind="stable")]
     order = dict.fromkeys([*strongest[strongest.isin(table["cell"])], *table["cell"]])
     numbers = {cell: number for number, cell in enumerate(order, 1)}
     points = table["point"].to_numpy(complex)
