@@ -282,6 +282,7 @@ def test_the_command_writes_and_replaces_its_files(peak, tmp_path, run):
     before = (tmp_path / "places.csv").read_bytes()
     assert "would be lost" in run("track", tmp_path / "radar.nc", "-o", tmp_path / "places.csv")[2]
     assert (tmp_path / "places.csv").read_bytes() == before
+    assert "one of the inputs" in run("track", tmp_path / "radar.nc", "--places", outputs[1], *outputs)[2]
 
 
 def test_geojson_is_cut_at_the_date_line_and_wound_anticlockwise():

@@ -12,7 +12,7 @@ import pandas as pd
 
 from rainahead.data.geometry import projection_of
 from rainahead.data.observations import step_of
-from rainahead.formats.places.reading import PlacesLike, check_places, read_places
+from rainahead.formats.places.reading import PlacesLike, check_places, file_in, read_places
 from rainahead.formats.reading import Source, origins_of
 from rainahead.inputs.cleaning import with_findings
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
@@ -81,7 +81,7 @@ def track(
             raise RainaheadError(
                 f"Cannot tell the format of {path}. End its name in one of: {', '.join(_KINDS)}."
             )
-        check_output(path, _KINDS[_suffix(path)], inputs=origins_of(source))
+        check_output(path, _KINDS[_suffix(path)], inputs=[*origins_of(source), *_files_in(places)])
     places = None if places is None else check_places(places)
     until = None if at is None else parse_instant(at, name="at")
     back = HOUR if history is None else parse_duration(history, name="history")
@@ -119,6 +119,12 @@ def track(
 
 def _suffix(path: PathLike) -> str:
     return Path(path).suffix.lower()
+
+
+def _files_in(places: PlacesLike | None) -> list[Path]:
+    given = places if isinstance(places, list | tuple) else [places]
+    named = (file_in(os.fspath(one)) for one in given if isinstance(one, str | os.PathLike))
+    return [found[0] for found in named if found]
 
 
 def _in_mmh(threshold: float | str | None, zr: tuple[float, float] | None) -> float | str | None:

@@ -151,11 +151,12 @@ def _to_newest_seen(record: Observations, issued: pd.Timestamp) -> Observations:
         or max(issued - times[newest], times[newest] - times[before]) > _LONGEST_GAP
     ):
         gap = format_duration(_LONGEST_GAP)
-        raise RainaheadError(
+        problem = (
             f"Too little history at {format_instant(issued)}: tracking needs a frame of the last {gap} in "
             f"which anything was seen, and another up to {gap} before it. The newest stamp is "
             f"{format_instant(times[-1])}. Give more data, or another issue time with --at."
         )
+        raise RainaheadError(" ".join([problem, *notes_of(record)]))
     return record.isel(time=slice(newest + 1))
 
 
