@@ -209,6 +209,8 @@ def test_arrivals():
     assert ISSUED < found.loc["ahead", "earliest"] < found.loc["ahead", "time"]
     assert pd.isna(found.loc["basin", "until"])
     assert found.loc["aside", "distance_km"] == pytest.approx(5.5, abs=0.1)
+    assert "aside: cell 1 is possible from 01:" in describe_tracks(table)
+    assert "No cell is on its way to any other place" in describe_tracks(table)
     assert "does not see away," in table.attrs["notes"]
 
 
@@ -304,7 +306,7 @@ def test_drawing_leaves_the_map_as_it_was_framed():
     axes.set(xlim=(0, 70_000), ylim=(-70_000, -30_000))
     assert draw_tracks(axes, table)
     assert (axes.get_xlim(), axes.get_ylim()) == ((0, 70_000), (-70_000, -30_000))
-    assert [text.get_text() for text in axes.texts] == ["2: 36 km/h"]
+    assert [text.get_text() for text in axes.texts] == ["#2 · 36 km/h"]
 
 
 def cells_in(rain, least_km2=1):

@@ -45,4 +45,4 @@ def command(
         output=output,
         **reading,
     )
-    typer.echo(describe_tracks(table, has_places=bool(places)))
+    typer.echo(describe_tracks(table))

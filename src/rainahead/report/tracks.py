@@ -53,10 +53,12 @@ def draw_tracks(axes: "Axes", table: pd.DataFrame) -> list["Artist"]:
     )
     named = living[living["cell"].isin([*living["cell"][:_MOST_NAMED], *arrivals["cell"][:_MOST_NAMED]])]
     shade: dict[str, Any] = {"facecolor": (_CONE, 0.1), "edgecolor": (_CONE, 0.7), "linewidth": 0.6}
-    axes.add_collection(
-        PolyCollection(_lines(cones.reindex(named["cell"])), zorder=3, **shade), autolim=False
-    )
+    # One shade for all cones, as layers of it would change the colours of the rain.
+    shaded = shapely.get_parts(shapely.union_all(cones[cones.index.isin(named["cell"])].to_numpy()))
+    rings = _lines(shapely.get_exterior_ring(shaded))
+    axes.add_collection(PolyCollection(rings, zorder=3, facecolor=shade["facecolor"]), autolim=False)
     styles: list[tuple[Any, dict[str, Any]]] = [
+        (cones.reindex(named["cell"]), {"color": shade["edgecolor"], "linewidth": shade["linewidth"]}),
         (shapely.get_parts(living["geometry"].to_numpy()), {"color": _INK, "linewidth": 0.7}),
         (
             paths_of(table, "observed").reindex(named["cell"]),
@@ -81,7 +83,7 @@ def draw_tracks(axes: "Axes", table: pd.DataFrame) -> list["Artist"]:
     )
     _write(axes, _labels(named, arrivals[:_MOST_ARRIVALS]), halo)
     return [
-        Line2D([], [], label="past", **styles[1][1]),
+        Line2D([], [], label="past", **styles[2][1]),
         Line2D(
             [], [], label=f"path, every {every:g} min", color=_INK, linewidth=1.1, marker="o", markersize=2.6
         ),
@@ -108,21 +110,23 @@ def write_tracks_png(table: pd.DataFrame, path: Path, rain: xr.DataArray) -> Non
     figure.savefig(path, format="png", dpi=DPI, metadata={"Comment": FORECAST_MARK})
 
 
-def describe_tracks(table: pd.DataFrame, *, has_places: bool = False) -> str:
-    """A line for each of the strongest cells and of the soonest arrivals; then the notes."""
-    living, arrivals = living_cells(table), table[table["kind"] == "arrival"]
-    # What is sure comes before what is only possible, so that a long list does not push it out.
-    arrivals = arrivals.assign(is_unsure=arrivals["reach"] == "possible").sort_values(
-        ["is_unsure", "lead_min"], kind="stable"
-    )
+def describe_tracks(table: pd.DataFrame) -> str:
+    """A line for each of the strongest cells and of the soonest arrivals; then the notes.
+
+    A cell that is only possible is named if none is expected at that place, and it comes nearest.
+    """
+    living = living_cells(table)
+    arrivals = table[table["kind"] == "arrival"].sort_values(["distance_km", "lead_min"], kind="stable")
+    arrivals = arrivals[(arrivals["reach"] != "possible") | ~arrivals["place"].duplicated()]
     lines = [
         f"{_headline(table)}.",
         *_shortened([_cell(row) for row in living.itertuples()], _MOST_NAMED, "weaker cells"),
         *_shortened([_arrival(row) for row in arrivals.itertuples()], _MOST_ARRIVALS, "more arrivals"),
     ]
-    if has_places and arrivals.empty:
+    if arrivals["place"].nunique() < table.attrs["places"]:
+        which = "any other place" if len(arrivals) else "any of the places"
         lines.append(
-            f"No cell is on its way to the places within {table.attrs['lead_min']:g} min. New ones may form."
+            f"No cell is on its way to {which} within {table.attrs['lead_min']:g} min. New ones may form."
         )
     lines += [f"Note: {note}" for note in table.attrs["notes"].splitlines()]
     # A name from a file must not steer the terminal.
@@ -162,7 +166,7 @@ def _arrival(row: Any) -> str:
     if row.reach == "possible":
         return (
             f"{row.place}: cell {row.cell} is possible from {row.earliest:%H:%M}; "
-            f"its path misses by {row.distance_km:.1f} km."
+            f"on its path it misses by {row.distance_km:.1f} km."
         )
     return (
         f"{row.place}: cell {row.cell} is expected in {row.lead_min:.0f} min, at {row.time:%H:%M} "
@@ -178,7 +182,7 @@ def _labels(cells: pd.DataFrame, arrivals: pd.DataFrame) -> Iterator[tuple[Any, 
     """A cell's label stands behind it, clear of its path."""
     row: Any
     for row in cells.itertuples():
-        yield row, f"{row.cell}: {row.speed_kmh:.0f} km/h{_SIGNS.get(row.trend, '')}", _INK
+        yield row, f"#{row.cell} · {row.speed_kmh:.0f} km/h{_SIGNS.get(row.trend, '')}", _INK
     for row in arrivals.itertuples():
         when = {"now": "now", "expected": f"{row.time:%H:%M}", "possible": "possible"}[row.reach]
         yield row, f"{row.place} {when}", _PLACE

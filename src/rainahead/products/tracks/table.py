@@ -122,6 +122,7 @@ def cell_table(
         "lead_min": float(leads[-1]),
         "threshold": options.threshold,
         "cone_share": CONE_SHARE,
+        "places": len(places or ()),
         "crs": ground.projection and ground.projection.to_wkt(),
         "notes": "\n".join(dict.fromkeys(notes)),
     }
