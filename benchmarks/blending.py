@@ -240,7 +240,7 @@ def print_real(data):
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--cache", type=Path, default=Path("benchmarks/output/blending"))
-    parser.add_argument("--cases", type=int, default=4, help="for each archive; 0 for the real pair alone")
+    parser.add_argument("--cases", type=int, default=5, help="for each archive; 0 for the real pair alone")
     parser.add_argument("--held-out", action="store_true", help="the held-out training days")
     options = parser.parse_args()
     torch.set_num_threads(1)

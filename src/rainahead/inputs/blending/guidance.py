@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rainahead.data.background import Guidance, tapered
+from rainahead.data.background import KNOTS_MMH, Guidance, tapered
 from rainahead.data.observations import REFERENCE_TIME
 from rainahead.inputs.blending.calibration import SCALES_KM, Calibration, predictors_of
-from rainahead.inputs.blending.model_rain import Blocks, ModelRain
+from rainahead.inputs.blending.model_rain import DAMPING, Blocks, ModelRain
 from rainahead.inputs.blending.offset import FARTHEST_KM, Matches, Offset
 from rainahead.inputs.blending.recent import RecentRain
 from rainahead.inputs.blending.runs import Members
@@ -20,6 +21,7 @@ _MEMORY_MINUTES = 720  # in which an observation loses 63% of its weight
 _LATEST_MINUTES = 120
 _SPACING_MINUTES = 30
 _EDGE_KM = 20
+_LITTLE_RAIN = 0.1
 
 
 def learn_guidance(
@@ -39,6 +41,7 @@ def learn_guidance(
     model = ModelRain.of(runs, blocks, issue_time, first, last, held)
     is_paired = np.array([not np.isnan(model.at(minutes)).all() for minutes in recent.minutes], bool)
     weights = np.exp(recent.minutes / _MEMORY_MINUTES) * is_paired
+    model = replace(model, fields=model.fields * _scaling(recent, model, weights, rim))
     matches = Matches(recent, model, rim)
     calibration = _calibrate(recent, model, matches, weights)
     offset = matches.best(weights)
@@ -51,6 +54,19 @@ def learn_guidance(
     )
     hours = is_paired.sum() * recent.hours_apart
     return guidance, _describe(runs[-1][0], calibration, offset, hours, recent.block_km)
+
+
+def _scaling(recent: RecentRain, model: ModelRain, weights: np.ndarray, rim: int) -> float:
+    """The factor that makes the model as wet as the radar was. After little rain it is near 1."""
+    knots = np.array(KNOTS_MMH)
+    per_knot = DAMPING * knots**DAMPING * np.gradient(np.log(knots))  # integrates the shares over the rate
+    sums = np.full(2, _LITTLE_RAIN * recent.seen.sum(axis=(1, 2)).max(initial=1))
+    for frame in np.flatnonzero(weights):
+        field = Offset().undo(model.at(recent.minutes[frame]), rim)
+        is_known = ~np.isnan(field)
+        own = recent.events[frame][is_known] @ per_knot, (field * recent.seen[frame])[is_known]
+        sums += weights[frame] * np.sum(own, axis=1)
+    return float(sums[0] / sums[1])
 
 
 def _moved(model: ModelRain, minutes: float, offset: Offset, recent: RecentRain, rim: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR
 
 # A model's heaviest cells are its least certain, and should not rule a mean over members or neighbours.
-_DAMPING = 0.7
+DAMPING = 0.7
 # A model that takes in radar looks better in its first hours than it will when it is needed.
 _SETTLED_AFTER = 3 * HOUR
 _MINUTE = np.timedelta64(1, "m")
@@ -135,7 +135,7 @@ def _on_blocks(
         for member in run
         for row in np.flatnonzero(member["time"].values == stamp)
     ]
-    members = np.power(np.stack(rain).clip(0), np.float32(_DAMPING))
+    members = np.power(np.stack(rain).clip(0), np.float32(DAMPING))
     known = np.stack(
         [np.nansum(members, axis=0), np.sum(~np.isnan(members), axis=0)], axis=-1, dtype=np.float32
     )
