@@ -106,10 +106,10 @@ def clutter():
 
 
 def stopped_radar():
-    """The next frame is a copy of that at the issue time, in which an echo begins to stand."""
+    """The frame before the issue time is frozen, and then an echo begins to stand."""
     radar = drifting_grid(48, (24, 28), step="30min")
     radar["rain"].values[20:, 7, 7] = 20
-    radar["rain"].values[21] = radar["rain"].values[20]
+    radar["rain"].values[19] = radar["rain"].values[18]
     return Spy(("rain",)), {"observations": radar}, {}
 
 

@@ -79,7 +79,7 @@ class LiveCleaner:
             self._cleaner, self._layout, self._checksums = Cleaner(record, step, interval), layout, {}
         changed = list(reader.stamps.difference(self._stamps)[:1])
         for stamp, frame in zip(record.indexes["time"], record["rain"].values, strict=True):
-            checksum = zlib.crc32(np.ascontiguousarray(frame))
+            checksum = zlib.crc32(np.ascontiguousarray(frame).data)
             if self._checksums.get(stamp, checksum) != checksum:
                 changed.append(stamp)
             self._checksums[stamp] = checksum

@@ -1,12 +1,10 @@
 """What was found in a grid, in words."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from rainahead.runtime.times import format_instant
 
-Findings = dict[np.datetime64, Mapping[str, int]]
+Findings = dict[np.datetime64, dict[str, int]]
 """Per stamp, the cells of each kind of fault."""
 
 _NOTES = {
