@@ -8,6 +8,7 @@ import xarray as xr
 
 import rainahead
 from benchmarks.measure import arguments, print_table
+from benchmarks.stations.networks import alone
 from rainahead.data.forecast import predictions
 from rainahead.data.needs import Needs
 from rainahead.inputs.joining.join import Join
@@ -33,7 +34,7 @@ class DayByDay(FixedModel):
     def __init__(self, record, **settings):
         times, settings = (
             record.indexes["time"],
-            BoostedSettings.parse(lead=LEAD, targets="total", **settings),
+            BoostedSettings.parse(lead=LEAD, targets="total", neighbours=False, **settings),
         )
         # The day's last forecasts are scored on the first hours of the next, so those are left out too.
         self.models = {
@@ -100,7 +101,8 @@ def main():
     models = {label: DayByDay(record, **settings) for label, settings in INPUTS.items()}
     models |= {
         "nowcast above the gauge": NowcastAbove(join.taken.model.spans),
-        "shipped, gauge alone": "boosted",
+        "shipped, gauge alone": alone(rainahead.load("boosted")),
+        "shipped, with neighbours": "boosted",
     }
     for reference in ("gauge alone", "radar alone"):
         scores = rainahead.verify(

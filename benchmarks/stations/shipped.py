@@ -1,14 +1,21 @@
 """The shipped model: at a station that it never saw, with outages, and against a station's own."""
 
+import copy
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
 import pandas as pd
 
 import rainahead
 from benchmarks.measure import print_table
-from benchmarks.stations.skill import NEXT_HOUR, heavy_rain
+from benchmarks.stations.skill import NEXT_HOUR
 from benchmarks.stations.trials import GAUGE, POOLED, RECEIVER, Bench, without
+from benchmarks.stations.weighted import brier_skill, next_hour, reliability, sample_cases, with_interval
 from rainahead.models.station.sample import main_lead
-from scripts.ship_boosted import TEST_FROM, fit_portable
+from scripts.ship_boosted import TEST_FROM, fit_alone, read_sites
 
+sites_in = cache(read_sites)
 MONTHS = (3, 6, 12)
 WEATHER = ("temperature", "humidity", "pressure", "wind_u", "wind_v", "wind_speed")
 OUTAGES = {
@@ -23,7 +30,7 @@ OUTAGES = {
 
 def left_out(bench, station):
     others = [record for name, record in bench.records.items() if name != station]
-    return bench.kept(f"without-{station}", lambda: fit_portable(others))
+    return bench.kept(f"without-{station}", lambda: fit_alone(others, sites_in(bench.data), lead="1h"))
 
 
 def skills(bench, lineups):
@@ -43,6 +50,40 @@ def with_outages(bench, models, title):
         found = skills(bench, {name: {label: without(models[name], names)} for name in able})
         rows.append({"Inputs": label} | {name: own[label] for name, own in found.items()})
     print_table(rows, title=title)
+
+
+def heavy_rain(bench, strangers):
+    """At every issue time of the test periods: given 90 days of record, and given only the last 28 hours."""
+    parts = []
+    for station, model in strangers.items():
+        record = bench.records[station]
+        cases = sample_cases(record, pd.Timestamp(TEST_FROM[station]), most=(10**6,) * 3).assign(name=station)
+        for label, own in {"90 days": model, "none": without_climate(model)}.items():
+            cases = cases.assign(
+                **{f"{label} {mm}": chances for mm, chances in next_hour(own, record, cases).items()}
+            )
+        usual = bench.own(station, "climatology").base_rate
+        parts.append(
+            cases.assign(**{f"usual {mm}": usual("total", mm, pd.Timedelta("1h")) for mm in (5, 10)})
+        )
+    pooled, rows = pd.concat(parts, ignore_index=True), []
+    groups = [(POOLED, label, pooled) for label in ("90 days", "none")]
+    groups += [(station, "90 days", own) for station, own in zip(strangers, parts, strict=True)]
+    for station, label, cases in groups:
+        for mm in (5, 10):
+            chances = cases[f"{label} {mm}"].to_numpy()
+            skill = with_interval(brier_skill(cases, chances, mm, cases[f"usual {mm}"].to_numpy()))
+            key = {"Station": station, "Climate": label, "mm": mm, "Brier skill": skill}
+            rows.append(key | reliability(cases, chances, mm))
+    print_table(rows, title="Heavy rain at a station left out: forecast / observed frequency, and days")
+
+
+def without_climate(model):
+    new = copy.copy(model)
+    new.prepare = lambda windows: model.prepare(
+        replace(windows, climate={name: np.zeros_like(counts) for name, counts in windows.climate.items()})
+    )
+    return new
 
 
 def as_the_record_grows(bench, strangers):
@@ -79,5 +120,5 @@ if __name__ == "__main__":
     with_outages(
         bench, dict.fromkeys(strangers, rainahead.load("boosted")), "The same for the shipped model itself"
     )
-    heavy_rain(bench, {station: {"left out": model} for station, model in strangers.items()})
+    heavy_rain(bench, strangers)
     as_the_record_grows(bench, strangers)

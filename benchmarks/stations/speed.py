@@ -59,22 +59,30 @@ def training(record):
     print_table(rows, title="CPU time of training at Tucson")
 
 
-def network(record, count):
-    """Two days from as many places in one record, laid side by side as stations."""
-    starts = np.random.default_rng(0).integers(record.sizes["time"] - 96, size=count)
-    rows = starts + np.arange(96)[:, None]
+def network(record, count, days, is_placed):
+    """Stretches of one record, laid side by side as stations over 300 km."""
+    stamps = 48 * days
+    starts = np.random.default_rng(0).integers(record.sizes["time"] - stamps, size=count)
+    rows = starts + np.arange(stamps)[:, None]
     series = {name: (("time", "station"), values.values[rows, 0]) for name, values in record.items()}
-    return make_observations(
-        xr.Dataset(series, {"time": record["time"][:96], "station": np.arange(count).astype(str)})
-    )
+    north, east = np.random.default_rng(0).uniform(-1.5, 1.5, (2, count))
+    places = {"latitude": ("station", 32 + north), "longitude": ("station", -111 + east)}
+    coords = {"time": record["time"][:stamps], "station": np.arange(count).astype(str)}
+    return make_observations(xr.Dataset(series, coords | (places if is_placed else {})))
 
 
 def forecasting(record):
     rows = []
-    for count in (1, 1000):
-        stations = network(record, count)
+    for count, days, is_placed in (
+        (1, 2, True),
+        (1, 90, True),
+        (1000, 2, False),
+        (1000, 2, True),
+        (1000, 90, True),
+    ):
+        stations = network(record, count, days, is_placed)
         seconds = np.median([cpu_seconds(rainahead.forecast, stations)[1] for _ in range(5)])
-        rows.append({"Stations": count, "CPU ms": 1000 * seconds})
+        rows.append({"Stations": count, "Days": days, "Placed": is_placed, "CPU ms": 1000 * seconds})
     print_table(rows, title="One call of forecast, with the shipped model")
 
 

@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ import rainahead
 from benchmarks.measure import arguments
 from rainahead.data.request import make_request
 from rainahead.models.persistence import Persistence
+from rainahead.models.station.local_climate import CLIMATE
 from rainahead.verification.trial import Method, Trial, choose_cases
 from rainahead.verification.verification import run_trials
 from scripts.ship_boosted import POSITIONS, TEST_FROM, before_test, read_station
@@ -25,8 +27,11 @@ class Bench:
         parser.add_argument("--models", type=Path, help="a folder that keeps trained models between runs")
         given = parser.parse_args()
         logging.getLogger("rainahead").setLevel(logging.ERROR)
-        self.folder, self.models = given.models, {}
-        self.records = {name: read_station(given.data, name) for name in POSITIONS}
+        self.data, self.folder, self.models = given.data, given.models, {}
+
+    @cached_property
+    def records(self):
+        return {name: read_station(self.data, name) for name in POSITIONS}
 
     def kept(self, label, fit):
         if label not in self.models:
@@ -52,7 +57,7 @@ class Bench:
         trials, method = [], Method(cases="all")
         for number, (station, models) in enumerate(lineups.items()):
             start = pd.Timestamp(TEST_FROM[station])
-            record = self.records[station].sel(time=slice(start - pd.Timedelta(days=2), None))
+            record = self.records[station].sel(time=slice(start - CLIMATE - pd.Timedelta(days=1), None))
             models = {"climatology": self.own(station, "climatology"), **models, "persistence": Persistence()}
             request = make_request(record, **wishes)
             cases, _ = choose_cases(record, models, request, method, None)

@@ -8,7 +8,18 @@ from rainahead.data.observations import Observations
 
 WET_MM = 0.2
 HEAVY_MM = (2, 5, 10)
-COUNTS = ("hours", "wet", "wet_again", "log_mm", *(f"over_{mm}" for mm in HEAVY_MM), "wet_soon")
+COUNTS = (
+    "hours",  # that were seen
+    "steps",  # that were seen
+    "wet",
+    "wet_again",  # wet after a wet hour
+    "log_mm",  # of the wet hours
+    "mm",
+    "mm_again",  # the part of each hour's rain that the hour before had too
+    "peak_mmh",  # each hour's highest rate
+    *(f"over_{mm}" for mm in HEAVY_MM),
+    "wet_soon",  # wet at the time of day that is about to come
+)
 # The hours of the day that `wet_soon` counts, from that of the issue time.
 SOON = np.arange(4)
 _HOUR = np.timedelta64(1, "h")
@@ -18,21 +29,24 @@ _JUST = np.timedelta64(1, "ns")
 def climate_before(
     record: Observations, times: np.ndarray, stations: np.ndarray, span: timedelta
 ) -> dict[str, np.ndarray]:
-    """Per case, sums over the clock hours of the whole UTC days within `span` before its own day.
-
-    They are the hours that were seen, those that were wet, wet after a wet one, and over some amounts; the
-    logarithms of the wet hours' mm; and the wet hours at the time of day that is about to come.
-    """
+    """Per case, the `COUNTS` over the clock hours of the whole UTC days within `span` before its own day."""
     if not len(times):
         return dict.fromkeys(COUNTS, np.zeros(0, np.float32))
     day, hour = np.divmod(_hour_of(times), 24)
     first = day.min() - span.days
     wanted, column = np.unique(stations, return_inverse=True)
-    mm = _hourly_mm(record, wanted, first, day.max())
-    wet = mm >= WET_MM
-    again = np.zeros_like(wet)
-    again[:, 1:] = wet[:, 1:] & wet[:, :-1]
-    hourly = [~np.isnan(mm), wet, again, np.log(mm, out=np.zeros_like(mm), where=wet)]
+    seen, mm, peak = _by_hour(record, wanted, first, day.max())
+    wet, again = mm >= WET_MM, np.minimum(mm[:, 1:], mm[:, :-1])
+    hourly = [
+        seen > 0,
+        seen,
+        wet,
+        again >= WET_MM,
+        np.log(mm, out=np.zeros_like(mm), where=wet),
+        mm,
+        again,
+        peak,
+    ]
     hourly += [mm >= amount for amount in HEAVY_MM]
     end, start = day - first, day - first - span.days
 
@@ -51,8 +65,8 @@ def _hour_of(stamps: np.ndarray) -> np.ndarray:
     return (stamps - _JUST).astype("datetime64[h]").astype(np.int64)
 
 
-def _hourly_mm(record: Observations, stations: np.ndarray, first_day: int, end_day: int) -> np.ndarray:
-    """(day, hour, station): the mean of the rates that were seen in each hour."""
+def _by_hour(record: Observations, stations: np.ndarray, first_day: int, end_day: int) -> np.ndarray:
+    """How many rates were seen, their mean and the highest, each (day, hour, station)."""
     stamps = record.variables["time"].values
     edges = np.datetime64(0, "ns") + np.arange(24 * first_day, 24 * end_day + 1) * _HOUR
     rows = np.searchsorted(stamps, edges, "right")
@@ -60,13 +74,13 @@ def _hourly_mm(record: Observations, stations: np.ndarray, first_day: int, end_d
     rain = rain if len(stations) == rain.shape[1] else rain[:, stations]
     starts, lengths = rows[:-1] - rows[0], np.diff(rows)
     held = np.flatnonzero(lengths)
-    sums, seen = np.zeros((2, len(held), len(stations)), np.float32)
+    seen, sums, peak = np.zeros((3, len(held), len(stations)), np.float32)
     for position in range(lengths.max(initial=0)):
         rates = rain.take(starts[held] + position, axis=0, mode="clip")
         rates[lengths[held] <= position] = np.nan
-        sums += np.fmax(rates, 0)
         seen += ~np.isnan(rates)
-    mm = np.full((len(lengths), len(stations)), np.nan, np.float32)
-    with np.errstate(invalid="ignore"):
-        mm[held] = sums / seen
-    return mm.reshape(-1, 24, len(stations))
+        sums += np.fmax(rates, 0)
+        np.fmax(peak, rates, out=peak)
+    hourly = np.zeros((3, len(lengths), len(stations)), np.float32)
+    hourly[:, held] = seen, sums / np.maximum(seen, 1), peak
+    return hourly.reshape(3, -1, 24, len(stations))

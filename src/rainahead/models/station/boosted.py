@@ -41,9 +41,14 @@ _LEFT_OUT = {
 _FEWEST_STORMS, _ENOUGH_STORMS = 4, 30
 _USE_SHIPPED = "The shipped model needs no training: run forecast without a model."
 _FROM_ELSEWHERE = (
-    "This model knows no local climate: at stations new to it, its chances of 5 mm and more were too low. "
+    "This model knows no local climate here, so its chances of 5 mm and more may be well off. "
     "For alerts, train one on the station's own record."
 )
+_SHORT_RECORD = (
+    "With under {} days of a gauge's record, the chances lean on a middling climate. "
+    f"Give up to {CLIMATE.days} days, and the model takes the local one."
+)
+_ENOUGH_CLIMATE_DAYS = 30
 _COVERED_BY_OTHERS = ("zhd", "zwd", "mean_temperature")
 _WATCHED = {"temperature": "temperature:now", "pwv": "pwv:now", "rain": "rain:now"}
 
@@ -65,6 +70,8 @@ class BoostedSettings(StationSettings):
 @dataclass(frozen=True)
 class _Features:
     columns: dict[str, np.ndarray]
+    climate_hours: np.ndarray | None = None
+    """Per case, how much record its climate is taken from."""
 
     def __len__(self) -> int:
         return len(self.columns["step"])
@@ -137,7 +144,7 @@ class Boosted(ProbabilisticModel):
                 f"The data holds none of this model's inputs: {', '.join(self.needs.optional_variables)}. "
                 "Add one of them, or train a model on this data."
             )
-        return _Features(self.recipe.features(windows))
+        return _Features(self.recipe.features(windows), windows.climate.get("hours"))
 
     def chances(self, prepared: _Features, quantity: str, leads: np.ndarray) -> np.ndarray:
         chances = np.empty((len(prepared), len(leads), len(LEVELS[quantity])))
@@ -152,8 +159,11 @@ class Boosted(ProbabilisticModel):
         return thresholds
 
     def notes(self, prepared: _Features) -> Iterator[str]:
-        if self.recipe.portable:
-            yield _FROM_ELSEWHERE
+        if prepared.climate_hours is None:
+            if self.recipe.portable:
+                yield _FROM_ELSEWHERE
+        elif (prepared.climate_hours < 24 * _ENOUGH_CLIMATE_DAYS).any():
+            yield _SHORT_RECORD.format(_ENOUGH_CLIMATE_DAYS)
         for name, (low, high) in self.ranges.items():
             values, slack = prepared.columns.get(_WATCHED[name], np.nan), 0.1 * (high - low)
             if np.any((values < low - slack) | (values > high + slack)):
@@ -321,4 +331,6 @@ def _boosting(settings: BoostedSettings, kind: str, *, seconds: float) -> Boosti
         "bin_construct_sample_cnt": 20_000,
         "enable_bundle": False,
     }
-    return Boosting(parameters, settings.steps or 400, settings.folds, seconds, settings.seed)
+    # Neighbours tell more than the climate does, and there a first guess from it only cost skill.
+    from_climate = settings.portable and kind == WITH_GAUGE
+    return Boosting(parameters, settings.steps or 400, settings.folds, seconds, settings.seed, from_climate)

@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from rainahead.models.station.distribution import LEVELS, from_log_odds, log_odds
+from rainahead.models.station.local_climate import climate_terms, fit_first_guess
 from rainahead.models.station.probabilistic import LEAST_STORMS, fit_probability_thresholds, judged_leads
 from rainahead.models.station.sample import Sample, main_lead, time_folds
 from rainahead.runtime.options import Options
@@ -52,6 +53,7 @@ class Boosting:
     folds: int
     seconds: float
     seed: int
+    starts_from_climate: bool = False
 
 
 class TreeLayout(Options):
@@ -62,8 +64,17 @@ class TreeLayout(Options):
     leads: tuple[float, ...]
     usual: list[list[float]]
     """(lead, level): the log-odds of each conditional chance, which the trees correct."""
+    climate_effects: list[list[float]] | None = None
+    """(level, term): what the local climate adds to them first."""
     calibrations: tuple[Calibration, ...] = ()
     probability_thresholds: tuple[float, ...] = Field(default=(), alias="cuts")
+
+    def first_guess(self, table: np.ndarray) -> np.ndarray:
+        """(case, lead, level): the log-odds that the trees start from."""
+        usual = np.array(self.usual)
+        if self.climate_effects is None:
+            return np.broadcast_to(usual, (len(table), *usual.shape))
+        return usual + (climate_terms(table, self.features) @ np.transpose(self.climate_effects))[:, None]
 
 
 class ExceedanceTrees:
@@ -84,6 +95,8 @@ class ExceedanceTrees:
             leads=sample.leads.tolist(),
             usual=_usual(events, sample.weights),
         )
+        if boosting.starts_from_climate:
+            layout = _with_climate_effects(layout, table, events, sample.weights)
         boosters, losses = _grow(table, layout, events, sample.weights, folds, boosting)
         leads = judged_leads(sample.leads)
         held_out = np.empty((len(table), len(leads), events.shape[2]))
@@ -103,11 +116,11 @@ class ExceedanceTrees:
 
     def chances(self, table: np.ndarray, leads: np.ndarray) -> np.ndarray:
         """(case, lead, level), at these positions among the learned leads."""
-        usual = np.array(self.layout.usual)
+        guess = self.layout.first_guess(table)
         case, lead = np.repeat(np.arange(len(table)), len(leads)), np.tile(leads, len(table))
         reached, chances = np.ones(len(case)), []
-        for level in range(usual.shape[1]):
-            odds, alive = usual[lead, level], np.flatnonzero(reached > _NEGLIGIBLE)
+        for level in range(guess.shape[2]):
+            odds, alive = guess[case, lead, level], np.flatnonzero(reached > _NEGLIGIBLE)
             if alive.size:
                 rows = _rows(table, self.layout, case[alive], lead[alive], level)
                 odds[alive] += np.mean([trees.predict(rows, raw_score=True) for trees in self.boosters], 0)
@@ -154,6 +167,19 @@ def _usual(events: np.ndarray, weights: np.ndarray) -> list[list[float]]:
     return log_odds((made + _PRIOR_CHANCE * _PRIOR_CASES) / (tried + _PRIOR_CASES)).tolist()
 
 
+def _with_climate_effects(
+    layout: TreeLayout, table: np.ndarray, events: np.ndarray, weights: np.ndarray
+) -> TreeLayout:
+    """Fitted at the main lead."""
+    terms, lead = climate_terms(table, layout.features), main_lead(np.array(layout.leads))
+    events, weights = events[:, lead], weights / weights.mean()
+    effects = [
+        fit_first_guess(terms[tried], layout.usual[lead][level], events[tried, level], weights[tried])
+        for level, tried in enumerate(_tried(events).T)
+    ]
+    return layout.model_copy(update={"climate_effects": effects})
+
+
 def _rows(
     table: np.ndarray, layout: TreeLayout, case: np.ndarray, lead: np.ndarray, level: np.ndarray | int
 ) -> np.ndarray:
@@ -190,7 +216,7 @@ def _grow(
         _rows(table, layout, case, lead, level),
         events[case, lead, level],
         weight=weights[case],
-        init_score=np.array(layout.usual)[lead, level],
+        init_score=layout.first_guess(table)[case, lead, level],
         params=parameters,
     )
 

@@ -123,6 +123,7 @@ class Recipe(Options):
 
     def features(self, windows: Windows) -> dict[str, np.ndarray]:
         """Every feature that these windows allow, one value a case. Training and forecasts both use it."""
+        climate = climate_features(windows.climate) if windows.climate else ()
         windows = coarsen(windows, pd.Timedelta(self.step))
         minutes = windows.step / pd.Timedelta(minutes=1)
         found = {"step": np.full(len(windows), minutes), **dict(self._calendar(windows))}
@@ -139,8 +140,7 @@ class Recipe(Options):
             found.update(
                 (f"neighbours:{name}", column) for name, column in neighbour_features(windows).items()
             )
-        if windows.climate:
-            found.update((f"climate:{name}", column) for name, column in climate_features(windows.climate))
+        found.update((f"climate:{name}", column) for name, column in climate)
         _pwv_changes_from_delay(found)
         if self.pwv_by_season and "pwv:now" in found:
             usual = yearly_terms(windows.issue_times) @ self.pwv_by_season

@@ -155,7 +155,7 @@ def thin(sample: Sample, *, most: int, seed: int, dry_share: float = 0.7) -> Sam
     shares = [min(step_of(record) / _WET_SPACING, 1) for record in sample.records]
     chance = np.repeat(shares, [len(cases) for cases in sample.cases]).astype(float)
     chance[largest >= _HEAVY_MM] = np.sqrt(chance[largest >= _HEAVY_MM])
-    dry = max(dry_share * chance[is_wet].sum(), min(_FEWEST_DRY, most / 10))
+    dry = max(dry_share * chance[is_wet].sum(), _FEWEST_DRY)
     chance[~is_wet] *= dry / max(chance[~is_wet].sum(), 1)
     chance = np.minimum(chance, 1)
     chance *= min(most / chance.sum(), 1)
