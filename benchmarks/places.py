@@ -147,7 +147,7 @@ def cost(options):
     catalonia = catalonia.sel(time=slice(None, issue_times(catalonia, count, steps=10)[count // 2]))
     finland = rainahead.read(options.data / "radar" / "train" / "finland-20160928.nc")
     rows = []
-    for name, record, area_km2, repeats in (("Catalonia", catalonia, 50, 5), ("Finland", finland, 300, 1)):
+    for name, record, area_km2, repeats in (("Catalonia", catalonia, 50, 3), ("Finland", finland, 300, 1)):
         record = record.isel(time=slice(-12, None)).load()
         with tempfile.TemporaryDirectory() as folder:
             path = write_geojson(catchments(record, area_km2, 1000, corners=200), Path(folder))
