@@ -133,5 +133,6 @@ def _structured(rain: np.ndarray) -> np.ndarray:
 
 def _patches(chosen: np.ndarray, weights: np.ndarray, least: float, blocks: Blocks) -> np.ndarray:
     """Those of the chosen blocks that, with the chosen ones close by, weigh at least so much."""
-    count, labels = cv2.connectedComponents(blocks.near(chosen, 0).view(np.uint8))
+    count, found = cv2.connectedComponents(blocks.near(chosen, 0).view(np.uint8))
+    labels = found.astype(np.intp)
     return chosen & (np.bincount(labels[chosen], weights[chosen], count) >= least)[labels]

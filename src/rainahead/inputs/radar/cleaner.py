@@ -89,7 +89,7 @@ class Cleaner:
         frozen, zeroed = self._frozen(number, load), self.outages.zeroed(number, load)
         if frozen is True or zeroed is True:
             return Faults(*_NO_CELLS, True, {"frozen" if frozen is True else "zeroed": 1})
-        counts = {"frozen part": np.count_nonzero(frozen), "zeroed part": np.count_nonzero(zeroed)}
+        counts = {"frozen part": int(np.sum(frozen)), "zeroed part": int(np.sum(zeroed))}
         counts["repeated"] = int(self.outages.is_copy(number, load))
         cells, values = _NO_CELLS
         for kind, (own, around) in self._false_echoes(rain, number, load, load_quality(number)):
@@ -100,7 +100,7 @@ class Cleaner:
             counts[kind] = counts.get(kind, 0) + int(is_new.sum())
         unseen = frozen | zeroed
         packed = np.packbits(unseen, axis=1) if isinstance(unseen, np.ndarray) else False
-        return Faults(cells, values, packed, {kind: int(count) for kind, count in counts.items() if count})
+        return Faults(cells, values, packed, {kind: count for kind, count in counts.items() if count})
 
     def _frozen(self, number: int, load: Load) -> np.ndarray | bool:
         """Totals that overlap in time never are: they stay the same wherever the rain has passed."""
