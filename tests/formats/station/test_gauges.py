@@ -208,6 +208,11 @@ def test_a_clock_that_drifts_loses_no_rain(logged):
     assert np.nansum(amounts(rainahead.read(logged("302s", rain_mm=rain)))) == pytest.approx(rain.sum())
 
 
+def test_a_stray_date_among_tips_adds_no_dry_years():
+    times = TIPS.insert(0, pd.Timestamp("1974-06-01 00:03", tz="UTC"))
+    assert rainahead.read(pd.DataFrame({"time": times, "rain_mm": 0.2})).sizes["time"] == 92
+
+
 def test_downloads_of_tips_may_overlap():
     table = pd.DataFrame({"time": TIPS, "mm": 0.2})
     assert total(

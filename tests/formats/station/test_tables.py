@@ -54,6 +54,7 @@ SPELLINGS = {
     "a station spelt two ways": "\n".join(
         map("{},{}".format, ("site", "Roof", "roof.", "Roof"), (HEADER, *ROWS))
     ),
+    "a row with no possible offset": CLEAN + "2024-01-14 00:20+25:00,1,1000,1\n",
     "units row": CLEAN.replace(HEADER, "time,temperature,pressure,rain\n,Deg C,mbar,mm"),
     "units in cells": "time,temp,pressure,rain\n"
     + "\n".join("{},{} °C,{} hPa,{}mm".format(*r.split(",")) for r in ROWS),

@@ -27,6 +27,7 @@ _CLOCK_FORMATS = [
 ]
 # pandas puts a time of day without a date on this day.
 _NO_DATE_S = pd.Timestamp("1900-01-01").timestamp()
+_LONGEST_OFFSET_H = 14
 _END_OF_DAY = r"(?<![\d:])24(?=[:h]00)"
 
 
@@ -141,7 +142,9 @@ def times_of_day(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     clock, half, utc, sign, hours, minutes = (
         part for _, part in texts.str.lower().str.extract(_CLOCK).items()
     )
-    clock = clock.fillna("").str.replace(",", ".") + half.map({"a": "am", "p": "pm"}).fillna("")
+    clock = clock.mask(hours.astype(float) > _LONGEST_OFFSET_H).fillna("").str.replace(",", ".") + half.map(
+        {"a": "am", "p": "pm"}
+    ).fillna("")
     clock = clock.str.replace(r"^0?0(?=:.*m$)", "12", regex=True)
     offsets = sign.map({"+": 1, "-": -1}) * (
         hours.astype(float) * 3600 + minutes.astype(float).fillna(0) * 60

@@ -8,6 +8,8 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_instant
 
 _MOST_ROWS = 30_000_000
+# A longer silence is a stray date, or a gauge that was away.
+_LONGEST_DRY = 366 * DAY
 _COARSER_PACES = [minutes * MINUTE for minutes in (60, 30, 15, 10, 5)]
 _ROWS_TO_SHOW_A_PACE = 12
 
@@ -45,7 +47,10 @@ def tips_as_rows(
     if len(times) >= _ROWS_TO_SHOW_A_PACE:  # a logger that writes only its wet intervals
         pace = next((pace for pace in _COARSER_PACES if not (times % pace).any()), MINUTE)
     step = max(step, pace)
-    spans = tips.groupby("station")["time"].agg(["min", "max"])
+    pauses = np.diff(times, prepend=times[0])
+    starts_run = (np.diff(numbers, prepend=-1) != 0) | (pauses > _LONGEST_DRY)
+    own = np.cumsum(starts_run) - 1
+    spans = tips.groupby(own)["time"].agg(["min", "max"])
     starts, ends = (spans["min"].to_numpy() - 1) // step * step, -(-spans["max"].to_numpy() // step) * step
     ends = np.where(
         ends > pd.Timestamp.now("UTC").value, -(-spans["max"].to_numpy() // pace) * pace, ends
@@ -57,11 +62,11 @@ def tips_as_rows(
             f"Tips from {first} to {last} are beyond the limit of {_MOST_ROWS:,} minutes at all stations "
             "together. Check those dates, or give fewer files."
         )
-    firsts, own = np.cumsum(counts) - counts, spans.index.get_indexer(numbers)
+    firsts = np.cumsum(counts) - counts
     amounts = np.bincount(firsts[own] + (times - starts[own] - 1) // pace, tips["mm"], counts.sum())
-    silence = np.diff(times, prepend=times[0])[np.diff(numbers, prepend=-1) == 0].max(initial=0)
+    silence = pauses[~starts_run].max(initial=0)
     notes.append(
         f"Took the time between the rows of a log of tips for dry. The longest is {silence / DAY:.1f} days."
     )
     regular = np.repeat(starts - firsts * pace, counts) + (np.arange(counts.sum()) + 1) * pace
-    return np.repeat(spans.index.to_numpy(), counts), regular, amounts, pace
+    return np.repeat(numbers[starts_run], counts), regular, amounts, pace
