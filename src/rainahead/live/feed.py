@@ -198,7 +198,8 @@ class Feed:
         if self._gauges:
             record, adjustment = self._gauges.adjust(record, self.stamps, self._rain_around)
         rules = [target.rule for target in self.targets.values()]
-        asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown) | {"bbox": self.box}
+        asked = self.config.forecast.keywords(record, rules, is_shown=self.is_shown)
+        asked["bbox"] = self.box
         if self.series and (at_places or not (self.writes_maps or rules or self.is_shown)):
             asked = self.series.keywords() | self.config.forecast.model_dump(include={"members", "seed"})
             asked |= {"places": self._places, "on_the_clock": self.series.on_the_clock}

@@ -86,7 +86,8 @@ class _WithAmounts(FixedModel):
         if source == "rain":
             asked = replace(asked, lead_steps=tuple(range(1, request.steps + 1)))
         steps, hours = iter(asked.lead_steps), np.float32(request.step / HOUR)
-        start, so_far = -request.fallen_steps, {}
+        start = -request.fallen_steps
+        so_far: Outcomes = {}
         for part in self.model.predict_in_parts(windows, asked):
             for number in range(part.sizes["lead"]):
                 step, moment = next(steps), part.isel(lead=[number])

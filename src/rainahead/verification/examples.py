@@ -26,6 +26,7 @@ def example_of(trial: Trial, time: np.datetime64, station: int) -> xr.Dataset:
     given, leads = run.outlooks[quantity], trial.request.leads
     place = place_coordinates(trial.scored)
     part: Any
+    coords: dict[Any, Any]
     dimensions: tuple[str, ...]
     if trial.places:
         part, dimensions, coords = (0, -1), ("place",), {"lead": leads[-1], "time": time}

@@ -51,7 +51,7 @@ class PlaceProducts(Products):
         noise: Draw | None,
         unknown: np.ndarray,
     ) -> None:
-        maps = {name: np.empty_like(mean) for name in ("rain", "rain_mean") if name in out}
+        maps = {name: np.empty_like(mean) for name in out if name != "rain_members"}
         super().add(maps, logits, mean, None, unknown)
         for name, values in maps.items():
             out[name][0] = self.places.means(values)
