@@ -205,7 +205,7 @@ def test_a_forecast_goes_on_from_the_last_frame_seen(model, count):
     made = rainahead.forecast(grid_of(rain), model, lead="10min")
     earlier = rainahead.forecast(grid_of(RAIN[: 14 - count]), model, lead=f"{10 + 5 * count}min")
     assert np.nanmean(np.abs(made["rain"].values - earlier["rain"].values[count:])) < 0.03
-    assert "frozen" in made.attrs["notes"]
+    assert "frozen" in made.attrs["notes"] and f"{5 * count}min older" in made.attrs["notes"]
 
 
 @pytest.mark.parametrize("model", ["lagrangian", "extrapolation"])

@@ -26,7 +26,7 @@ from rainahead.inputs.cases import predict_usable, windows_for
 from rainahead.inputs.cleaning import with_findings
 from rainahead.inputs.keywords import ReadKeywords, lists_read_keywords
 from rainahead.inputs.options import InputOptions
-from rainahead.inputs.radar.gaps import most_unseen
+from rainahead.inputs.radar.gaps import most_unseen, notes_on_gap
 from rainahead.inputs.stage import InputStage
 from rainahead.inputs.under_radar import GaugeOptions
 from rainahead.models.interface import Model
@@ -156,7 +156,7 @@ def forecast(
     _check_size(len(weights.places) if weights else size, request, is_streamed=is_streamed)
     cases = cases_at(record, np.array([issue_time.to_datetime64()]))
     windows = windows_for(chosen, record, cases)
-    record = with_findings(record)
+    record = with_notes(with_findings(record), notes_on_gap(windows))
     notes, cells = [*notes_of(record), *chosen.provenance.notes], stage.cells_wanted(record)
     usable = windows.suffice(chosen.needs)
     if not usable.any():

@@ -92,7 +92,7 @@ class Windows:
     backgrounds: tuple[Background, ...] = ()
     """Per case on a grid, for a model that fades to the climate or blends with a weather model."""
     late_steps: np.ndarray | None = None
-    """For a model that `takes_late`: per case, the steps from its last frame to the issue time."""
+    """Per case, the newest frames that were not seen. If a model `takes_late`, its own end before them."""
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {values.shape}" for name, values in self.values.items())
