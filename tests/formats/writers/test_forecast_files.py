@@ -176,3 +176,9 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
         written = [row["station"] for row in csv.DictReader(file)][::2]
     assert written == [f"'{name}" for name in names[:6]] + names[6:]
     assert '"a;=3"' in (tmp_path / "f.csv").read_text()
+
+
+def test_geotiff_refuses_a_rotated_pole_whose_projection_it_would_lose(tmp_path):
+    rotated = "+proj=ob_tran +o_proj=eqc +o_lat_p=40 +o_lon_p=0 +lon_0=10 +R=6371229"
+    with pytest.raises(RainaheadError, match="rotated pole"):
+        write(grid_forecast(rotated), tmp_path / "forecast.tif")
