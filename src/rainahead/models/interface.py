@@ -30,7 +30,7 @@ class Model(ABC):
     Attributes:
         name: What forecasts, reports and model.json call it.
         settings_type: Its subclass of `Settings`, whose fields are keywords of `train`.
-        blends: Whether it takes a weather model's guidance from `Windows.backgrounds`.
+        takes_nwp: Whether it takes a weather model's guidance from `Windows.backgrounds`.
         takes_late: Whether it forecasts from a history that ends `Windows.late_steps` before the issue time.
         needs: The data that it takes.
         provenance: How it was trained, the input steps that it gets, and its scores and notes.
@@ -43,7 +43,7 @@ class Model(ABC):
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]] = Settings
     is_learned: ClassVar[bool] = True
-    blends: ClassVar[bool] = False
+    takes_nwp: ClassVar[bool] = False
     takes_late: ClassVar[bool] = False
     needs: Needs
     provenance = Provenance()

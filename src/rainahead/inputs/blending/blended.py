@@ -31,7 +31,7 @@ def past_needed(model: Model, record: Observations, lead: pd.Timedelta, runs: Ru
     """How much of the radar's past is looked at; 0 if this forecast has no use for a background."""
     if runs and kind_of(record) != "grid":
         raise RainaheadError("--nwp blends the nowcast of a grid, and the data holds stations. Leave it out.")
-    if runs and not model.blends:
+    if runs and not model.takes_nwp:
         raise RainaheadError(f"--nwp cannot be blended with {model.name}. Use a lagrangian model.")
     if not (runs or (model.needs.fades and lead > RECENT_FROM)):
         return pd.Timedelta(0)
@@ -109,11 +109,11 @@ def blended_lineup(
     times: np.ndarray,
 ) -> dict[str, Model]:
     """For hindcasts at these times. Each model that can be blended is scored with `runs`, and without."""
-    if runs and not any(model.blends for model in models.values()):
+    if runs and not any(model.takes_nwp for model in models.values()):
         past_needed(next(iter(models.values())), record, lead, runs)
     lineup: dict[str, Model] = {}
     for label, model in models.items():
-        if runs and model.blends:
+        if runs and model.takes_nwp:
             blended = Blended(model, RadarPast.of(record), past_needed(model, record, lead, runs), runs)
             notes = (*model.provenance.notes, _describe_use(runs, times))
             blended.provenance = model.provenance.model_copy(update={"notes": notes})

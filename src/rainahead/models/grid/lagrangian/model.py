@@ -45,7 +45,7 @@ _POOLED = "The places span a continent, so the model worked on cells twice as wi
 class Lagrangian(Model):
     name = "lagrangian"
     settings_type = LagrangianSettings
-    blends = True
+    takes_nwp = True
     takes_late = True
 
     def __init__(self, needs: Needs, state: State, *, seed: int = 0) -> None:
