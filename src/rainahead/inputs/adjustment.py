@@ -145,7 +145,7 @@ class Adjustment:
         for end in np.unique(ends):
             own, known = slice(*np.searchsorted(ends, [end, end + self.period])), min(end, until)
             factor = self._fit(known).factor
-            scale = np.float32(1) if factor is None else factor.on(*km)
+            scale = np.ones((), np.float32) if factor is None else factor.on(*km)
             if merged := self._merge(end - self.period, known):
                 merge, newest = merged
                 count = own.start + int(np.searchsorted(stamps[own], newest, "right"))
@@ -249,7 +249,7 @@ class Adjustment:
                 f"Left out gauge values that seem faulty, at {some_names(list(names[fit.is_left_out]))}."
             )
         lack = np.where((gauge >= _NOTABLE_MM) & (gauge >= _NOTABLE_RATIO * radar), gauge - radar, 0)
-        if lack[worst := lack.argmax()]:
+        if lack[worst := int(np.argmax(lack))]:
             notes.append(
                 f"At {names[worst]} the gauge had {gauge[worst]:.1f} mm in {span}, "
                 f"and the radar {radar[worst]:.1f}."
