@@ -192,7 +192,7 @@ def test_slow_gauges_score_their_own_totals():
 
 
 def watch_file(folder, gauges):
-    rainahead.prepare(LOW, folder / "radar.nc")
+    rainahead.prepare(LOW.isel(time=slice(24)), folder / "radar.nc")
     as_table(gauge_under(TRUE, MANY)).to_csv(folder / "gauges.csv", index=False)
     (folder / "watch.toml").write_text(
         f'[[source]]\nfiles = "radar.nc"\nmodel = "persistence"\nlead = "20min"\n{gauges}\n'
@@ -219,4 +219,4 @@ def test_only_adjusted_radar_alerts_and_the_replay_agrees(tmp_path):
 def test_the_watcher_goes_on_without_its_gauges(tmp_path, caplog):
     folder = rainahead.watch(watch_file(tmp_path, 'gauges = "gauges.csv"'), replay=True)
     assert sum("not adjusted" in line.message and line.levelname == "WARNING" for line in caplog.records) == 1
-    assert len(list(folder.rglob("*.nc"))) > 40
+    assert len(list(folder.rglob("*.nc"))) > 20

@@ -239,7 +239,7 @@ class Adjustment:
             notes = [f"The radar is not adjusted: no sound gauge had rain to compare in {span}."]
         else:
             times = self.under.gauges["time"].values
-            newest = times[max(np.searchsorted(times, at, "right") - 1, 0)]
+            newest = times[max(int(np.searchsorted(times, at, "right")) - 1, 0)]
             notes = [
                 f"The radar is not adjusted: it and the gauges share no value in {span}. "
                 f"Their nearest stamp is {format_instant(newest)}."

@@ -111,7 +111,7 @@ def fit_factor(places: np.ndarray, gauge: np.ndarray, radar: np.ndarray) -> Fact
     noise = _RATIO_VARIANCE + 2 * _RATIO_VARIANCE_AT_1MM / (gauge[wet] + radar[wet])
     scales, overall_variance = _FACTOR_SCALES, _OVERALL_SD**2
     if len(places) < LEAST_FOR_FIELD:
-        scales, overall_variance = (), overall_variance + sum(sd**2 for _, sd in scales)
+        scales, overall_variance = (), overall_variance + sum(sd**2 for _, sd in _FACTOR_SCALES)
     covariance = _covariance(places[wet], places[wet], scales) + np.float32(overall_variance)
     trust = np.ones(len(places))
     weights = _solve(covariance, noise, ratios)

@@ -105,8 +105,9 @@ def find_faults(
     median, least_mm = _median_around(hourly, neighbours)
     for gauge in np.flatnonzero(((median > 0) & (hourly < median / 2)).any(axis=0)):
         rows = np.flatnonzero((median[:, gauge] > 0) & ~np.isnan(hourly[:, gauge]))
-        own = [values[rows, gauge] for values in (hourly, median, least_mm)]
-        faults[rows, gauge] = np.maximum(faults[rows, gauge], _too_dry(*own, times[rows], step))
+        own = rows, gauge
+        too_dry = _too_dry(hourly[own], median[own], least_mm[own], times[rows], step)
+        faults[own] = np.maximum(faults[own], too_dry)
     return faults
 
 
