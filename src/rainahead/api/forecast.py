@@ -134,8 +134,8 @@ def forecast(
             past = stage.read(observations, until=until, frames=math.ceil(span / step_of(record)))
         chosen = Blended(chosen, RadarPast.of(past), span, runs)
     under = GaugeInput.read(gauges, gauge_options, until=issue_time, raw=stage.options.raw)
+    to_read = max(frames, under.frames_needed(record))  # which refuses gauges beside stations
     if is_grid:
-        to_read = max(frames, under.frames_needed(record))
         record = stage.with_history(record, observations, until=until, frames=to_read, held=_USUAL_FRAMES)
     else:
         (record,) = stage.with_neighbours([record], observations)
