@@ -1,6 +1,7 @@
 """Radar adjusted to gauges, through every verb."""
 
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from under_radar import gauge_under, placed, showers
 
 import rainahead
 from rainahead.data.observations import make_observations
+from rainahead.inputs.adjustment import GaugeInput
 
 TRUE = showers(48, 24, "10min")
 TRUE["rain"] = 3 * TRUE["rain"] + 0.3
@@ -125,6 +127,25 @@ def test_clean_mends_each_hour_and_compares_the_gauges():
     np.testing.assert_allclose(part, cleaned["rain"].values[7:20, 5:9, 2:20], rtol=1e-4, atol=1e-4)
     table = pd.read_csv(io.StringIO(cleaned.attrs["gauges"]))
     np.testing.assert_allclose(table[["hours", "ratio", "correlation"]], [[8, 2, 1]] * 9)
+
+
+@pytest.mark.parametrize("end", [8, 11, 13])
+def test_fallen_rain_uses_nothing_later_on_any_worker(end):
+    gauges, cells, at = gauge_under(TRUE, MANY), np.array([275, 300, 40]), TRUE.indexes["time"][end - 1]
+    gauges["rain"][end:] *= 3
+    rates = LOW["rain"].values[:end].reshape(end, -1)[:, cells]
+    whole = pickle.loads(pickle.dumps(GaugeInput(gauges).adjustment_of(rainahead.clean(LOW))))
+    known = GaugeInput(gauges.isel(time=slice(end))).adjustment_of(LOW.isel(time=slice(end)))
+    fallen = whole.fallen(rates, at, LOW, cells)
+    np.testing.assert_array_equal(fallen, known.fallen(rates, at, LOW, cells))
+    assert fallen.sum() > 1.6 * rates.sum()
+
+
+def test_places_get_the_adjusted_rain():
+    asked = {"lead": "10min", "places": pd.DataFrame({"name": ["A"], "latitude": [45], "longitude": [7]})}
+    plain = rainahead.forecast(LOW, "persistence", **asked)
+    adjusted = rainahead.forecast(LOW, "persistence", gauges=gauge_under(TRUE, MANY), **asked)
+    assert 1.3 < (adjusted["total"] / plain["total"]).item() < 2
 
 
 def test_hourly_gauges_off_the_clock_adjust_their_own_hour():
