@@ -61,7 +61,8 @@ def test_every_model_that_learns_has_a_fixture():
 @each("models/*.json")
 def test_a_saved_model_forecasts_what_it_did(path):
     model, expected = rainahead.load(path.with_suffix("")), json.loads(path.read_bytes())
-    gives = values_of(rainahead.forecast(record_for(model.needs.kind), model, **expected["asked"]))
+    raw = model.needs.kind == "grid"  # its frames are exact copies, as those of a frozen radar are
+    gives = values_of(rainahead.forecast(record_for(model.needs.kind), model, raw=raw, **expected["asked"]))
     assert (model.name, gives.keys()) == (path.stem, expected["gives"].keys())
     for name, values in expected["gives"].items():
         assert max(values) > 0.01, "a dry forecast would match whatever the weights"

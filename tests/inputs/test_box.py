@@ -64,7 +64,7 @@ def test_only_a_margin_is_read_and_it_goes_round_the_globe(monkeypatch):
         y=("y", 1 - 0.25 * np.arange(8), {"units": "degrees_north"}),
         x=("x", -180 + 0.25 * np.arange(1440), {"units": "degrees_east"}),
     )
-    made = rainahead.forecast(globe, "extrapolation", lead="1h", bbox=(179.5, -1, -179.5, 1))
+    made = rainahead.forecast(globe, "extrapolation", lead="1h", bbox=(179.5, -1, -179.5, 1), raw=True)
     assert made["x"].values.tolist() == [179.5, 179.75, -180, -179.75, -179.5]
     np.testing.assert_allclose(made["rain"][0, 4], [14.38, 14.39, 0, 0.01, 0.02], atol=1e-3)
     assert 600 < shapes[0][-1] < 700

@@ -212,7 +212,7 @@ def test_bad_options_get_a_message_and_no_output(grid, tmp_path, options, messag
 def test_the_reference_is_the_baseline_that_is_harder_to_beat(scores):
     assert set(scores["reference"]) == {"extrapolation"}
     rain = drifting_rain(2, (24, 28), velocity=(0, 2))
-    stalled = rainahead.verify(grid_of(rain[[0, 1, 1, 1]]), "persistence", lead="10min")
+    stalled = rainahead.verify(grid_of(rain[[0, 1, 1, 1]]), "persistence", lead="10min", raw=True)
     assert set(stalled["reference"]) == {"persistence"}
 
 
