@@ -63,14 +63,14 @@ def write_models(folder):
         kept = {"scores": model.provenance.scores[:1], "curves": model.provenance.curves[:1]}
         model.provenance = model.provenance.model_copy(update=kept)
         model.save(folder / name)
-        gives = values_of(rainahead.forecast(record, model, **asked))
+        gives = values_of(rainahead.forecast(record, model, raw="y" in record.dims, **asked))
         (folder / f"{name}.json").write_text(json.dumps({"asked": asked, "gives": gives}) + "\n")
 
 
 def write_data(folder):
     for suffix in (".nc", ".zarr"):
         rainahead.prepare(still_grid(), folder / "prepared" / f"grid{suffix}")
-        forecast = rainahead.forecast(still_grid(), "persistence", lead="10min")
+        forecast = rainahead.forecast(still_grid(), "persistence", lead="10min", raw=True)
         rainahead.write(forecast, folder / "forecasts" / f"grid{suffix}")
     for suffix in (".nc", ".csv"):
         rainahead.prepare(moistening_station(), folder / "prepared" / f"station{suffix}")
