@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rainahead.api.forecast import forecast
     from rainahead.api.inspect import inspect
     from rainahead.api.load import load
+    from rainahead.api.plot import plot
     from rainahead.api.ppp import ppp
     from rainahead.api.prepare import prepare
     from rainahead.api.read import read
@@ -44,6 +45,7 @@ __all__ = [
     "forecast",
     "inspect",
     "load",
+    "plot",
     "ppp",
     "prepare",
     "read",

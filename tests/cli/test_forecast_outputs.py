@@ -48,7 +48,7 @@ def test_a_point(run, radar, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["-o", "f.pdf"], ".nc, .zarr"),
+        (["-o", "f.docx"], ".nc, .zarr"),
         (["--point", "here"], "Cannot read point"),
         (["-o", "f.nc", "--layout", "grib"], "no layout"),
         (["-o", "f.png", "--layout", "pysteps"], "concerns NetCDF"),

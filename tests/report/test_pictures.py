@@ -56,19 +56,19 @@ def test_coasts_run_on_across_the_date_line():
 def test_the_sheet_shows_best_map_chances_and_members():
     figure = sheet(grid_forecast(), placed(drifting_grid(4))["rain"])
     maps = [axes for axes in figure.axes if axes.images]
-    assert [axes.get_title() for axes in maps[:4]] == [
-        *("00:15 UTC, observed", "00:25 UTC, +10min", "00:30 UTC, +15min", "00:35 UTC, +20min")
+    assert [axes.get_title() for axes in maps[:3]] == [
+        *("02:15 CEST, observed", "02:25 CEST, +10min", "02:35 CEST, +20min")
     ]
-    assert [axes.get_ylabel() for axes in maps[::4]] == [
+    assert [axes.get_ylabel() for axes in maps[::3]] == [
         *(
             "rain",
             "chance of rain ≥ 0.5 mm/h",
             "chance of rain ≥ 8 mm/h",
-            "rain, member 1 of 3",
-            "rain, member 2 of 3",
+            "rain, member 0",
+            "rain, member 1",
         )
     ]
-    np.testing.assert_array_equal(maps[3].images[0].get_array().filled(np.nan), grid_forecast()["rain"][-1])
+    np.testing.assert_array_equal(maps[2].images[0].get_array().filled(np.nan), grid_forecast()["rain"][-1])
 
 
 def test_the_animation_runs_from_the_past_and_shows_no_later_observation(tmp_path):

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -22,12 +21,11 @@ from rainahead.physics.reflectivity import MARSHALL_PALMER, rain_rate_mmh
 from rainahead.products.tracks.files import NOT_PLACED, TRACKS, write_csv, write_geojson
 from rainahead.products.tracks.table import CellOptions, cell_table, check_trackable, parse_lead
 from rainahead.report.own_files import PICTURE
-from rainahead.report.tracks import write_tracks_png
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.outputs import PathLike, check_output, whole_output
 from rainahead.runtime.times import HOUR, Duration, Instant, parse_duration, parse_instant
 
-_KINDS = {".geojson": TRACKS, ".csv": TRACKS, ".png": PICTURE}
+_KINDS = {".geojson": TRACKS, ".csv": TRACKS, ".png": PICTURE, ".pdf": PICTURE, ".svg": PICTURE}
 _USUAL_FRAMES = 24  # an hour of most radars, and what cleaning looks back on
 _THRESHOLD = re.compile(r"\s*(\d+(?:\.\d*)?)\s*(mm\s*/\s*h|dbz)\s*", re.IGNORECASE)
 
@@ -57,7 +55,7 @@ def track(
         threshold: The least rate in a cell, in mm/h or like "45dBZ". By default, 10 mm/h.
         min_area: The least area of a cell, in km2. By default, 10.
         places: Points, towns or polygons, as `forecast` takes them. They add the rows of arrivals.
-        output: A .geojson, .csv or .png file to write, or a list of them.
+        output: A .geojson, .csv, .png, .pdf or .svg file to write, or a list of them.
         **reading: Options of `read`. With `bbox` the table has the cells that were in that box or may reach
             it.
 
@@ -110,10 +108,17 @@ def track(
         wanted=wanted if stage.options.bbox else None,
     )
 
-    picture = partial(write_tracks_png, rain=record["rain"].isel(stage.cells_wanted(record)))
     for path in paths:
-        with whole_output(path, _KINDS[_suffix(path)]) as temporary:
-            {".geojson": write_geojson, ".csv": write_csv}.get(_suffix(path), picture)(table, temporary)
+        if _KINDS[_suffix(path)] is PICTURE:
+            from rainahead.report.choices import Choices
+            from rainahead.report.drawing import write_picture
+
+            write_picture(
+                table, path, Choices(observations=record.isel(stage.cells_wanted(record)), places=named)
+            )
+        else:
+            with whole_output(path, TRACKS) as temporary:
+                (write_csv if _suffix(path) == ".csv" else write_geojson)(table, temporary)
     return table
 
 

@@ -17,7 +17,7 @@ from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of, quant
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
 from rainahead.products.places import at_points
-from rainahead.report.own_files import PICTURE
+from rainahead.report.own_files import PICTURE, PICTURES
 from rainahead.runtime import outputs
 from rainahead.runtime.errors import RainaheadError, import_extra
 from rainahead.runtime.outputs import PathLike
@@ -29,12 +29,9 @@ _WRITERS = {
     ".tif": "formats.writers.geotiff:write_geotiff",
     ".csv": "formats.writers.tables:write_csv",
     ".json": "formats.writers.tables:write_json",
-    ".png": "report.pictures:write_png",
-    ".gif": "report.pictures:write_gif",
 }
 _LAYOUTS = {"cf": _WRITERS[".nc"], "pysteps": "formats.writers.pysteps:write_pysteps"}
 _SPELLINGS = {".tiff": ".tif", ".nc4": ".nc"}
-PICTURES = (".png", ".gif")
 
 
 def write(
@@ -49,7 +46,8 @@ def write(
 
     Args:
         forecast: What `rainahead.forecast` gives.
-        path: Its suffix picks the format: .nc, .zarr, .tif, .csv, .json, .png or .gif.
+        path: Its suffix picks the format: .nc, .zarr, .tif, .csv, .json, .png, .pdf, .svg or .gif. `plot` has
+            more choices for pictures.
         point: A latitude and longitude or a town on a grid, or a list of them. Only those cells are written,
             but .tif and .gif keep the whole map.
         layout: Of NetCDF: "cf", the default, or "pysteps".
@@ -70,13 +68,18 @@ def write(
     check_output(path, point=point, layout=layout)
     check_contents(forecast, path, point=point, layout=layout)
     suffix = suffix_of(path)
+    if suffix in PICTURES:
+        from rainahead.report.choices import Choices
+        from rainahead.report.drawing import write_picture
+
+        write_picture(forecast, path, Choices(point=point, observations=observations))
+        return
     writer = _LAYOUTS[_layout(layout)] if suffix == ".nc" else _WRITERS[suffix]
     module, function = writer.split(":")
-    drawing = {"observations": observations, "point": point} if suffix in PICTURES else {}
-    if point is not None and suffix != ".tif" and suffix not in PICTURES:
+    if point is not None and suffix != ".tif":
         forecast = at_points(forecast, point)
-    with outputs.whole_output(path, _kind_of_output(path)) as temporary:
-        getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary, **drawing)
+    with outputs.whole_output(path, FORECAST) as temporary:
+        getattr(import_module(f"rainahead.{module}"), function)(forecast, temporary)
 
 
 def write_as_it_comes(parts: Iterable[Forecast], path: PathLike) -> Forecast:
@@ -105,9 +108,9 @@ def suffix_of(path: PathLike) -> str:
 def check_output(path: PathLike, *, point: Points | None = None, layout: str | None = None) -> None:
     """Refuse what can be told before the forecast is made."""
     suffix = suffix_of(path)
-    if suffix not in _WRITERS:
+    if suffix not in (*_WRITERS, *PICTURES):
         raise RainaheadError(
-            f"Cannot tell the format of {path}. End its name in one of: {', '.join(_WRITERS)}."
+            f"Cannot tell the format of {path}. End its name in one of: {', '.join([*_WRITERS, *PICTURES])}."
         )
     if suffix == ".tif":
         import_extra("rasterio", extra="geotiff", purpose="Writing GeoTIFF")
@@ -115,7 +118,7 @@ def check_output(path: PathLike, *, point: Points | None = None, layout: str | N
         check_points(point)
     if _layout(layout) == "pysteps" and suffix == ".nc" and point is not None:
         raise RainaheadError(f"{path}: pysteps' layout holds a whole grid. Leave out point or layout.")
-    outputs.check_output(path, _kind_of_output(path))
+    outputs.check_output(path, PICTURE if suffix in PICTURES else FORECAST)
 
 
 def check_contents(
@@ -135,12 +138,8 @@ def check_contents(
     if not is_grid and (suffix in (".tif", ".gif") or (suffix, _layout(layout)) == (".nc", "pysteps")):
         raise RainaheadError(
             f"{path}: this format holds maps, and the forecast is for stations. "
-            "Write .csv, .json, .png, .zarr or plain .nc."
+            "Write .csv, .json, .png, .pdf, .svg, .zarr or plain .nc."
         )
-
-
-def _kind_of_output(path: PathLike) -> outputs.OutputKind:
-    return PICTURE if suffix_of(path) in PICTURES else FORECAST
 
 
 def _layout(layout: str | None) -> str:

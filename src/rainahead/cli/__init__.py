@@ -23,6 +23,7 @@ COMMANDS = (
     "train",
     "forecast",
     "track",
+    "plot",
     "verify",
     "ppp",
     "watch",

@@ -24,7 +24,8 @@ from rainahead.cli.options import (
     sort_out_grid,
     with_read_options,
 )
-from rainahead.runtime.errors import RainaheadError
+from rainahead.cli.plot import Clock, Draw, Time, Title, Tracks, Zoom
+from rainahead.runtime.errors import RainaheadError, flag_of
 
 
 @with_read_options
@@ -32,7 +33,9 @@ def command(
     files: Files,
     output: Annotated[
         list[Path] | None,
-        typer.Option("--output", "-o", help="A .nc, .zarr, .tif, .csv, .json, .png or .gif; may repeat."),
+        typer.Option(
+            "--output", "-o", help="A .nc, .zarr, .tif, .csv, .json, .png, .pdf, .svg or .gif; may repeat."
+        ),
     ] = None,
     model: Annotated[str | None, typer.Option(help="A name or a folder; by default the shipped one.")] = None,
     at: Annotated[str | None, typer.Option(help="Issue time in UTC; by default the newest stamp.")] = None,
@@ -57,12 +60,19 @@ def command(
         list[str] | None, typer.Option(metavar="LAT,LON|TOWN", help="A place on a grid; may repeat.")
     ] = None,
     layout: Annotated[str | None, typer.Option(help="Of NetCDF: cf (the default) or pysteps.")] = None,
+    draw: Draw = None,
+    time: Time = None,
+    zoom: Zoom = None,
+    tracks: Tracks = False,
+    clock: Clock = None,
+    title: Title = None,
     **reading: Any,
 ) -> None:
     """Forecast rain, say it in words, and write files and pictures."""
     from rainahead.api.forecast import forecast
-    from rainahead.api.write import PICTURES, check_contents, check_output, recent_past, suffix_of, write
+    from rainahead.api.write import check_contents, check_output, recent_past, suffix_of, write
     from rainahead.data.points import check_points
+    from rainahead.report.own_files import PICTURES
     from rainahead.report.summary import summarise
 
     files, grid = sort_out_grid(files, grid)
@@ -77,6 +87,11 @@ def command(
         check_output(path, point=point, layout=layout)
     if layout is not None and ".nc" not in map(suffix_of, paths):
         raise RainaheadError("--layout concerns NetCDF. Add an output like -o forecast.nc.")
+    pictures = [path for path in paths if suffix_of(path) in PICTURES]
+    drawing: dict[str, Any] = {"time": time, "zoom": zoom, "clock": clock, "title": title}
+    for name, value in (drawing | {"draw": draw, "tracks": tracks}).items():
+        if value and not pictures:
+            raise RainaheadError(f"{flag_of(name)} concerns pictures. Add an output like -o forecast.png.")
     # A lone Zarr store is written lead by lead, so that a continent fits in memory.
     streamed = paths.pop() if point is None and [*map(suffix_of, paths)] == [".zarr"] else None
     made = forecast(
@@ -104,8 +119,20 @@ def command(
     summary = summarise(made, point=point, timezone=reading.get("timezone"))
     for path in paths:
         check_contents(made, path, point=point, layout=layout)
-    shows_past = not places and set(map(suffix_of, paths)) & set(PICTURES)
-    past = recent_past(files, made, **reading) if shows_past else None
     for path in paths:
-        write(made, path, point=point, layout=layout, observations=past)
+        if path not in pictures:
+            write(made, path, point=point, layout=layout)
+    if pictures:
+        from rainahead.api.plot import plot
+        from rainahead.api.track import track
+        from rainahead.formats.places.reading import file_in
+
+        if tracks:
+            issued = made["forecast_reference_time"].values[()]
+            drawing["tracks"] = track(files, at=issued, places=point, **reading)
+        if not places:
+            drawing["observations"] = recent_past(files, made, **reading)
+        elif time or zoom:  # the forecast knows where its towns and points are, but not its polygons
+            drawing["places"] = [place for place in places if file_in(place)] or None
+        plot(made, draw, point=point, output=pictures, **drawing)
     typer.echo(summary)

@@ -12,7 +12,8 @@ from rainahead.cli.options import Every, Files, Lead, Places, with_read_options
 def command(
     files: Files,
     output: Annotated[
-        list[Path] | None, typer.Option("--output", "-o", help="A .geojson, .csv or .png; may repeat.")
+        list[Path] | None,
+        typer.Option("--output", "-o", help="A .geojson, .csv, .png, .pdf or .svg; may repeat."),
     ] = None,
     at: Annotated[str | None, typer.Option(help="Issue time in UTC; by default the newest stamp.")] = None,
     lead: Lead = None,

@@ -115,7 +115,7 @@ def make_request(
     for name, value, most in (("members", members or 0, MOST_MEMBERS), ("seed", seed, 2**32 - 1)):
         if not isinstance(value, int | np.integer) or not 0 <= value <= most:
             raise RainaheadError(f"{name} must be a whole number from 0 to {most}, not {value!r}.")
-    by_unit = {} if thresholds is None else _thresholds(thresholds)
+    by_unit = {} if thresholds is None else parse_thresholds(thresholds)
     usual = _usual_quantities(record, at_places=at_places, on_the_clock=on_the_clock_from is not None)
     names = _variables(record, variables)
     limits = {q: by_unit[key] for q in QUANTITIES for key in (None, UNITS[q]) if key in by_unit}
@@ -208,7 +208,7 @@ def _lead_steps(
     return tuple(range(first, max(steps, first) + 1, stride)), stride - first
 
 
-def _thresholds(given: Thresholds) -> dict[str | None, tuple[float, ...]]:
+def parse_thresholds(given: Thresholds) -> dict[str | None, tuple[float, ...]]:
     """Ascending, by unit. In `2,5,10mm` the unit serves all three; None stands for no unit at all."""
     problem = RainaheadError(
         f"thresholds must be 1 to {MOST_THRESHOLDS} numbers above 0, like 0.5,2 or 10mm,8mm/h, not {given!r}."

@@ -1,25 +1,31 @@
-"""The forecast of stations or of a point as a chart."""
+"""Series at stations, points and places as charts: a forecast, or what was observed."""
+
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import colormaps, dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rainahead.data.forecast import Forecast
-from rainahead.formats.writers.contents import (
-    UNITS,
-    best_of,
-    chances_of,
-    headline,
-    issue_time_of,
-    quantities_of,
-)
-from rainahead.report.maps import NOT_SEEN
+from rainahead.data.observations import Observations
+from rainahead.formats.places.features import listed
+from rainahead.formats.writers.contents import UNITS, best_of, chances_of, issue_time_of, quantities_of
+from rainahead.report.choices import Choices
+from rainahead.report.clock import Clock
+from rainahead.report.layers import Layer, chosen_layers
+from rainahead.report.maps import NOT_SEEN, SCALES
+from rainahead.report.pictures import source_of
 from rainahead.report.summary import wettest_first
+from rainahead.runtime.errors import RainaheadError
 
 MOST_STATIONS = 6
-_BEST, _PAST = "#173f94", "#555555"
+_MOST_MEMBERS = 50
+_MOST_DOTS = 50
+_BEST, _MEMBER, _PAST = "#173f94", "#5aa7e0", "#555555"
 _TITLES = {
     "rain": "Rain rate",
     "total": "Total since the issue time",
@@ -28,18 +34,32 @@ _TITLES = {
 }
 
 
-def chart(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:
+def chart(forecast: Forecast, past: xr.DataArray | None = None, choices: Choices | None = None) -> Figure:
     """For each station, a row of amounts and a row of chances, with a column for each quantity."""
-    quantities = quantities_of(forecast)
+    choices = choices or Choices()
+    if any(own is not None for own in (choices.draw, choices.threshold, choices.member)):
+        forecast = _only(forecast, chosen_layers(forecast, choices))
+    if not (quantities := quantities_of(forecast)):
+        raise RainaheadError("This forecast holds no rain to draw. Add rain to its variables.")
+    if choices.ax is not None:
+        return _on_axes(choices.ax, forecast, past, choices)
     shown, count = wettest_first(forecast, MOST_STATIONS), forecast.sizes["station"]
-    rows = 1 + any(chances_of(forecast, quantity) for quantity in quantities)
-    has_own_past = past is not None and "rain" not in quantities
+    clock = _clock_for(forecast.isel(station=shown), choices)
+    has_amounts = any(best_of(forecast, quantity) is not None for quantity in quantities)
+    has_chances = any(chances_of(forecast, quantity) for quantity in quantities)
+    rows = has_amounts + has_chances
+    has_own_past = past is not None and best_of(forecast, "rain") is None
     columns = len(quantities) + has_own_past
-    size = (max(4.6 * columns, 8), len(shown) * (2.5 * rows + 0.5) + 0.4)
-    figure = Figure(figsize=size, layout="constrained")
-    selection = f": the {len(shown)} wettest of {count} stations" if count > len(shown) else ""
-    figure.suptitle(headline(forecast) + selection, parse_math=False)
-    for number, part in zip(shown, figure.subfigures(len(shown), squeeze=False).ravel(), strict=True):
+    # Narrow charts stand side by side, or six places would make a strip.
+    across = 1 if columns > 1 else len(shown) if len(shown) < 4 else -(-len(shown) // 2)
+    down = -(-len(shown) // across)
+    size = (max(4.6 * columns * across, 8), down * (2.5 * rows + 0.6) + 0.4)
+    figure = choices.new_figure(figsize=size, layout="constrained")
+    selection = f": the {len(shown)} wettest of {count} places" if count > len(shown) else ""
+    source = source_of(forecast, issue_time_of(forecast), clock) + selection
+    if choices.title != "":
+        figure.suptitle("\n".join(filter(None, [choices.title, source])), parse_math=False)
+    for number, part in zip(shown, figure.subfigures(down, across, squeeze=False).ravel(), strict=False):
         station = forecast.isel(station=number)
         before = None if past is None else past.isel(station=number)
         part.suptitle(str(station["station"].values), parse_math=False, fontweight="bold")
@@ -50,13 +70,77 @@ def chart(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:
             axes = part.add_subplot(grid[0, 1].get_gridspec()[:, 0])
             _draw_past(axes, before)
             _finish(axes, "Observed rain rate", "mm/h")
+            _tell_time(axes, clock, before.indexes["time"])
         for quantity, panels in zip(quantities, grid.T[has_own_past:], strict=True):
-            if quantity == "rain" and before is not None:
+            if quantity == "rain" and before is not None and not has_own_past:
                 _draw_past(panels[0], before)
-            _draw_amounts(panels[0], station, quantity)
-            if rows > 1:
-                _draw_chances(panels[1], station, quantity)
+            if has_amounts:
+                _draw_amounts(panels[0], station, quantity)
+            if has_chances:
+                _draw_chances(panels[-1], station, quantity)
+            lowest = panels[-1] if panels[-1].axison else panels[0]
+            lowest.tick_params(labelbottom=True)
+            _tell_time(lowest, clock, forecast.indexes["time"])
     return figure
+
+
+def observed_chart(record: Observations, choices: Choices) -> Figure:
+    """A panel for each variable, by default the rain, with a line for each station."""
+    layers, count, times = chosen_layers(record, choices), record.sizes["station"], record.indexes["time"]
+    if choices.ax is not None and len(layers) > 1:
+        raise RainaheadError("Axes hold one variable. Ask for one.")
+    shown = np.arange(min(count, MOST_STATIONS))
+    if count > MOST_STATIONS and "rain" in record:
+        shown = np.argsort(-record["rain"].sum("time").values, kind="stable")[:MOST_STATIONS]
+    names, clock = (
+        record["station"].values[shown].astype(str),
+        _clock_for(record.isel(station=shown), choices),
+    )
+    panels: Any = [choices.ax]
+    if choices.ax is None:
+        figure = choices.new_figure(figsize=(10, 2.6 * len(layers) + 0.8), layout="constrained")
+        panels = figure.subplots(len(layers), squeeze=False, sharex=True)[:, 0]
+    # No line runs across absent stamps.
+    gaps = np.flatnonzero(np.diff(times.values) > np.diff(times.values).min()) + 1 if len(times) > 1 else []
+    for axes, layer in zip(panels, layers, strict=True):
+        values = layer.values.isel(station=shown).transpose("time", "station").values.astype(float)
+        lines = axes.plot(
+            np.insert(times.values, gaps, times.values[gaps]),
+            np.insert(values, gaps, np.nan, axis=0),
+            drawstyle="steps-pre" if layer.scale in SCALES else "default",
+            marker="." if len(times) <= _MOST_DOTS else "",
+            linewidth=1,
+        )
+        axes.set_ylabel(SCALES[layer.scale][2] if layer.scale in SCALES else layer.scale, parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", alpha=0.3)
+    if len(names) > 1 and choices.legend:
+        panels[0].legend(lines, names, fontsize="small", ncols=1 + len(names) // 4)
+    which = (
+        names[0] if count == 1 else f"{len(names)} of {count} stations" if count > len(names) else "Observed"
+    )
+    span = " to ".join(dict.fromkeys(f"{clock.local(time):%Y-%m-%d}" for time in times[[0, -1]]))
+    panels[0].set_title(f"{which}, {span}" if choices.title is None else choices.title, parse_math=False)
+    _tell_time(panels[-1], clock, times)
+    return panels[0].figure.figure
+
+
+def _on_axes(axes: Axes, forecast: Forecast, past: xr.DataArray | None, choices: Choices) -> Any:
+    """The first quantity's amounts or, with none of those, its chances."""
+    names = forecast["station"].values.astype(str).tolist()
+    if len(names) > 1 or (choices.variables and len(quantities_of(forecast)) > 1):
+        raise RainaheadError(f"Axes hold one quantity at one place. Pick it with --point: {listed(names)}.")
+    station, quantity = forecast.isel(station=0), quantities_of(forecast)[0]
+    if best_of(station, quantity) is None:
+        _draw_chances(axes, station, quantity)
+    else:
+        if past is not None and quantity == "rain":
+            _draw_past(axes, past.isel(station=0))
+        _draw_amounts(axes, station, quantity)
+    title = f"{names[0]}: {axes.get_title().lower()}" if choices.title is None else choices.title
+    axes.set_title(title, fontsize="medium", parse_math=False)
+    _tell_time(axes, _clock_for(forecast, choices), forecast.indexes["time"])
+    return axes.figure.figure
 
 
 def _draw_past(axes: Axes, rain: xr.DataArray) -> None:
@@ -70,12 +154,24 @@ def _draw_past(axes: Axes, rain: xr.DataArray) -> None:
 
 def _draw_amounts(axes: Axes, station: Forecast, quantity: str) -> None:
     times, issued = station["time"].values, issue_time_of(station).to_datetime64()
-    if (members := station.get(f"{quantity}_members")) is not None:
-        lines = axes.plot(times, members.values[:50].T, color="#9ccfee", linewidth=0.8)
-        lines[0].set_label("members")
-    if (best := best_of(station, quantity)) is not None:
+    best, members = best_of(station, quantity), station.get(f"{quantity}_members")
+    is_in_bars = quantity == "amount" and "amount_start" in station.coords
+    if is_in_bars:
+        spans = times - station["amount_start"].values
+        times = times - spans / 2
+    if members is not None:
+        style = "_" if is_in_bars else "." if len(times) == 1 else "-"
+        lines = axes.plot(
+            times, members.values[:_MOST_MEMBERS].T, style, color=_MEMBER, linewidth=0.8, alpha=0.6
+        )
+        lines[0].set_label("members" if len(members) > 1 else f"member {int(members['realization'][0])}")
+    if best is not None and (members is None or len(members) > 1 or best.name in station):
         label = "best value" if best.name == quantity else "expected value"
-        axes.plot(times, best, "o-", color=_BEST, markersize=4, label=label, clip_on=False)
+        if is_in_bars:
+            axes.bar(times, best, 0.9 * spans, color=_BEST, label=label)
+        else:
+            axes.plot(times, best, "o-", color=_BEST, markersize=4, label=label, clip_on=False)
+    if best is not None:
         _shade_unknown(axes, best, issued)
     if quantity in station and f"{quantity}_mean" in station:
         axes.plot(
@@ -91,9 +187,12 @@ def _draw_chances(axes: Axes, station: Forecast, quantity: str) -> None:
         return
     colours = colormaps["viridis_r"](np.linspace(0.15, 1, len(chances)))
     sizes = np.linspace(4 + min(1.5 * (len(chances) - 1), 7), 4, len(chances))  # equal chances stay visible
+    times = station["time"].values
+    if quantity == "amount" and "amount_start" in station.coords:  # under the middle of each bar
+        times = times - (times - station["amount_start"].values) / 2
     for (limit, chance), colour, size in zip(chances.items(), colours, sizes, strict=True):
         label = f"{limit:g} {UNITS[quantity]}"
-        axes.plot(station["time"], chance, "o-", color=colour, markersize=size, label=label, clip_on=False)
+        axes.plot(times, chance, "o-", color=colour, markersize=size, label=label, clip_on=False)
     _shade_unknown(axes, chances[min(chances)], issue_time_of(station).to_datetime64())
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     _finish(axes, "Chance of at least", "", top=1)
@@ -110,10 +209,33 @@ def _finish(axes: Axes, title: str, unit: str, *, top: float | None = None) -> N
     # At least 1 mm or mm/h high, so that drizzle does not look like a downpour.
     axes.set(ylabel=unit, ylim=(0, top or max(1.0, 1.15 * axes.dataLim.y1)))
     axes.set_title(title, fontsize="medium")
-    axes.xaxis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))
-    axes.xaxis.set_major_formatter(dates.DateFormatter("%H:%M"))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
     handles, labels = axes.get_legend_handles_labels()
     if named := dict(zip(labels, handles, strict=True)):
         axes.legend(named.values(), named, fontsize="small", frameon=False, ncols=1 + len(named) // 4)
+
+
+def _tell_time(axes: Axes, clock: Clock, times: pd.DatetimeIndex) -> None:
+    """Label the time axis. The values stay UTC, so a user may add their own."""
+    locator = dates.AutoDateLocator(clock.zone, minticks=3, maxticks=7)
+    days = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M"]
+    zeros = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+    formatter = dates.ConciseDateFormatter(locator, clock.zone, days, zero_formats=zeros, show_offset=False)
+    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
+    axes.set_xlabel(" / ".join(dict.fromkeys(map(clock.name, times[[0, -1]]))), loc="right", fontsize="small")
+
+
+def _clock_for(stations: xr.Dataset, choices: Choices) -> Clock:
+    return Clock.of_stations(stations) if choices.clock is None else Clock.named(choices.clock)
+
+
+def _only(forecast: Forecast, layers: list[Layer]) -> Forecast:
+    """The forecast with no other variables, thresholds and members than these."""
+    picked: dict[Hashable, list[Any]] = {}
+    for layer in layers:
+        for axis in layer.values.coords:
+            if axis in forecast.dims and axis not in layer.values.dims:
+                picked.setdefault(axis, []).append(layer.values[axis].item())
+    names = [name for name in dict.fromkeys(layer.values.name for layer in layers) if name in forecast]
+    return forecast[names].sel({axis: sorted(set(own)) for axis, own in picked.items()})

@@ -1,6 +1,7 @@
 """The diagrams of verification. Each function draws on one pair of axes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,18 +14,41 @@ Colours = Mapping[str, str]
 GUIDE = "#9aa4b1"
 MARKERS = "osD^vP*X"
 LEAST_IN_BIN = 30
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_BASELINE_COLOURS = {"persistence": "#6b7280", "extrapolation": "#e69f00", "climatology": "#e69f00"}
+_COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#5b2a86", "#8c6d31", "#111111")
+
+
+def colours_of(models: Iterable[str]) -> dict[str, str]:
+    own = cycle(_COLOURS)
+    return {model: _BASELINE_COLOURS.get(model) or next(own) for model in dict.fromkeys(models)}
 
 
 def against_lead(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:
-    """One score, with its interval as a band."""
-    in_hours = rows["lead_minutes"].min() >= 60
-    for model, own in reversed(list(rows.groupby("model", sort=False))):  # the baselines underneath
-        leads = own["lead_minutes"].to_numpy() / (60 if in_hours else 1)
-        axes.fill_between(leads, own["lower"], own["upper"], color=colours[model], alpha=0.11, linewidth=0)
-        axes.plot(leads, own["value"].to_numpy(), "o-", color=colours[model], markersize=3)
-    if len(leads) <= 6:
-        axes.set_xticks(leads)
+    """One score, with its interval as a band. At a single lead, the models stand side by side."""
+    in_hours, models = rows["lead_minutes"].min() >= 60, list(rows.groupby("model", sort=False))
+    ticks = np.unique(rows["lead_minutes"]) / (60 if in_hours else 1)
+    for number, (model, own) in reversed(list(enumerate(models))):  # the baselines underneath
+        leads, colour = own["lead_minutes"].to_numpy() / (60 if in_hours else 1), colours[str(model)]
+        if len(ticks) == 1:
+            leads = leads + (number + 0.5) / len(models) - 0.5
+            axes.vlines(leads, own["lower"], own["upper"], color=colour)
+            axes.set_xlim(ticks[0] - 0.8, ticks[0] + 0.8)
+        else:
+            axes.fill_between(leads, own["lower"], own["upper"], color=colour, alpha=0.13, linewidth=0)
+        axes.plot(leads, own["value"].to_numpy(), "o-", color=colour, markersize=3 if len(ticks) > 1 else 5)
+    if len(ticks) <= 6:
+        axes.set_xticks(ticks)
     axes.set_xlabel("lead, hours" if in_hours else "lead, minutes")
+
+
+def differences(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:
+    """Each model's score minus the reference's, with the paired interval."""
+    axes.axhline(0, color=colours.get(rows["reference"].iloc[0], GUIDE), linewidth=1)
+    paired = rows.assign(
+        value=rows["difference"], lower=rows["difference_lower"], upper=rows["difference_upper"]
+    )
+    against_lead(axes, paired.dropna(subset="value"), colours)
 
 
 def performance(axes: "Axes", rows: pd.DataFrame, colours: Colours) -> None:

@@ -7,36 +7,33 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rainahead.formats.writers.contents import UNITS
+from rainahead.report.choices import Choices
 from rainahead.report.diagrams import GUIDE, Colours
-from rainahead.report.maps import add_scale, draw_rain, height_over_width
+from rainahead.report.landmarks import Landmarks
+from rainahead.report.scene import Scene
+from rainahead.report.sheets import Map, draw_sheet
+from rainahead.report.view import View
 from rainahead.runtime.times import format_duration
 
 _STEPS_IN_SERIES = 100
-_WIDTH, _LEFT, _TOP, _RIGHT = 11.0, 0.35, 0.3, 1.1
 
 
 def maps_side_by_side(example: xr.Dataset) -> Figure:
     """A row for each lead: what was observed, then each model's best map."""
-    quantity, observed = example.attrs["quantity"], example["observed"]
-    columns = [("observed", observed), *((str(own["model"].item()), own) for own in example["best"])]
-    shape = float(np.clip(height_over_width(observed[0]), 0.3, 1.6))
-    height = max((_WIDTH - _LEFT - _RIGHT) / len(columns) * shape * len(observed) + _TOP, 2.8)
-    figure = Figure(figsize=(_WIDTH, height))
-    margins = {"left": _LEFT / _WIDTH, "right": 1 - _RIGHT / _WIDTH, "top": 1 - _TOP / height, "bottom": 0.01}
-    grid = figure.subplots(
-        len(observed), len(columns), squeeze=False, gridspec_kw=margins | {"wspace": 0.03, "hspace": 0.03}
-    )
-    for panels, (title, fields) in zip(grid.T, columns, strict=True):
-        panels[0].set_title(title, fontsize=11, parse_math=False)
-        for axes, field in zip(panels, fields, strict=True):
-            drawn = draw_rain(axes, field, quantity=quantity)
-    for axes, lead in zip(grid[:, 0], example["lead"].values, strict=True):
-        axes.set_ylabel(f"+{format_duration(lead)}", fontsize=11)
-    share = min(0.9, 3.2 / height)
-    add_scale(
-        drawn, [], quantity=quantity, cax=figure.add_axes((1 - 0.95 / _WIDTH, (1 - share) / 2, 0.016, share))
-    )
-    return figure
+    columns = {"observed": example["observed"]} | {str(own["model"].item()): own for own in example["best"]}
+    rows = [
+        [
+            Map(
+                fields[row],
+                example.attrs["quantity"],
+                title="" if row else name,
+                row_label="" if column else f"+{format_duration(lead)}",
+            )
+            for column, (name, fields) in enumerate(columns.items())
+        ]
+        for row, lead in enumerate(example["lead"].values)
+    ]
+    return draw_sheet(rows, Scene(Landmarks(View.of_coverage(example["observed"]))), [], Choices()).figure
 
 
 def series(axes: Axes, example: xr.Dataset, colours: Colours) -> None:

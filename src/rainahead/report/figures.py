@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,9 @@ import xarray as xr
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from rainahead.formats.writers.contents import UNITS
 from rainahead.report import diagrams, examples
 from rainahead.report.diagrams import Colours
-from rainahead.report.tables import title_of
+from rainahead.report.score_panels import Panel
 from rainahead.runtime.times import format_duration, format_instant
 
 _INK = "#394452"
@@ -33,8 +32,6 @@ STYLE: Any = {
     "xtick.color": _INK,
     "ytick.color": _INK,
 }
-_MARKER_SIGNS = "●■◆▲▼✚★✖"
-_MOST_CSI_PANELS = 3
 
 
 @dataclass(frozen=True)
@@ -56,46 +53,8 @@ def panel(
         return Picture(title, _as_image(figure, "svg"), caption, is_wide)
 
 
-def lead_pictures(rows: pd.DataFrame, colours: Colours) -> Iterator[Picture]:
-    """`rows` are one quantity's, at each lead."""
-    if rows["lead"].nunique() < 2:
-        return
-    rows, unit = rows.fillna({"threshold": 0, "scale": 0}), UNITS[rows["quantity"].iloc[0]]
-    thresholds = sorted(set(rows["threshold"]) - {0})
-    shown = [("csi", threshold) for threshold in thresholds[:_MOST_CSI_PANELS]]
-    shown += [("rmse", 0), ("correlation", 0), ("brier_skill", thresholds[0])]
-    if (rows["score"] == "crps").any():
-        shown += [("crps", 0), ("spread_error_ratio", 0), ("fss", thresholds[0])]
-    for score, threshold in shown:
-        own = rows[(rows["score"] == score) & (rows["threshold"] == threshold)]
-        if own["value"].notna().any():
-            scale = own["scale"].max()
-            title = title_of(score, scale) + (f", at least {threshold:g} {unit}" if threshold else "")
-            yield panel(title, diagrams.against_lead, own[own["scale"] == scale], colours)
-
-
-def diagram_pictures(scores: pd.DataFrame, points: pd.DataFrame, colours: Colours) -> Iterator[Picture]:
-    """Both tables hold one quantity's overall rows."""
-    unit, thresholds = UNITS[scores["quantity"].iloc[0]], sorted(scores["threshold"].dropna().unique())
-    signs = [f"{_MARKER_SIGNS[n % len(_MARKER_SIGNS)]} {limit:g}" for n, limit in enumerate(thresholds)]
-    key, held = f"{'  '.join(signs)} {unit}.", points.dropna(subset="value")["score"]
-    yield panel(
-        "Performance diagram", diagrams.performance, scores, colours, caption=f"{key} Top right is best."
-    )
-    if (held == "reliability_observed").any():
-        enough = f"{key} Bins with fewer than {diagrams.LEAST_IN_BIN} values are left out."
-        yield panel("Reliability", diagrams.reliability, points, colours, caption=enough)
-        yield panel("ROC", diagrams.roc, points, colours, caption=key)
-    if (held == "rank_share").any():
-        flat = "Flat is ideal. Ties among dry values are shared evenly, which flattens it."
-        yield panel(
-            "Rank histogram", diagrams.ranks, points[points["score"] == "rank_share"], colours, caption=flat
-        )
-    if (held == "power_ratio").any():
-        own = points[points["score"].str.endswith("power_ratio")]
-        dashes = " Dashed: members." if (held == "member_power_ratio").any() else ""
-        caption = f"Below the band, a factor of 2, a forecast is blurred.{dashes}"
-        yield panel("Power spectrum", diagrams.spectrum, own, colours, caption=caption)
+def score_pictures(panels: Iterable[Panel], colours: Colours) -> list[Picture]:
+    return [panel(own.title, own.draw, own.rows, colours, caption=own.caption) for own in panels]
 
 
 def example_pictures(example: xr.Dataset, colours: Colours) -> Iterator[Picture]:

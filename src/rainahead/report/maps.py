@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from rainahead.data.geometry import cell_edges, is_even, is_geographic
-from rainahead.report.coastlines import outlines
+from rainahead.report.view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ SCALES = {
     "peak": (_RATES, _RAIN_COLOURS, "peak rate (mm/h)"),
     "total": (_DEPTHS, _RAIN_COLOURS, "total (mm)"),
     "amount": (_DEPTHS, _RAIN_COLOURS, "amount (mm)"),
-    "probability": ((0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9), _CHANCE_COLOURS, "probability"),
+    "probability": ((0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9), _CHANCE_COLOURS, "chance"),
 }
 _LINES: dict[str, dict[str, Any]] = {
     "coasts": {"color": "#333333", "linewidth": 0.5},
@@ -36,54 +36,85 @@ _LINES: dict[str, dict[str, Any]] = {
 _MOST_CELLS_DRAWN = 1500
 
 
-def draw_rain(axes: "Axes", field: xr.DataArray, *, quantity: str = "rain") -> Any:
-    """Draw a (y, x) field of `rain`, `total`, `peak` or `probability` in its true shape.
+def colouring(quantity: str, limits: tuple[float, float] | None = None) -> dict[str, Any]:
+    """The `cmap` and `norm` of one of `SCALES`. Any other variable runs evenly between its `limits`."""
+    from matplotlib import colormaps
+    from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 
-    Gives the mappable, for `add_scale` and `redraw`.
-    """
-    from matplotlib.colors import BoundaryNorm, ListedColormap
-
+    if quantity not in SCALES:
+        return {"cmap": colormaps["viridis"].with_extremes(bad=NOT_SEEN), "norm": Normalize(*limits or ())}
     levels, colours, _ = SCALES[quantity]
     # A value at a level belongs to the class above it, also after rounding to float32.
     bounds = np.array(levels) * (1 - 1e-6)
-    style: dict[str, Any] = {
+    return {
         "cmap": ListedColormap([DRY, *colours]).with_extremes(bad=NOT_SEEN),
         "norm": BoundaryNorm(bounds, len(colours) + 1, extend="both"),
     }
-    grid = field.coords.to_dataset()
-    x, y = cell_edges(grid)
+
+
+def draw_rain(
+    axes: "Axes",
+    field: xr.DataArray,
+    *,
+    quantity: str = "rain",
+    view: View | None = None,
+    limits: tuple[float, float] | None = None,
+) -> Any:
+    """Draw a (y, x) field in its true shape, by default whole. Gives the mappable, for `add_scale`."""
+    view = view or View.of_grid(field)
+    field, style = view.cut(field), colouring(quantity, limits)
+    x, y = cell_edges(field.coords.to_dataset())
+    if is_geographic(view.grid):  # what was cut out may lie wholly beyond the date line
+        x += 360 * np.round((view.left - x.min()) / 360)
     mappable: Any
     if is_even(x) and is_even(y):
+        extent = (x[0], x[-1], y[-1], y[0])
         mappable = axes.imshow(
             _thinned(field),
-            extent=(x[0], x[-1], y[-1], y[0]),
-            interpolation="nearest",
+            extent=extent,
+            origin="upper",
+            interpolation="none",
             interpolation_stage="data",
             **style,
         )
     else:
-        mappable = axes.pcolormesh(x, y, field.transpose("y", "x").values, **style)
-    for name, line in outlines(grid).items():
-        axes.plot(*line.T, **_LINES[name])
-    axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), xticks=[], yticks=[], aspect=_stretch(grid))
+        mappable = axes.pcolormesh(x, y, field.transpose("y", "x").values, rasterized=True, **style)
+    draw_ground(axes, view)
     return mappable
 
 
-def redraw(mappable: Any, field: xr.DataArray) -> None:
+def draw_ground(axes: "Axes", view: View) -> None:
+    """Frame the view, and draw its coasts and borders."""
+    for name, line in view.outlines.items():
+        axes.plot(*line.T, **_LINES[name])
+    axes.set(
+        xlim=(view.left, view.right), ylim=(view.bottom, view.top), xticks=[], yticks=[], aspect=view.stretch
+    )
+
+
+def redraw(mappable: Any, field: xr.DataArray, view: View) -> None:
     """Show another field of the same grid."""
     if hasattr(mappable, "set_data"):
-        mappable.set_data(_thinned(field))
+        mappable.set_data(_thinned(view.cut(field)))
     else:
-        mappable.set_array(field.transpose("y", "x").values)
+        mappable.set_array(view.cut(field).transpose("y", "x").values)
 
 
 def add_scale(
     mappable: Any, axes: "Axes | Sequence[Axes]", *, quantity: str = "rain", **layout: Any
 ) -> "Colorbar":
-    """The labelled colour bar of `draw_rain`, beside `axes`. `layout` goes to matplotlib's colorbar."""
+    """The labelled colour bar of `draw_rain`, beside `axes`. `layout` goes to matplotlib's colorbar.
+
+    A `quantity` that is none of `SCALES` is the label itself.
+    """
+    figure = (layout.get("cax") or axes).figure
+    if quantity not in SCALES:
+        bar = figure.colorbar(mappable, ax=axes, **layout)
+        bar.set_label(quantity, parse_math=False)
+        return bar
     levels, _, label = SCALES[quantity]
     is_chance = quantity == "probability"
-    bar = mappable.figure.colorbar(
+    bar = figure.colorbar(
         mappable, ax=axes, extendrect=is_chance, extendfrac="auto", label=f"{label}; grey: unknown", **layout
     )
     labels = [f"{level:.0%}" if is_chance else f"{level:g}" for level in levels]
@@ -92,20 +123,14 @@ def add_scale(
 
 
 def height_over_width(field: xr.DataArray) -> float:
-    """The shape of the map, for sizing a figure."""
-    grid = field.coords.to_dataset()
-    x, y = cell_edges(grid)
-    return float(np.ptp(y) / np.ptp(x) * _stretch(grid))
+    """The shape of the whole grid's map, for sizing a figure."""
+    return View.of_grid(field).height_over_width
 
 
 def palette() -> np.ndarray:
     """Rows of red, green and blue: every colour of the scales, and greys for lines and text."""
     scales = [list(bytes.fromhex(colour[1:])) for colour in (DRY, NOT_SEEN, *_RAIN_COLOURS, *_CHANCE_COLOURS)]
     return np.array(scales + [[grey] * 3 for grey in range(0, 240, 16)], np.uint8)
-
-
-def _stretch(grid: xr.Dataset) -> float:
-    return 1 / max(np.cos(np.radians(grid["y"].values.mean())), 0.1) if is_geographic(grid) else 1.0
 
 
 def _thinned(field: xr.DataArray) -> np.ndarray:

@@ -11,6 +11,7 @@ from rainahead.runtime.outputs import OutputKind
 FORECAST_MARK = "Rain forecast by Rainahead"
 EXPLORATION_MARK = "Exploration by Rainahead"
 DPI = 110
+PICTURES = (".png", ".pdf", ".svg", ".gif")
 # The dark blue of rain and the dark purple of a high chance. Every forecast's picture has one.
 _OWN_COLOURS = {(0x17, 0x3F, 0x94), (0x40, 0x10, 0x6B)}
 _SCORE_COLUMNS = ("model", "quantity", "variable", "score", "threshold", "lead_minutes", "season", "value")
@@ -27,6 +28,15 @@ _COLUMNS = {
 
 
 def _is_forecast_picture(path: Path) -> bool:
+    # An editor keeps the mark, but adds to a PDF's end and writes an SVG's opening anew.
+    if path.suffix.lower() == ".pdf":
+        content = path.read_bytes()
+        is_unedited = b"/Producer (Matplotlib" in content and content.count(b"%%EOF") == 1
+        return is_unedited and f"/Subject ({FORECAST_MARK})".encode() in content
+    if path.suffix.lower() == ".svg":
+        with path.open("rb") as file:
+            opening = file.read(2000)
+        return b"<!DOCTYPE svg" in opening and f"<dc:description>{FORECAST_MARK}<".encode() in opening
     with Image.open(path) as picture:
         about = picture.info
         if about.get("comment") == FORECAST_MARK.encode() or about.get("Comment") == FORECAST_MARK:
@@ -55,7 +65,7 @@ def _is_exploration(path: Path) -> bool:
     return is_marked or base64.b64encode(path.read_bytes()) in path.with_name("explore.html").read_bytes()
 
 
-PICTURE = OutputKind("a forecast's picture", _is_forecast_picture)
+PICTURE = OutputKind("a picture", _is_forecast_picture)
 REPORT = OutputKind("a report", _is_result, ("report.html", "scores.csv", "diagrams.csv"))
 ALERT_SCORES = OutputKind("a test of rules", _is_result, ("alerts.csv",))
 EXPLORATION = OutputKind("an exploration", _is_exploration, ("explore.html", "summary.csv"))

@@ -1,8 +1,8 @@
 """scores.csv, diagrams.csv and a report.html that needs no other file."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,20 @@ import pandas as pd
 
 from rainahead.data.observations import step_of
 from rainahead.formats.writers.tables import write_quoted
+from rainahead.models.interface import Model
+from rainahead.models.manifest import MANIFEST
+from rainahead.models.resolve import SHIPPED
 from rainahead.report import diagrams, figures
 from rainahead.report.own_files import REPORT
-from rainahead.report.tables import HEADLINE, Group, groups_of, rows_where
+from rainahead.report.ranking import ranking
+from rainahead.report.score_panels import diagram_panels, difference_panels, lead_panels
+from rainahead.report.tables import HEADLINE, RANKED, Group, differences_of, groups_of, rows_where
 from rainahead.runtime.outputs import PathLike, whole_files
 from rainahead.runtime.times import format_duration, format_instant
 from rainahead.scores.table import ALL
 from rainahead.verification.trial import Trial
 from rainahead.verification.verification import Verification, describe_cases
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_BASELINE_COLOURS = {"persistence": "#6b7280", "extrapolation": "#e69f00", "climatology": "#e69f00"}
-_COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#5b2a86", "#8c6d31", "#111111")
 _QUANTITIES = {
     "rain": "Rain rate",
     "total": "Total since the issue time",
@@ -35,7 +37,11 @@ _QUANTITIES = {
 class _Quantity:
     title: str
     models: list[str]
+    ranking: list[str]
     headline: list[Group]
+    compared: list[str]
+    differences: list[Group]
+    differences_by_lead: list[figures.Picture]
     everything: list[Group]
     breakdowns: dict[str, dict[str, list[Group]]]
     by_lead: list[figures.Picture]
@@ -65,10 +71,7 @@ def render(template_name: str, **context: Any) -> str:
 
 
 def _part(title: str, result: Verification) -> dict[str, Any]:
-    own_colours = cycle(_COLOURS)
-    colours = {
-        label: _BASELINE_COLOURS.get(label) or next(own_colours) for label in result.scores["model"].unique()
-    }
+    colours = diagrams.colours_of(result.scores["model"])
     curves = [
         figures.panel(
             f"Training of {label}",
@@ -78,7 +81,7 @@ def _part(title: str, result: Verification) -> dict[str, Any]:
             caption="Dashed: training. Solid: validation.",
         )
         for label, model in result.models.items()
-        if model.provenance.curves and label in colours
+        if label in colours and _has_own_training(model)
     ]
     return {
         "title": title,
@@ -90,6 +93,13 @@ def _part(title: str, result: Verification) -> dict[str, Any]:
         "examples": list(figures.example_pictures(result.example, colours)),
         "curves": curves,
     }
+
+
+def _has_own_training(model: Model) -> bool:
+    """A shipped model's training says nothing of the user's data, and one point is no curve."""
+    curves = list(model.provenance.curves)
+    shipped = (json.loads(path.read_bytes()) for path in SHIPPED.glob(f"*/{MANIFEST}"))
+    return len(curves) > 1 and all(curves != own.get("curves") for own in shipped)
 
 
 def _facts(result: Verification) -> Iterator[tuple[str, str]]:
@@ -137,14 +147,20 @@ def _quantity(result: Verification, quantity: str, colours: diagrams.Colours) ->
     each_lead = rows_where(scores, lead=None).dropna(subset="lead_minutes")
     points = rows_where(result.diagrams, quantity=quantity)
     first_threshold = overall[~(overall["threshold"] > overall["threshold"].min())]
+    compared = list(overall.dropna(subset="difference")["model"].unique())
+    has_leads = each_lead["lead"].nunique() > 1
     return _Quantity(
         title=_QUANTITIES[quantity],
         models=models,
         headline=groups_of(
             first_threshold, models, only=(*HEADLINE, "uncentred_correlation", "missing_share")
         ),
+        ranking=ranking(result, quantity),
+        compared=compared,
+        differences=differences_of(first_threshold, compared, only=(*HEADLINE, *RANKED)),
+        differences_by_lead=figures.score_pictures(difference_panels(each_lead), colours),
         everything=groups_of(overall, models),
         breakdowns=breakdowns,
-        by_lead=list(figures.lead_pictures(each_lead, colours)),
-        diagrams=list(figures.diagram_pictures(overall, points, colours)),
+        by_lead=figures.score_pictures(lead_panels(each_lead), colours) if has_leads else [],
+        diagrams=figures.score_pictures(diagram_panels(overall, points), colours),
     )

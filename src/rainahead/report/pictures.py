@@ -1,199 +1,188 @@
-"""A forecast as a sheet of maps or as an animation."""
+"""Which maps a picture of a forecast, a record or storm tracks shows, and what they are called."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import shapely
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
-from rainahead.data.forecast import Forecast
-from rainahead.data.geometry import to_axes
-from rainahead.data.observations import Observations, kind_of
-from rainahead.data.points import Points, points_on
-from rainahead.formats.writers.contents import (
-    PAST_FRAMES,
-    UNITS,
-    best_of,
-    chances_of,
-    headline,
-    issue_time_of,
-    quantities_of,
-)
-from rainahead.products.places import at_points
-from rainahead.report.charts import chart
-from rainahead.report.maps import add_scale, draw_rain, height_over_width, palette, redraw
-from rainahead.report.own_files import DPI, FORECAST_MARK
+from rainahead.formats.places.reading import read_places
+from rainahead.formats.writers.contents import issue_time_of, quantities_of
+from rainahead.products.tracks.shapes import cones_of, living_cells
+from rainahead.report.choices import Choices
+from rainahead.report.clock import Clock
+from rainahead.report.layers import Layer, chosen_layers, is_forecast, overview
+from rainahead.report.maps import draw_ground
+from rainahead.report.scene import Scene
+from rainahead.report.sheets import Map, draw_on_axes, draw_sheet, wrapped
+from rainahead.report.tracks import count_cells
+from rainahead.report.view import View
 from rainahead.runtime.errors import RainaheadError
-from rainahead.runtime.times import format_duration, format_instant
-from rainahead.scores.events import reaches
+from rainahead.runtime.times import format_duration
 
+MOST_MAPS = 60
 _COLUMNS = 4
-_FRAME_MS, _PAUSE_MS = 300, 1200
-_NAMES = {"rain": "rain", "total": "total since issue", "peak": "peak rate since issue", "amount": "amount"}
+_TIMES_OF_ONE_VARIABLE, _TIMES_OF_AMOUNTS = 6, 12
+_MOST_ROWS = 5
 
 
-@dataclass(frozen=True)
-class _Series:
-    """Maps along time, with what was observed before them if that can be drawn on the same scale."""
-
-    label: str
-    scale: str
-    maps: xr.DataArray
-    past: xr.DataArray | None
-
-
-def write_png(
-    forecast: Forecast, path: Path, *, observations: Observations | None = None, point: Points | None = None
-) -> None:
-    past = _past_rain(forecast, observations)
-    if point is not None:
-        figure = chart(
-            at_points(forecast, point), None if past is None else at_points(past.to_dataset(), point)["rain"]
-        )
-    else:
-        figure = sheet(forecast, past) if kind_of(forecast) == "grid" else chart(forecast, past)
-    figure.savefig(path, format="png", dpi=DPI, metadata={"Comment": FORECAST_MARK})
-
-
-def sheet(forecast: Forecast, past: xr.DataArray | None = None) -> Figure:
-    """A row of leads for the best map, for the lowest and highest threshold, and for two members."""
-    rows = [row for quantity in quantities_of(forecast) for row in _series(forecast, quantity, past, most=2)]
-    has_past = past is not None and any(row.past is not None for row in rows)
-    count = forecast.sizes["time"]
-    leads = np.unique(np.ceil(np.linspace(0, count, _COLUMNS - has_past + 1)[1:]).astype(int) - 1)
-    width, height = _panel_inches(rows[0].maps, 3.0 if len(rows) > 1 else 3.6)
-    columns = len(leads) + has_past
-    size = (max(columns * width + 1.5, 6.5), len(rows) * (height + 0.1) + 0.7)
-    figure = Figure(figsize=size, layout="compressed")
-    figure.suptitle(headline(forecast), parse_math=False)
-    grid = figure.subplots(len(rows), columns, squeeze=False)
-    for row, panels in zip(rows, grid, strict=True):
-        fields = [row.maps.isel(time=lead) for lead in leads]
-        if has_past and row.past is None:
-            panels[0].set_axis_off()
-        elif row.past is not None:
-            fields.insert(0, row.past.isel(time=-1))
-        used = panels[-len(fields) :]
-        for axes, field in zip(used, fields, strict=True):
-            mappable = draw_rain(axes, field, quantity=row.scale)
-            if row is rows[0]:
-                axes.set_title(_moment(forecast, field), fontsize="medium")
-        used[0].set_ylabel(row.label)
-        add_scale(mappable, list(panels), quantity=row.scale, pad=0.01, aspect=16)
-    return figure
-
-
-def write_gif(
-    forecast: Forecast, path: Path, *, observations: Observations | None = None, point: Points | None = None
-) -> None:
-    """The best map, a probability and a member side by side, from the past into the future."""
-    panels = list(_series(forecast, quantities_of(forecast)[0], _past_rain(forecast, observations), most=1))
-    marked = (
-        None if point is None else to_axes(forecast, *zip(*points_on(forecast, point).values(), strict=True))
-    )
-    colours = Image.new("P", (1, 1))
-    colours.putpalette(palette().tobytes())
-    frames = [_in_palette(frame, colours) for frame in _frames(forecast, panels, marked)]
-    durations = [_FRAME_MS] * len(frames)
-    durations[-1] = durations[len(frames) - forecast.sizes["time"] - 1] = _PAUSE_MS
-    frames[0].save(
-        path,
-        "GIF",
-        save_all=True,
-        append_images=frames[1:],
-        duration=durations,
-        loop=0,
-        optimize=False,
-        comment=FORECAST_MARK.encode(),
-    )
-
-
-def _in_palette(frame: np.ndarray, colours: Image.Image) -> Image.Image:
-    return Image.fromarray(frame).convert("RGB").quantize(palette=colours, dither=Image.Dither.NONE)
-
-
-def _frames(
-    forecast: Forecast, panels: list[_Series], marked: tuple[np.ndarray, np.ndarray] | None
-) -> Iterator[np.ndarray]:
-    width, height = _panel_inches(panels[0].maps, 6.0 if len(panels) == 1 else 4.2)
-    figure = Figure(figsize=(max(len(panels) * (width + 0.1), 6.5), height + 1.6), layout="compressed")
-    canvas = FigureCanvasAgg(figure)
-    figure.suptitle(headline(forecast), parse_math=False)
-    all_axes: list[Axes] = list(figure.subplots(1, len(panels), squeeze=False)[0])
-    mappables = []
-    for axes, panel in zip(all_axes, panels, strict=True):
-        mappables.append(draw_rain(axes, panel.maps.isel(time=0), quantity=panel.scale))
-        add_scale(mappables[-1], axes, quantity=panel.scale, location="bottom", pad=0.02, aspect=28)
-        axes.set_title("two\nlines", fontsize="medium", alpha=0)
-        if marked:
-            axes.plot(*marked, "o", markersize=9, markerfacecolor="none", color="black", markeredgewidth=1.5)
-    # Everything but the maps and their titles is drawn once.
-    canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
-    earlier = 0 if panels[0].past is None else panels[0].past.sizes["time"]
-    for number in range(-earlier, forecast.sizes["time"]):
-        canvas.restore_region(background)
-        for axes, panel, mappable in zip(all_axes, panels, mappables, strict=True):
-            field = (panel.past if number < 0 and panel.past is not None else panel.maps).isel(time=number)
-            redraw(mappable, field)
-            axes.title.set(text=f"{panel.label}\n{_moment(forecast, field)}", alpha=1)
-            for artist in (mappable, *axes.lines, *axes.spines.values(), axes.title):
-                axes.draw_artist(artist)
-        yield np.asarray(canvas.buffer_rgba())
-
-
-def _series(forecast: Forecast, quantity: str, past: xr.DataArray | None, *, most: int) -> Iterator[_Series]:
-    """The best map, then at `most` so many probabilities and members."""
-    past = past if quantity == "rain" else None
-    if (best := best_of(forecast, quantity)) is not None:
-        yield _Series(("" if best.name == quantity else "expected ") + _NAMES[quantity], quantity, best, past)
-    chances = chances_of(forecast, quantity)
-    for limit in sorted({min(chances), max(chances)} if chances else ())[:most]:
-        came_true = (
-            None if past is None else past.copy(data=reaches(past.values, limit)).where(past.notnull())
-        )
-        label = f"chance of {quantity} ≥ {limit:g} {UNITS[quantity]}"
-        yield _Series(label, "probability", chances[limit], came_true)
-    if (members := forecast.get(f"{quantity}_members")) is not None:
-        for number, member in enumerate(members[:most]):
-            yield _Series(f"{quantity}, member {number + 1} of {len(members)}", quantity, member, past)
-
-
-def _past_rain(forecast: Forecast, observations: Observations | None) -> xr.DataArray | None:
-    if observations is None:
-        return None
-    place = ("y", "x") if kind_of(forecast) == "grid" else ("station",)
-    if not isinstance(observations, xr.Dataset) or not all(
-        axis in observations.dims and np.array_equal(observations[axis], forecast[axis]) for axis in place
-    ):
+def sheet(data: xr.Dataset, past: xr.DataArray | None = None, choices: Choices | None = None) -> Figure:
+    """By default a forecast's best map, lowest and highest threshold and two members, at a few leads."""
+    choices = choices or Choices()
+    layers = _layers(data, past, choices)
+    times = _times(data, layers, choices)
+    if choices.ax is not None:
+        named = len(choices.variables), len(choices.members), len(str(choices.threshold).split(","))
+        if max(len(times), *named) > 1:
+            raise RainaheadError("Axes hold one map. Ask for one variable, time, threshold and member.")
+        layers = layers[:1]
+    if len(layers) * len(times) > MOST_MAPS:
         raise RainaheadError(
-            "observations must be what `rainahead.read` gives, for the forecast's own place."
+            f"That would be {len(layers) * len(times):,} maps, and a picture holds {MOST_MAPS}. "
+            "Ask for fewer with --time, or write a .gif."
         )
-    if "rain" not in observations:
-        return None
-    issued = issue_time_of(forecast)
-    rain = observations["rain"].sel(time=slice(None, issued))
-    if kind_of(forecast) == "grid":
-        rain = rain.isel(time=slice(-PAST_FRAMES, None))
+    fields = [[layer.at(time) if time in layer.times else None for time in times] for layer in layers]
+    scene = Scene.of(data, [field for row in fields for field in row if field is not None], choices)
+    moments = [moment(data, layers[0], time, times.max(), scene.clock) for time in times]
+    rows = [
+        [None if field is None else Map(field, layer.scale) for field in row]
+        for layer, row in zip(layers, fields, strict=True)
+    ]
+    maps = [
+        (layer, when, own)
+        for layer, row in zip(layers, rows, strict=True)
+        for when, own in zip(moments, row, strict=True)
+        if own
+    ]
+    title = capitalised(layers[0].label)
+    if len(maps) == 1:
+        title, rows = f"{capitalised(maps[0][0].label)}, {maps[0][1]}", [[maps[0][2]]]
+    elif len(layers) == 1:
+        rows = wrapped([replace(own, title=when) for _, when, own in maps], scene)
+    elif len(times) == 1:
+        title, rows = moments[0], wrapped([replace(own, title=layer.label) for layer, _, own in maps], scene)
     else:
-        rain = rain.sel(time=slice(issued - 3 * forecast["forecast_period"].values[-1], None))
-    return rain.compute() if rain.sizes["time"] else None
+        title, rows = "", _with_headers(rows, layers, moments)
+    if choices.ax is not None:
+        draw_on_axes(
+            choices.ax,
+            replace(maps[0][2], title=title if choices.title is None else choices.title),
+            scene,
+            choices,
+        )
+        return choices.ax.figure.figure  # type: ignore[return-value]
+    return draw_sheet(rows, scene, heading(data, times.max(), scene, title, choices), choices).figure
 
 
-def _moment(forecast: Forecast, field: xr.DataArray) -> str:
-    time = pd.Timestamp(field["time"].values)
-    ahead = time - issue_time_of(forecast)
-    clock = f"{time:%H:%M} UTC" if abs(ahead) < pd.Timedelta(days=1) else format_instant(time)
-    return f"{clock}, +{format_duration(ahead)}" if ahead > pd.Timedelta(0) else f"{clock}, observed"
+def tracks_alone(table: pd.DataFrame, choices: Choices) -> Figure:
+    """With no rain under them, framed by their cones."""
+    choices.refuse("tracks without observations", "draw", "time", "threshold", "member", "point", "motion")
+    if living_cells(table).empty:
+        raise RainaheadError("The table holds no living cell. Give --observations to draw the rain alone.")
+    shapes = [*living_cells(table)["geometry"], *cones_of(table), *shapely.points(table[["x", "y"]].dropna())]
+    view = View.of_shapes(shapes, table.attrs["crs"])
+    view = view if choices.zoom is None else view.zoomed(choices.zoom, is_bounded=False)
+    if not view.is_placed:
+        choices.refuse("a grid that does not say where it lies", "places")
+    places = None if choices.places is None else read_places(choices.places, view.frame)
+    issued = table.attrs["issue_time"]
+    scene = Scene.in_view(view, places, replace(choices, tracks=table), time=issued)
+    axes = (
+        choices.ax
+        or choices.new_figure(
+            figsize=(9, 8 * np.clip(view.height_over_width, 0.4, 1.2) + 0.7), layout="tight"
+        ).subplots()
+    )
+    draw_ground(axes, view)
+    title = f"{count_cells(table)}, {scene.clock.in_full(issued)}"
+    axes.set_title(title if choices.title is None else choices.title, fontsize="medium")
+    if (handles := scene.draw_over(axes)) and choices.legend:
+        axes.legend(handles=handles, loc="upper right", fontsize="small").set_zorder(7)
+    return axes.figure.figure  # type: ignore[return-value]
 
 
-def _panel_inches(maps: xr.DataArray, side: float) -> tuple[float, float]:
-    """Width and height of about the same area for any shape, with room for the labels."""
-    stretch = np.sqrt(np.clip(height_over_width(maps), 0.4, 2.0))
-    return float(side / stretch), float(side * stretch)
+def heading(data: xr.Dataset, time: pd.Timestamp, scene: Scene, title: str, choices: Choices) -> list[str]:
+    """The title, the user's if they gave one, and under it where the maps are from."""
+    lines = [title, source_of(data, time, scene.clock)]
+    if scene.tracks is not None:
+        tracked = scene.clock.hour(scene.tracks.attrs["issue_time"], since=time)
+        lines[1] += f". {count_cells(scene.tracks)} at {tracked}"
+    if choices.title == "":
+        return []
+    return [line for line in (choices.title, *lines) if line]
+
+
+def source_of(data: xr.Dataset, time: pd.Timestamp, clock: Clock) -> str:
+    if is_forecast(data):
+        model = f" by {data.attrs['model']}" if "model" in data.attrs else ""
+        return f"Forecast{model}, issued {clock.in_full(issue_time_of(data))}"
+    if "forecast_reference_time" in data.coords:
+        return f"Weather model's run of {clock.in_full(issue_time_of(data))}"
+    return f"Observed until {clock.in_full(time)}"
+
+
+def moment(data: xr.Dataset, layer: Layer, time: pd.Timestamp, last: pd.Timestamp, clock: Clock) -> str:
+    """The valid time and the lead, or an amount's interval. `last` is the picture's latest time."""
+    if not is_forecast(data):
+        return clock.hour(time, since=last)
+    issued = issue_time_of(data)
+    if time <= issued:
+        return f"{clock.hour(time, since=issued)}, observed"
+    if str(layer.values.name).startswith("amount") and "amount_start" in data.coords:
+        start = data["amount_start"].sel(time=time).values
+        first = clock.hour(start, since=issued).removesuffix(f" {clock.name(time)}")
+        return f"{first} to {clock.local(time):%H:%M} {clock.name(time)}"
+    return f"{clock.hour(time, since=issued)}, +{format_duration(time - issued)}"
+
+
+def now_of(data: xr.Dataset) -> pd.Timestamp:
+    """What leads count from: the issue time, or a record's newest stamp."""
+    return issue_time_of(data) if "forecast_reference_time" in data.coords else data.indexes["time"][-1]
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _layers(data: xr.Dataset, past: xr.DataArray | None, choices: Choices) -> list[Layer]:
+    asked = (choices.draw, choices.time, choices.threshold, choices.member, choices.ax)
+    if is_forecast(data) and quantities_of(data) and all(own is None for own in asked):
+        return [layer for quantity in quantities_of(data) for layer in overview(data, quantity, past, most=2)]
+    return chosen_layers(data, choices, past)
+
+
+def _times(data: xr.Dataset, layers: Sequence[Layer], choices: Choices) -> pd.DatetimeIndex:
+    """By default a few leads after the newest observation, or the last where there is room for only one."""
+    held, leads = max((layer.times for layer in layers), key=len), data.indexes["time"]
+    if choices.time is not None:
+        return choices.times(held, now_of(data))
+    has_many_rows = choices.draw is not None and len(layers) > _MOST_ROWS
+    if choices.ax is not None or not is_forecast(data) or has_many_rows:
+        return leads[-1:]
+    observed, most = held.difference(leads)[-1:], _COLUMNS
+    if len(layers) == 1:
+        most = (
+            _TIMES_OF_AMOUNTS if str(layers[0].values.name).startswith("amount") else _TIMES_OF_ONE_VARIABLE
+        )
+    count = min(most - len(observed), len(leads))
+    # Even steps read better than one more map.
+    count = next((n for n in (count, count - 1, count - 2) if n > 1 and len(leads) % n == 0), count)
+    return observed.append(leads[np.ceil(np.arange(1, count + 1) * len(leads) / count).astype(int) - 1])
+
+
+def _with_headers(
+    rows: list[list[Map | None]], layers: Sequence[Layer], moments: Sequence[str]
+) -> list[list[Map | None]]:
+    """Each column's first map gets its time, and each row's first its variable."""
+    headed = [list(row) for row in rows]
+    for r, row in enumerate(rows):
+        for c, own in enumerate(row):
+            if own is not None:
+                is_top, is_first = not any(above[c] for above in rows[:r]), not any(row[:c])
+                headed[r][c] = replace(
+                    own, title=moments[c] if is_top else "", row_label=layers[r].label if is_first else ""
+                )
+    return [row for row in headed if any(row)]

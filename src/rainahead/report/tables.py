@@ -40,6 +40,8 @@ TITLES = {
 }
 _STORMS = ("storm_pod", "storm_far", "warning_minutes")
 HEADLINE = ("rmse", "correlation", "crps", "csi", "pod", "far", "brier_skill", *_STORMS)
+RANKED = ("csi", "rmse", "brier")
+"""What the best model is told by: its map, its mean and its chances."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,14 @@ def rows_where(scores: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
     for column, value in wanted.items():
         scores = scores if value is None else scores[scores[column] == value]
     return scores
+
+
+def differences_of(rows: pd.DataFrame, models: list[str], *, only: tuple[str, ...]) -> list[Group]:
+    """As `groups_of`, with each score minus that of the reference, and the paired interval."""
+    paired = {name: rows[f"difference_{name}"] for name in ("lower", "upper")} | {"value": rows["difference"]}
+    is_score = rows["score"].isin(only)
+    rows = rows.assign(**{name: own.where(is_score, rows[name]) for name, own in paired.items()})
+    return groups_of(rows, models, only=only)
 
 
 def groups_of(rows: pd.DataFrame, models: list[str], *, only: tuple[str, ...] = ()) -> list[Group]:

@@ -1,18 +1,15 @@
 """Storm tracks on a map, and in words."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import shapely
-import xarray as xr
 
 from rainahead.data.points import format_point
 from rainahead.products.tracks.shapes import cones_of, living_cells, paths_of
-from rainahead.report.maps import add_scale, draw_rain, height_over_width
-from rainahead.report.own_files import DPI, FORECAST_MARK
 from rainahead.runtime.times import format_instant
 
 if TYPE_CHECKING:
@@ -28,11 +25,11 @@ _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", 
 _STILL_KMH = 3
 
 
-def draw_tracks(axes: "Axes", table: pd.DataFrame) -> list["Artist"]:
+def draw_tracks(axes: "Axes", table: pd.DataFrame, zone: tzinfo = UTC) -> list["Artist"]:
     """Draw what `track` gave on a map in the grid's own coordinates, and leave the map's limits as they are.
 
     Each living cell in view gets its outline, past and path, and the strongest also a cone and a label.
-    Gives the handles for a legend.
+    Arrivals are in the time of `zone`. Gives the handles for a legend.
     """
     from matplotlib.collections import LineCollection, PolyCollection
     from matplotlib.lines import Line2D
@@ -81,6 +78,7 @@ def draw_tracks(axes: "Axes", table: pd.DataFrame) -> list["Artist"]:
     axes.plot(
         arrivals["x"], arrivals["y"], marker="s", markersize=4, color=_PLACE, markeredgecolor="white", **fixed
     )
+    arrivals = arrivals.assign(time=arrivals["time"].dt.tz_localize(UTC).dt.tz_convert(zone))
     _write(axes, _labels(named, arrivals[:_MOST_ARRIVALS]), halo)
     return [
         Line2D([], [], label="past", **styles[2][1]),
@@ -92,24 +90,6 @@ def draw_tracks(axes: "Axes", table: pd.DataFrame) -> list["Artist"]:
     ]
 
 
-def write_tracks_png(table: pd.DataFrame, path: Path, rain: xr.DataArray) -> None:
-    """The tracks over the newest frame of this rain in which anything was seen."""
-    from matplotlib.figure import Figure
-
-    frames = (frame.load() for frame in rain[::-1])
-    rain = next((frame for frame in frames if frame.notnull().any()), rain[-1])
-    stretch = np.sqrt(np.clip(height_over_width(rain), 0.4, 2.0))
-    figure = Figure(figsize=(8.5 / stretch + 1.2, 8.5 * stretch + 0.9), layout="compressed")
-    axes = figure.subplots()
-    add_scale(draw_rain(axes, rain), axes, pad=0.01, aspect=30)
-    axes.set_title(_headline(table), fontsize="medium")
-    if handles := draw_tracks(axes, table):
-        figure.legend(
-            handles=handles, loc="outside lower center", ncols=len(handles), frameon=False, fontsize="small"
-        )
-    figure.savefig(path, format="png", dpi=DPI, metadata={"Comment": FORECAST_MARK})
-
-
 def describe_tracks(table: pd.DataFrame) -> str:
     """A line for each of the strongest cells and of the soonest arrivals; then the notes.
 
@@ -119,7 +99,7 @@ def describe_tracks(table: pd.DataFrame) -> str:
     arrivals = table[table["kind"] == "arrival"].sort_values(["distance_km", "lead_min"], kind="stable")
     arrivals = arrivals[(arrivals["reach"] != "possible") | ~arrivals["place"].duplicated()]
     lines = [
-        f"{_headline(table)}.",
+        f"{count_cells(table)} at {format_instant(table.attrs['issue_time'])}.",
         *_shortened([_cell(row) for row in living.itertuples()], _MOST_NAMED, "weaker cells"),
         *_shortened([_arrival(row) for row in arrivals.itertuples()], _MOST_ARRIVALS, "more arrivals"),
     ]
@@ -133,10 +113,10 @@ def describe_tracks(table: pd.DataFrame) -> str:
     return "\n".join("".join(sign if sign.isprintable() else " " for sign in line) for line in lines)
 
 
-def _headline(table: pd.DataFrame) -> str:
-    count, issued = len(living_cells(table)), format_instant(table.attrs["issue_time"])
+def count_cells(table: pd.DataFrame) -> str:
+    count = len(living_cells(table))
     cells = f"{count or 'No'} storm cell{'' if count == 1 else 's'}"
-    return f"{cells} of {table.attrs['threshold']:.3g} mm/h or more at {issued}"
+    return f"{cells} of {table.attrs['threshold']:.3g} mm/h or more"
 
 
 def _shortened(lines: list[str], most: int, rest: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import pandas as pd
@@ -76,6 +76,13 @@ class Verification:
         table = table.drop(columns="bin")
         table.attrs = {"cases": {name: self.tally.counts[name] for name in CASE_COUNTS}, "notes": self.notes}
         return table
+
+    def against(self, reference: str, score: str) -> pd.DataFrame:
+        """One score as in `scores`, on the same resamples, with the differences from another model."""
+        layout, measures = replace(self.layout, reference=reference), [m for m in SCORES if m.name == score]
+        return tabulate(
+            self.tally.sums, layout, measures, resamples=_RESAMPLES, seed=self.trials[0].request.seed
+        )
 
     @cached_property
     def diagrams(self) -> pd.DataFrame:

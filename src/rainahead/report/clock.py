@@ -1,0 +1,74 @@
+"""The time on a picture: local where the place tells its zone, and always with the zone's name."""
+
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rainahead.data.observations import site_values
+from rainahead.data.towns import towns_in, zones_at
+from rainahead.formats.station.clocks import parse_zone
+from rainahead.report.view import View
+from rainahead.runtime.errors import RainaheadError
+
+# A map up to this size is about the place in its middle, whichever neighbours it shows.
+_ONE_REGION_KM = 1000
+_MOST_STATIONS_ASKED = 50
+
+
+@dataclass(frozen=True)
+class Clock:
+    zone: tzinfo = UTC
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        try:
+            return cls(parse_zone(str(name)))
+        except RainaheadError:
+            raise RainaheadError(
+                f"Unknown --clock {name!r}. Give one like UTC, UTC-6 or Europe/Rome."
+            ) from None
+
+    @classmethod
+    def of_view(cls, view: View, time: Any) -> Self:
+        if not view.is_placed:
+            return cls()
+        if max(view.size_km) > _ONE_REGION_KM:
+            return cls._shared(towns_in(view.bounds)["timezone"].unique().tolist(), time)
+        x, y = np.full(2, (view.left + view.right) / 2), np.full(2, (view.bottom + view.top) / 2)
+        return cls._shared(zones_at(*view.to_degrees(x, y)[::-1]), time)
+
+    @classmethod
+    def of_stations(cls, stations: xr.Dataset) -> Self:
+        positions = [site_values(stations, name)[:_MOST_STATIONS_ASKED] for name in ("latitude", "longitude")]
+        if np.isnan(positions).any():
+            return cls()
+        return cls._shared(zones_at(*positions), stations["time"].values[-1])
+
+    @classmethod
+    def _shared(cls, zones: list[Any], time: Any) -> Self:
+        clocks = [cls(ZoneInfo(zone) if zone else UTC) for zone in zones]
+        return clocks[0] if len({clock.local(time).utcoffset() for clock in clocks}) == 1 else cls()
+
+    def local(self, time: Any) -> pd.Timestamp:
+        return pd.Timestamp(time).tz_localize("UTC").tz_convert(self.zone)
+
+    def name(self, time: Any) -> str:
+        """Like CEST, or UTC+08:00 for a zone with no letters."""
+        local = self.local(time)
+        return name if (name := local.tzname() or "").isalpha() else f"UTC{local.isoformat()[-6:]}"
+
+    def hour(self, time: Any, *, since: Any = None) -> str:
+        """With the date, if that is not the day of `since`."""
+        local = self.local(time)
+        day = "" if since is None or self.local(since).date() == local.date() else f"{local.day} {local:%b} "
+        return f"{day}{local:%H:%M} {self.name(time)}"
+
+    def in_full(self, time: Any) -> str:
+        """Like 2018-05-16 16:00 CEST (14:00 UTC)."""
+        utc = f" ({Clock().hour(time)})" if self.local(time).utcoffset() else ""
+        return f"{self.local(time):%Y-%m-%d} {self.hour(time)}{utc}"

@@ -1,0 +1,109 @@
+"""Names on a map that never overlap."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox, IdentityTransform
+
+HALO: Any = [withStroke(linewidth=2.2, foreground=(1, 1, 1, 0.85))]
+INK = "#1c2530"
+_GAP_POINTS = 3.5
+_TOWNS_APART_POINTS = 34
+_SQUARE_INCHES_PER_TOWN = 1.5
+_SMALL_MAP_INCHES = 4.5
+_LONGEST_NAME = 32
+
+
+@dataclass(frozen=True)
+class Label:
+    text: str
+    x: float
+    y: float
+    kind: str
+    """A `town` gets a dot if its name finds room. A `point` is named beside itself, an `area` on itself."""
+
+
+class Labels(Artist):
+    """Each label in turn takes a free spot or is left out.
+
+    That is settled as they are drawn, since only then is the size of a user's axes known.
+    """
+
+    zorder = 6
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        super().__init__()
+        self.labels = labels
+        self.shown: list[tuple[Label, Bbox]] = []
+        """With their boxes in pixels, as last drawn."""
+        self.set_in_layout(False)
+
+    def draw(self, renderer: Any) -> None:
+        if not self.get_visible():
+            return
+        self.shown = list(self._placed(renderer))
+        towns = np.reshape([(label.x, label.y) for label, _ in self.shown if label.kind == "town"], (-1, 2))
+        dots = Line2D(*towns.T, linestyle="", marker="o", markersize=3.4, color=INK, markeredgecolor="white")
+        dots.set(markeredgewidth=0.6, figure=self.figure, transform=self.get_transform())
+        dots.draw(renderer)
+        for label, box in self.shown:
+            text = self._text(label)
+            text.set_position((box.x0, box.y0))
+            # A halo turns letters into outlines, so they are written again as text that can be searched.
+            for effects, colour in ((HALO, "white"), ([], INK)):
+                text.set(path_effects=effects, color=colour)
+                text.draw(renderer)
+
+    def _placed(self, renderer: Any) -> Iterator[tuple[Label, Bbox]]:
+        axes: Any = self.axes
+        point, frame = renderer.points_to_pixels(1.0), axes.bbox
+        gap = _GAP_POINTS * point
+        spots = axes.transData.transform([(label.x, label.y) for label in self.labels])
+        others = [*axes.texts, *axes.artists, *filter(None, [axes.get_legend()])]
+        taken = [other.get_window_extent(renderer) for other in others if other is not self]
+        taken += [
+            Bbox([spot, spot]).padded(0.9 * gap)
+            for label, spot in zip(self.labels, spots, strict=True)
+            if label.kind == "point"
+        ]
+        room = frame.width * frame.height / (72 * point) ** 2 / _SQUARE_INCHES_PER_TOWN
+        named = np.empty((0, 2))
+        for label, spot in zip(self.labels, spots, strict=True):
+            if not frame.contains(*spot):
+                continue
+            if label.kind == "town":
+                is_near = (np.hypot(*(named - spot).T) < _TOWNS_APART_POINTS * point).any()
+                if room < 0 or is_near or Bbox([spot, spot]).padded(gap / 2).count_overlaps(taken):
+                    continue
+            size = self._text(label).get_window_extent(renderer).size
+            sides = [(1, 0), (-1, 0), (0, 1), (0, -1)]
+            for side in np.array([(0, 0), *sides] if label.kind == "area" else sides):
+                corner = spot + side * (gap + size / 2) - size / 2
+                box = Bbox([corner, corner + size])
+                if frame.count_contains(box.padded(point).corners()) == 4 and not box.count_overlaps(taken):
+                    taken += [box.padded(point), Bbox([spot, spot]).padded(gap / 2)]
+                    named = np.vstack([named, spot])
+                    room -= label.kind == "town"
+                    yield label, box
+                    break
+
+    def _text(self, label: Label) -> Text:
+        axes: Any = self.axes
+        is_small = max(axes.bbox.size) < _SMALL_MAP_INCHES * axes.figure.dpi
+        name = label.text if len(label.text) <= _LONGEST_NAME else f"{label.text[: _LONGEST_NAME - 1]}…"
+        text = Text(
+            text=name,
+            fontsize=7 if is_small else 9,
+            fontweight="normal" if label.kind == "town" else "bold",
+            verticalalignment="bottom",
+            parse_math=False,
+            usetex=False,
+        )
+        text.set(figure=self.figure, transform=IdentityTransform())
+        return text
