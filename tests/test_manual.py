@@ -6,6 +6,7 @@ Blocks marked `console` install, download or never end, and are left out.
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, run):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     (tmp_path / "rainahead-demo").mkdir()
     for sample in (RADAR, STATION):
         shutil.copy(sample, "rainahead-demo")
@@ -31,15 +33,15 @@ def test_examples_run(page, tmp_path, monkeypatch, run):
     assert blocks
     names = {}
     for language, text in blocks:
-        if language == "python":
+        if named := re.match(r"# (\S+\.(toml|py))\b", text):
+            Path(named[1]).write_text(text, encoding="utf-8")
+        elif language == "python":
             exec(text, names)
         elif language == "sh":
             for line in re.sub(r"--minutes \d+", "--steps 2", text).splitlines():
                 program, *arguments = shlex.split(line, comments=True)
                 code, _, errors = run(*arguments)
                 assert (program, code) == ("rainahead", 0), f"{line}\n{errors}"
-        elif named := re.match(r"# (\S+\.toml)", text):
-            Path(named[1]).write_text(text, encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rainahead.data.windows import Windows
     from rainahead.live.serve import serve
     from rainahead.live.watch import watch
+    from rainahead.models.grid.networks.own import TorchModel
     from rainahead.models.interface import FixedModel, Model
     from rainahead.models.settings import Settings
 
@@ -37,6 +38,7 @@ __all__ = [
     "RainaheadError",
     "Request",
     "Settings",
+    "TorchModel",
     "Windows",
     "clean",
     "demo",
@@ -64,6 +66,7 @@ _MODULES = {
     "Needs": "data.needs",
     "Request": "data.request",
     "Settings": "models.settings",
+    "TorchModel": "models.grid.networks.own",
     "Windows": "data.windows",
     "serve": "live.serve",
     "watch": "live.watch",

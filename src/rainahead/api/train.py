@@ -21,8 +21,8 @@ from rainahead.inputs.options import InputOptions
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.models.manifest import MODEL
-from rainahead.models.registry import DEFAULT_MODELS, model_class
-from rainahead.models.resolve import ModelLike, is_saved_model
+from rainahead.models.registry import DEFAULT_MODELS
+from rainahead.models.resolve import ModelLike, class_to_train, is_saved_model
 from rainahead.models.settings import Settings
 from rainahead.report.own_files import REPORT
 from rainahead.runtime.errors import RainaheadError, for_user
@@ -47,7 +47,7 @@ _OPTIMISTIC = (
 @lists_read_keywords
 def train(
     observations: Source,
-    model: str | None = None,
+    model: str | type[Model] | None = None,
     *,
     output: PathLike | None = None,
     config: PathLike | None = None,
@@ -72,7 +72,8 @@ def train(
 
     Args:
         observations: Whatever `read` takes.
-        model: The name of the model. By default lagrangian, or boosted at stations.
+        model: The name of the model, or a Model class of your own, also as "module:Class". By default
+            lagrangian, or boosted at stations.
         output: A folder for the model and its report. A run that was killed resumes from there.
         config: A TOML file of any of these keywords. Those given here win.
         minutes: The time to train for.
@@ -113,7 +114,7 @@ def train(
     inputs = {key: options.pop(key, None) for key in ("grid", "grid_model", "delay")}
     stage = InputStage(InputOptions.parse(**reading), **inputs)
     records = stage.with_neighbours(stage.read_all(observations), observations)
-    kind = model_class(model or name or DEFAULT_MODELS[kind_of(records[0])])
+    kind = class_to_train(model or name or DEFAULT_MODELS[kind_of(records[0])])
     defaults: dict[str, Any] = {
         "lead": default_lead(records[0]),
         "checkpoints": folder and folder / CHECKPOINTS,

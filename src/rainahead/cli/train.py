@@ -23,7 +23,10 @@ from rainahead.training.ranks import is_first_process
 def command(
     files: Files,
     output: Annotated[Path, typer.Option("--output", "-o", help="Folder for the model and its report.")],
-    model: Annotated[str | None, typer.Option(help="By default lagrangian, or boosted at stations.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(help="A name, or module:Class. By default lagrangian, or boosted at stations."),
+    ] = None,
     minutes: Annotated[float | None, typer.Option(help="Time to train for.")] = None,
     steps: Annotated[int | None, typer.Option(help="Steps to train for; repeatable with --seed.")] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,
@@ -73,6 +76,8 @@ def command(
     if is_first_process():
         report = ", with report.html" if trained.provenance.scores else ""
         typer.echo(f"Saved {trained.name} in {output}{report}")
+        if model and ":" in model:
+            typer.echo(f"Use it with --model {model}@{output}")
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import xarray as xr
 
@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from rainahead.data.places import PlaceWeights
 
 
+class _ClassName:
+    def __get__(self, model: object, kind: type) -> str:
+        return kind.__name__
+
+
 class Model(ABC):
     """A way to forecast. It sees only `Windows`, which end at the issue time, for many cases at once.
 
@@ -28,7 +33,7 @@ class Model(ABC):
     derives from `FixedModel`.
 
     Attributes:
-        name: What forecasts, reports and model.json call it.
+        name: What forecasts, reports and model.json call it. By default, the name of its class.
         settings_type: Its subclass of `Settings`, whose fields are keywords of `train`.
         takes_nwp: Whether it takes a weather model's guidance from `Windows.backgrounds`.
         takes_late: Whether it forecasts from a history that ends `Windows.late_steps` before the issue time.
@@ -40,7 +45,7 @@ class Model(ABC):
         <extrapolation model for grids, from rain>
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str] = cast(str, _ClassName())
     settings_type: ClassVar[type[Settings]] = Settings
     is_learned: ClassVar[bool] = True
     takes_nwp: ClassVar[bool] = False
@@ -108,11 +113,18 @@ class Model(ABC):
         check_folder(folder, MODEL)
         with whole_files(folder, MODEL) as staging:
             state = self.write_state(staging)
-            write_manifest(staging, name=self.name, needs=self.needs, state=state, provenance=self.provenance)
+            write_manifest(
+                staging,
+                name=self.name,
+                kind=type(self),
+                needs=self.needs,
+                state=state,
+                provenance=self.provenance,
+            )
 
 
 class FixedModel(Model):
-    """A model with nothing to learn or to store. It gives `name` and `needs`, and implements `predict`.
+    """A model with nothing to learn or to store. It gives `needs`, and implements `predict`.
 
     Examples:
         >>> from rainahead.data.forecast import deterministic

@@ -1,6 +1,7 @@
 """model.json: what a saved model is, needs and was trained on. Its weights lie beside it."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +43,21 @@ class Provenance(Options):
     """The notes of the records that it was trained on, which its scores carry."""
 
 
+def address_of(kind: type) -> str | None:
+    """module:Class, for a class that is not Rainahead's own. A script is called by the name of its file."""
+    module = kind.__module__
+    if module == "__main__":
+        module = Path(getattr(sys.modules[module], "__file__", module)).stem
+    return None if module.startswith("rainahead.") else f"{module}:{kind.__qualname__}"
+
+
 def write_manifest(
-    folder: Path, *, name: str, needs: Needs, state: dict[str, Any], provenance: Provenance
+    folder: Path, *, name: str, kind: type, needs: Needs, state: dict[str, Any], provenance: Provenance
 ) -> None:
     manifest = {
         "format_version": FORMAT_VERSION,
         "model": name,
+        "class": address_of(kind),
         "needs": needs.model_dump(mode="json"),
         "state": state,
         **json.loads(provenance.model_dump_json()),

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from rainahead.data.observations import Kind, Observations, kind_of, notes_of
 from rainahead.data.windows import IN_PART
 from rainahead.models.interface import Model
 from rainahead.models.registry import model_class
-from rainahead.models.resolve import ModelLike, is_saved_model, resolve_model
+from rainahead.models.resolve import ModelLike, folder_of, is_saved_model, resolve_model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.scores.sums import Sums
 from rainahead.scores.table import Key
@@ -33,7 +32,9 @@ def line_up(models: Models, record: Observations, stored: Mapping[str, Model]) -
     if isinstance(models, Mapping):
         named = [(str(label), resolve_model(model, record)) for label, model in models.items()]
     else:
-        listed: Any = [models] if isinstance(models, Model | str) or hasattr(models, "__fspath__") else models
+        listed: Any = (
+            [models] if isinstance(models, Model | type | str) or hasattr(models, "__fspath__") else models
+        )
         if not listed:
             listed = [] if stored else [None]
         given = {id(model) if isinstance(model, Model) else model: model for model in listed}.values()
@@ -142,7 +143,7 @@ def _is_baseline(model: ModelLike | None, record: Observations) -> bool:
 
 def _labelled(model: ModelLike | None, record: Observations) -> tuple[str, Model]:
     resolved = resolve_model(model, record)
-    return Path(str(model)).expanduser().resolve().name if is_saved_model(model) else resolved.name, resolved
+    return folder.name if (folder := folder_of(model)) else resolved.name, resolved
 
 
 def _unused(label: str, taken: set[str]) -> str:

@@ -3,7 +3,6 @@
 import json
 import re
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,8 @@ from rainahead.data.observations import Observations, interval_of, step_of
 from rainahead.inputs.joining.predictors import TENDENCY_SPAN, field_names, nowcast_names
 from rainahead.models.input_steps import GridInput, GridModel
 from rainahead.models.interface import Model
-from rainahead.models.resolve import ModelLike, is_saved_model, resolve_model
+from rainahead.models.resolve import ModelLike, folder_of, is_saved_model, model_named, resolve_model
+from rainahead.models.store import open_model
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR
 
@@ -39,7 +39,7 @@ def describe_grid_model(
     shorter = [minutes for minutes in _SPANS_MINUTES if step <= minutes * minute < reach]
     return GridModel(
         name=model.name,
-        folder=str(Path(str(given)).expanduser().resolve()) if is_saved_model(given) else None,
+        folder=str(folder) if (folder := folder_of(given)) else None,
         checksum=None if _is_built_in(model, grid) else _checksum(model),
         step=step,
         history=model.needs.frames(step) * step,
@@ -54,7 +54,10 @@ def open_grid_model(known: GridModel, given: ModelLike | None, grid: Observation
         raise RainaheadError(
             f"This model was fed by a {known.name} model of your own{was}. Give it with --grid-model."
         )
-    model = resolve_model(given or (known.folder if known.checksum else known.name), grid)
+    if given is None:  # what model.json says may name no code
+        model = open_model(str(known.folder)) if known.checksum else model_named(known.name, grid)
+    else:
+        model = resolve_model(given, grid)
     checksum = None if _is_built_in(model, grid) else _checksum(model)
     if (model.name, checksum) != (known.name, known.checksum):
         fed_by = f"the {known.name} model" + (f" that was in {known.folder}" if known.folder else "")
@@ -99,7 +102,7 @@ def _is_built_in(model: Model, grid: Observations) -> bool:
     if not model.is_learned:
         return True
     try:
-        shipped = resolve_model(model.name, grid)
+        shipped = model_named(model.name, grid)
     except RainaheadError:  # no weights of this kind are shipped
         return False
     return model is shipped or _checksum(model) == _checksum(shipped)

@@ -23,8 +23,8 @@ from rainahead.data.scaling import Scale
 from rainahead.data.windows import Windows
 from rainahead.models.grid.networks.inputs import choose_inputs
 from rainahead.models.grid.networks.intensity import Correction
-from rainahead.models.grid.networks.network import GridNetwork, Shape, encode
-from rainahead.models.grid.networks.settings import NetworkSettings, RegressionSettings
+from rainahead.models.grid.networks.network import Network, Shape, encode
+from rainahead.models.grid.networks.settings import CropSettings, RegressionSettings
 from rainahead.models.grid.networks.tiles import run_network
 from rainahead.models.grid.sampling import Examples, Sampler
 from rainahead.models.interface import Model
@@ -45,7 +45,8 @@ _WET_MMH, _LEAST_WET_CELLS = 0.1, 200
 
 
 class NetworkModel(Model):
-    settings_type: ClassVar[type[NetworkSettings]] = RegressionSettings
+    settings_type: ClassVar[type[CropSettings]] = RegressionSettings
+    shape_type: ClassVar[type[Shape]] = Shape
     radar_patch: ClassVar[int] = 4
     calibration_cells: ClassVar[int] = 2**20
 
@@ -55,9 +56,14 @@ class NetworkModel(Model):
         with seeded(seed):
             self.network = self.build(shape)
 
-    @staticmethod
     @abstractmethod
-    def build(shape: Shape) -> GridNetwork: ...
+    def build(self, shape: Shape) -> Network: ...
+
+    @classmethod
+    def size_of(cls, settings: Any, step: timedelta) -> dict[str, Any]:
+        """The fields of its shape that the settings choose."""
+        patch = settings.patch or (2 if step >= HOUR else cls.radar_patch)
+        return {"patch": patch, **settings.model_dump(include={"channels", "layers", "kernel", "skip"})}
 
     @classmethod
     def fit(cls, train: Sequence[Observations], validation: Sequence[Observations], settings: Any) -> Self:
@@ -75,12 +81,11 @@ class NetworkModel(Model):
     ) -> Self:
         needs, scaling = choose_inputs(train, validation, settings, lead=lead, model=cls.name)
         step = step_of(train[0])
-        shape = Shape(
+        shape = cls.shape_type(
             inputs=len(scaling) + 1,
             history=needs.frames(step),
             steps=math.ceil(lead / step),
-            patch=settings.patch or (2 if step >= HOUR else cls.radar_patch),
-            **settings.model_dump(include={"channels", "layers", "kernel", "skip"}),
+            **cls.size_of(settings, step),
         )
         return cls(needs, scaling, shape, seed=settings.seed)
 
@@ -98,10 +103,11 @@ class NetworkModel(Model):
             raise RainaheadError(
                 f"Fine-tuning keeps the lead. Give --lead {format_duration(shape.steps * step)}."
             )
-        own = shape.model_dump(exclude={"steps"}) | {"predictors": model.needs.variables}
+        own = shape.settings | {"predictors": model.needs.variables}
         given = settings.model_dump(mode="json")
         for name in sorted(settings.model_fields_set & set(own)):
-            if getattr(settings, name) != own[name] and given[name] != model.provenance.settings.get(name):
+            is_kept = getattr(settings, name) == own[name]
+            if not is_kept and given[name] != model.provenance.settings.get(name):
                 raise RainaheadError(f"Fine-tuning keeps {name} at {own[name]}. Leave that setting out.")
         model.corrections, model.provenance = [], Provenance(fitted_on=model.provenance.fitted_on)
         return model
@@ -151,7 +157,7 @@ class NetworkModel(Model):
     @classmethod
     def read_state(cls, folder: Path, state: dict[str, Any], needs: Needs) -> Self:
         scaling = {row.pop("variable"): Scale(**row) for row in map(dict, state["scaling"])}
-        model = cls(needs, scaling, Shape(**state["shape"]))
+        model = cls(needs, scaling, cls.shape_type(**state["shape"]))
         model.corrections = [Correction(**numbers) for numbers in state["corrections"]]
         load_weights(model.network, folder)
         return model

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,11 @@ class Shape(Options):
     kernel: int
     patch: int
     skip: bool
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that it follows from, and that fine-tuning keeps."""
+        return self.model_dump(exclude={"steps"})
 
 
 def encode(history: Mapping[str, np.ndarray], scaling: Mapping[str, Scale]) -> np.ndarray:
@@ -61,17 +67,12 @@ def channels_last(images: Tensor) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
-class GridNetwork(nn.Module, ABC):
+class Network(nn.Module, ABC):
     """From encoded frames to scaled rain, on a grid of any size."""
 
-    def __init__(self, shape: Shape, *, head_kernel: int = 1, head_gain: float = 1) -> None:
+    def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.head = convolution(shape.channels, (1 + shape.skip) * shape.patch**2, head_kernel)
-        # The cells of a patch start alike; otherwise a chequered pattern outlasts a short training.
-        by_cell = self.head.weight.data.unflatten(0, (-1, shape.patch**2))
-        by_cell.copy_(by_cell[:, :1] * (0.1 if shape.skip else head_gain))
-        nn.init.zeros_(self.head.get_parameter("bias"))
 
     @property
     @abstractmethod
@@ -82,6 +83,18 @@ class GridNetwork(nn.Module, ABC):
     def period(self) -> int:
         """Shifting the input by a multiple of so many cells shifts the output alike."""
         return self.shape.patch
+
+
+class GridNetwork(Network):
+    """Works on patches of cells."""
+
+    def __init__(self, shape: Shape, *, head_kernel: int = 1, head_gain: float = 1) -> None:
+        super().__init__(shape)
+        self.head = convolution(shape.channels, (1 + shape.skip) * shape.patch**2, head_kernel)
+        # The cells of a patch start alike; otherwise a chequered pattern outlasts a short training.
+        by_cell = self.head.weight.data.unflatten(0, (-1, shape.patch**2))
+        by_cell.copy_(by_cell[:, :1] * (0.1 if shape.skip else head_gain))
+        nn.init.zeros_(self.head.get_parameter("bias"))
 
     @abstractmethod
     def features(self, patches: Tensor, noise: Tensor | None) -> Tensor:

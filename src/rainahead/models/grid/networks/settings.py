@@ -10,21 +10,17 @@ from rainahead.runtime.options import LISTED
 from rainahead.training.settings import Combine, Share
 
 LossName = Annotated[Literal["mse", "weighted", "spatial"], BeforeValidator(lambda name: str(name).lower())]
+Losses = Annotated[tuple[LossName, ...], LISTED, Field(min_length=1)]
 
 
-class NetworkSettings(NeuralSettings):
+class CropSettings(NeuralSettings):
+    """Of any network that learns from crops of a grid."""
+
     learning_rate: PositiveFloat = 4e-3
     averaging: Share = 0.99
 
     start_from: Path | None = None
     """The folder of a model to fine-tune. It keeps its inputs, scaling, size and lead."""
-    channels: int = Field(default=32, ge=1, le=1024)
-    layers: int = Field(default=2, ge=1, le=32)
-    kernel: int = Field(default=3, ge=1, le=15)
-    patch: int | None = Field(default=None, ge=1, le=16)
-    """Cells a side that the network treats as one. By default 2 for hourly data, more for faster."""
-    skip: bool = False
-    """Predict the change from the latest frame rather than the rain itself."""
     calibrate: bool = True
 
     batch: int = Field(default=8, ge=1, le=4096)
@@ -32,6 +28,16 @@ class NetworkSettings(NeuralSettings):
     """Cells a side of a training window. By default 48 for hourly data and 96 for faster."""
     rain_share: Share = 0.7
     """The share of training windows drawn in proportion to their rain."""
+
+
+class NetworkSettings(CropSettings):
+    channels: int = Field(default=32, ge=1, le=1024)
+    layers: int = Field(default=2, ge=1, le=32)
+    kernel: int = Field(default=3, ge=1, le=15)
+    patch: int | None = Field(default=None, ge=1, le=16)
+    """Cells a side that the network treats as one. By default 2 for hourly data, more for faster."""
+    skip: bool = False
+    """Predict the change from the latest frame rather than the rain itself."""
 
     @field_validator("kernel")
     @classmethod
@@ -41,12 +47,9 @@ class NetworkSettings(NeuralSettings):
         return kernel
 
 
-class RegressionSettings(NetworkSettings):
+class LossSettings(CropSettings):
     combine: Combine = "normalised"
-    losses: Annotated[tuple[LossName, ...], LISTED, Field(min_length=1)] = (
-        "mse",
-        "spatial",
-    )
+    losses: Losses = ("mse", "spatial")
     loss_weights: Annotated[tuple[PositiveFloat, ...], LISTED] | None = None
 
     @model_validator(mode="after")
@@ -56,3 +59,7 @@ class RegressionSettings(NetworkSettings):
                 f"loss_weights needs one number for each of the losses: {', '.join(self.losses)}"
             )
         return self
+
+
+class RegressionSettings(LossSettings, NetworkSettings):
+    pass

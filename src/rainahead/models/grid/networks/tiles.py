@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from rainahead.data.scaling import Scale
-from rainahead.models.grid.networks.network import GridNetwork, encode
+from rainahead.models.grid.networks.network import Network, encode
 from rainahead.training.devices import device_of, to_device
 
 # Hidden values (patches x frames x channels) in one call. A CPU is fastest when they stay in its cache.
@@ -18,7 +18,7 @@ _LARGEST_SCALED_RAIN = math.log1p(1000)
 
 
 def run_network(
-    network: GridNetwork,
+    network: Network,
     history: Mapping[str, np.ndarray],
     scaling: Mapping[str, Scale],
     noise: torch.Tensor | None = None,
@@ -44,7 +44,7 @@ def run_network(
     return rain
 
 
-def _spans(length: int, side: int, network: GridNetwork) -> Iterator[tuple[slice, slice]]:
+def _spans(length: int, side: int, network: Network) -> Iterator[tuple[slice, slice]]:
     """The cells that each tile reads along one axis, and the part of them that it gives."""
     halo = math.ceil(network.reach / network.period) * network.period
     count = 1 if length <= side else math.ceil(length / max(side - 2 * halo, network.period))
@@ -54,5 +54,5 @@ def _spans(length: int, side: int, network: GridNetwork) -> Iterator[tuple[slice
         yield slice(first, min(start + core + halo, length)), slice(start - first, start - first + core)
 
 
-def _patches(cells: slice, network: GridNetwork) -> slice:
+def _patches(cells: slice, network: Network) -> slice:
     return slice(cells.start // network.shape.patch, math.ceil(cells.stop / network.shape.patch))
