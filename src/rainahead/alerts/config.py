@@ -24,7 +24,7 @@ from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.options import ANY_CASE, LISTED, Options
 from rainahead.runtime.toml import table, tables, texts, told_as
 
-CHANNELS = ("webhook", "email", "command")
+CHANNELS = ("webhook", "email", "command", "notify")
 _TABLES = ("source", "forecast", "alert", "messages", "smtp", "serve")
 # A station's members cost next to nothing.
 _STATION_MEMBERS = 200

@@ -94,9 +94,9 @@ def advance_outage(outage: Outage, is_out: bool, *, now: datetime) -> tuple[Outa
     if outage.raised is None:
         if not is_out:
             return outage, None
-        is_relapse = outage.ended is not None and now - outage.ended < _STEADY_FOR
+        is_relapse = outage.ended is not None and abs(now - outage.ended) < _STEADY_FOR
         return Outage(raised=now, is_relapse=is_relapse), "alert"
-    outage = replace(outage, well_since=None if is_out else outage.well_since or now)
+    outage = replace(outage, well_since=None if is_out else min(outage.well_since or now, now))
     if outage.well_since is not None and (not outage.is_relapse or now - outage.well_since >= _STEADY_FOR):
         return Outage(ended=now), "all-clear"
     return outage, None

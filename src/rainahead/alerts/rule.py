@@ -1,5 +1,6 @@
 """What a user wants to be warned of."""
 
+import hashlib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -95,6 +96,12 @@ class Rule(Options):
     @property
     def unit(self) -> str:
         return "mm/h" if self.total_mm is None else "mm"
+
+    @property
+    def meaning(self) -> str:
+        """A digest of what its alerts say. When that changes, a standing alert no longer holds."""
+        place = (self.source, self.point, self.cell, self.station, self.area and self.area.name)
+        return hashlib.sha256(repr((place, self.describe(), self.severity)).encode()).hexdigest()[:16]
 
     def describe(self) -> str:
         """Like `10 mm in 3h on average`."""

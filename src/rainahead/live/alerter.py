@@ -1,17 +1,18 @@
 """Turns evidence and silence into messages. A message and the memory of it are committed as one."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 from pydantic import TypeAdapter
 
+from rainahead.alerts.config import slug
 from rainahead.alerts.episodes import Outage, Storm, advance, advance_outage
 from rainahead.alerts.evidence import Evidence
 from rainahead.alerts.target import Target
-from rainahead.live.config import Channel, Config
+from rainahead.live.config import Config
 from rainahead.live.feed import Feed
 from rainahead.live.messages import Message, Wording
 from rainahead.live.source import Source
@@ -27,12 +28,46 @@ class Alerter:
     def __init__(self, state: State, config: Config, *, is_exercise: bool) -> None:
         self.state, self.config, self.is_exercise = state, config, is_exercise
         self.wording = Wording(config.messages, "Exercise" if is_exercise else "Actual")
+        self._known_channels = set(config.channels_by_key)
 
     def storm(self, name: str) -> Storm:
         return _STORM.validate_python(self.state.recall(f"storm/{name}") or {})
 
     def outage(self, key: str) -> Outage:
         return _OUTAGE.validate_python(self.state.recall(f"outage/{key}") or {})
+
+    def judged(self, name: str) -> pd.Timestamp | None:
+        """The newest stamp that the rule was tried on."""
+        last = self.state.recall(f"evidence/{name}")
+        return last and instant(last["issued"])
+
+    def follow_edits(self, now: pd.Timestamp) -> None:
+        """Bring the state in line with the watch file, which may have changed since the last run."""
+        self.state.upgrade({own.label: own.key for each in self.config.channels.values() for own in each})
+        if self.is_exercise:  # other rules get another folder
+            return
+        self._redirect_waiting()
+        meanings = {rule.name: rule.meaning for rule in self.config.rules}
+        before = self.state.recall("meanings") or {}
+        ended = [
+            key
+            for key in self.state.keys("storm/")
+            if (name := key.removeprefix("storm/")) not in meanings
+            or before.get(name, meanings[name]) != meanings[name]
+        ]
+        watched = {f"outage/rule/{name}" for name in meanings}
+        watched |= {f"outage/source/{slug(source.name)}" for source in self.config.sources}
+        ended += [key for key in self.state.keys("outage/") if key not in watched]
+        if ended or meanings != before:
+            self._withdraw(
+                ended, "the watch file has changed", now, self.state.remembering("meanings", meanings)
+            )
+
+    def turn_back(self, feed: Feed, now: pd.Timestamp) -> None:
+        """The clock and the data have both gone back. What is remembered of later times would hide them."""
+        ahead = [f"storm/{name}" for name in self.config.channels if (self.judged(name) or now) > now]
+        later = ("DELETE FROM forecasts WHERE feed = ? AND issued > ?", feed.name, seconds(now))
+        self._withdraw(ahead, "the clock was set back", now, later)
 
     def judge(
         self,
@@ -71,11 +106,15 @@ class Alerter:
                     expires=storm.expires,
                     now=now,
                 )
-                statements += self._queue(f"storm/{name}", message, self.config.channels[name], now)
+                statements += self._queue(f"storm/{name}", message, [name], now)
                 messages.append(message)
-        self.state.commit(*statements)
-        for message in messages:
-            log.warning("%s", message.headline)
+        self._commit(statements, messages)
+
+    def tell_new_channels(self, now: pd.Timestamp) -> None:
+        """A channel that was added while an alert stands gets that alert."""
+        for name in self.config.channels:
+            if self.storm(name).stands(now):
+                self._share(f"storm/{name}", [name])
 
     def check_silence(self, sources: Sequence[Source], feeds: Sequence[Feed], now: pd.Timestamp) -> None:
         """Of each source, and of each rule that gets no usable forecast although data comes."""
@@ -88,8 +127,11 @@ class Alerter:
             concerned = [
                 name for name in self.config.channels if name not in placed or source in placed[name].sources
             ]
-            is_out = now - (newest or self._first_seen(key, now)) > source.max_age
-            self._advance(key, source.table.name, is_out, concerned, what="data", since=newest, now=now)
+            is_out = source.is_ahead or abs(now - (newest or self._first_seen(key, now))) > source.max_age
+            cause = source.problem if source.is_ahead else None
+            self._advance(
+                key, source.table.name, is_out, concerned, what="data", since=newest, now=now, cause=cause
+            )
         for name in self.config.channels:
             own = placed[name].sources if name in placed else sources
             stops = [self.outage(f"source/{source.name}") for source in own]
@@ -98,12 +140,13 @@ class Alerter:
             key, judged = f"rule/{name}", self.storm(name).judged
             # After a stop, the model first needs some history again.
             starts = [self._first_seen(key, now), *(stop.well_since or stop.ended for stop in stops)]
+            starts = [start for start in starts if start and start <= now]
             last = judged if self.outage(key).raised else max(filter(None, (judged, *starts)))
             max_age = placed[name].max_age if name in placed else max(source.max_age for source in own)
             self._advance(
                 key,
                 name,
-                last is None or now - last > max_age,
+                last is None or abs(now - last) > max_age,
                 [name],
                 what="forecast",
                 since=judged,
@@ -113,42 +156,96 @@ class Alerter:
     def _advance(self, key: str, name: str, is_out: bool, rules: Sequence[str], **words: Any) -> None:
         before = self.outage(key)
         outage, change = advance_outage(before, is_out, now=words["now"].floor("s"))
-        if outage == before:
-            return
-        statements: list[Statement] = [
-            self.state.remembering(f"outage/{key}", _OUTAGE.dump_python(outage, mode="json"))
-        ]
-        message = change and self.wording.outage(key, name, change, **words)
-        if message:
-            channels = {(own.kind, own.target): own for rule in rules for own in self.config.channels[rule]}
-            statements += self._queue(f"outage/{key}", message, channels.values(), words["now"])
+        if outage != before:
+            statements: list[Statement] = [
+                self.state.remembering(f"outage/{key}", _OUTAGE.dump_python(outage, mode="json"))
+            ]
+            messages = [self.wording.outage(key, name, change, **words)] if change else []
+            for message in messages:
+                statements += self._queue(f"outage/{key}", message, rules, words["now"])
+            self._commit(statements, messages)
+        elif outage.raised:
+            self._share(f"outage/{key}", rules)
+
+    def _withdraw(self, keys: Sequence[str], reason: str, now: pd.Timestamp, also: Statement) -> None:
+        """Forget these storms and outages, and end those that were announced."""
+        statements, messages = [also], []
+        for key in keys:
+            name = key.split("/", 1 if key.startswith("storm/") else 2)[-1]
+            if self.state.recall(key)["raised"]:
+                messages.append(self.wording.withdrawal(key, name, reason, now))
+                statements += self._queue(key, messages[-1], [], now)
+            statements.append(self.state.forgetting(key))
+            if key.startswith("storm/"):
+                statements += map(self.state.forgetting, (f"evidence/{name}", f"first/rule/{name}"))
+        self._commit(statements, messages)
+
+    def _redirect_waiting(self) -> None:
+        """What waits for an address that has left the file goes to its rule's channels, as after a typo."""
+        statements: list[Statement] = []
+        for number, key, identifier, name in self.state.rows(
+            """SELECT number, channel, identifier, json_extract(body, '$.name')
+            FROM deliveries JOIN messages ON message = number WHERE outcome = 'waiting' ORDER BY number"""
+        ):
+            if key in self._known_channels:
+                continue
+            log.warning("%s waited for a channel that the watch file no longer names.", identifier)
+            statements.append(("DELETE FROM deliveries WHERE message = ? AND channel = ?", number, key))
+            further = self.state.rows(  # an old message must not follow a newer one
+                """SELECT channel FROM deliveries JOIN messages ON message = number
+                WHERE number > ? AND json_extract(body, '$.name') = ?""",
+                number,
+                name,
+            )
+            statements += self._deliveries([identifier], self._keys([name]) - {own for (own,) in further})
         self.state.commit(*statements)
-        if message:
+
+    def _commit(self, statements: Iterable[Statement], messages: Iterable[Message]) -> None:
+        self.state.commit(*statements)
+        for message in messages:
             log.warning("%s", message.headline)
 
-    def _queue(
-        self, key: str, message: Message, channels: Iterable[Channel], now: pd.Timestamp
-    ) -> Iterator[Statement]:
+    def _queue(self, key: str, message: Message, rules: Sequence[str], now: pd.Timestamp) -> list[Statement]:
+        """For the channels of these rules, and for those that were told of the alert's start."""
+        # A stamp is judged a second time after an edit, or when the clock was set back.
+        same = "SELECT count(*) FROM messages WHERE identifier GLOB ?"
+        if count := self.state.value(same, f"{message.identifier}*"):
+            message.identifier += f"-{count + 1}"
         earlier = [] if message.type == "alert" else self.state.recall(f"references/{key}") or []
         message.references = earlier
         chain = [*earlier[:1], *earlier[1:][2 - _MOST_REFERENCES :], message.reference]
-        yield self.state.remembering(f"references/{key}", chain)
-        yield (
-            "INSERT INTO messages (identifier, sent, body) VALUES (?, ?, ?)",
-            message.identifier,
-            seconds(now),
-            message.model_dump_json(),
+        told = self.state.rows(
+            "SELECT channel FROM deliveries JOIN messages ON message = number WHERE identifier = ?",
+            _first_and_last(chain)[0],
         )
-        if self.is_exercise:
-            return
-        for channel in channels:
-            yield (
-                "INSERT INTO deliveries SELECT number, ?, 'waiting' FROM messages WHERE identifier = ?",
-                channel.key,
-                message.identifier,
-            )
+        channels = self._keys(rules) | self._known_channels.intersection(own for (own,) in told)
+        insert = "INSERT INTO messages (identifier, sent, body) VALUES (?, ?, ?)"
+        return [
+            self.state.remembering(f"references/{key}", chain),
+            (insert, message.identifier, seconds(now), message.model_dump_json()),
+            *self._deliveries(_first_and_last(chain), channels),
+        ]
+
+    def _share(self, key: str, rules: Sequence[str]) -> None:
+        chain = self.state.recall(f"references/{key}") or []
+        if statements := self._deliveries(_first_and_last(chain), self._keys(rules)):
+            self.state.commit(*statements)
+
+    def _keys(self, rules: Sequence[str]) -> set[str]:
+        return {channel.key for name in rules for channel in self.config.channels.get(name, ())}
+
+    def _deliveries(self, identifiers: Sequence[str], channels: set[str]) -> list[Statement]:
+        """A channel that has a message already does not get it again."""
+        insert = """INSERT OR IGNORE INTO deliveries (message, channel)
+            SELECT number, ? FROM messages WHERE identifier = ?"""
+        return [] if self.is_exercise else [(insert, key, own) for own in identifiers for key in channels]
 
     def _first_seen(self, key: str, now: pd.Timestamp) -> pd.Timestamp:
-        if (first := self.state.recall(f"first/{key}")) is None:
+        if (first := self.state.recall(f"first/{key}")) is None or first > seconds(now):
             self.state.commit(self.state.remembering(f"first/{key}", first := seconds(now)))
         return instant(first)
+
+
+def _first_and_last(references: Sequence[str]) -> list[str]:
+    """The identifiers of the message that raised an alert, and of its newest."""
+    return [reference.split(",")[1] for reference in (*references[:1], *references[1:][-1:])]

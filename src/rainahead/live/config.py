@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -84,11 +86,23 @@ class Serving(Options):
 
 @dataclass(frozen=True)
 class Channel:
-    key: str
-    """Like `Old town/webhook/1`. It stands for the target in logs and in the state."""
+    label: str
+    """Like `Old town/webhook/1`: where the file has it now. It stands for the target in logs."""
     kind: str
     target: tuple[SecretStr, ...]
     """One address, or the words of a command."""
+
+    @property
+    def key(self) -> str:
+        """It stands for the target in the state, wherever the file has it."""
+        return _digest(self.kind, self.target)
+
+
+@cache
+def _digest(kind: str, target: tuple[SecretStr, ...]) -> str:
+    """Slow to compute, since the target may hold a password that could be guessed."""
+    words = "\0".join(word.get_secret_value() for word in target).encode(errors="surrogatepass")
+    return hashlib.pbkdf2_hmac("sha256", words, f"rainahead {kind}".encode(), 20_000, 8).hex()
 
 
 @dataclass(frozen=True)
@@ -99,6 +113,11 @@ class Config(AlertConfig):
     messages: Messages
     smtp: Smtp
     serving: Serving
+
+    @property
+    def channels_by_key(self) -> dict[str, Channel]:
+        """Each once, however many rules name it."""
+        return {channel.key: channel for own in reversed([*self.channels.values()]) for channel in own}
 
     @property
     def fingerprint(self) -> str:
@@ -157,11 +176,20 @@ def _targets(kind: str, given: Any) -> list[list[str]]:
             listed = [
                 address.strip() for text in listed for address in re.split("[,;]", text) if address.strip()
             ]
-        if listed and all(map(_ADDRESS.fullmatch if kind == "email" else _is_web_address, listed)):
+        checks: dict[str, Any] = {
+            "email": _ADDRESS.fullmatch,
+            "webhook": _is_web_address,
+            "notify": _is_apprise,
+        }
+        if listed and all(map(checks[kind], listed)):
             return [[text] for text in listed]
     except ValueError:
         pass
-    forms = {"email": "addresses like duty@example.org", "webhook": "an address that starts with https://"}
+    forms = {
+        "email": "addresses like duty@example.org",
+        "webhook": "an address that starts with https://",
+        "notify": "addresses of Apprise, like discord://ID/TOKEN",
+    }
     raise RainaheadError(
         f"{kind} takes {forms.get(kind, 'a program and its arguments, with quotes in pairs')}."
     )
@@ -171,3 +199,9 @@ def _is_web_address(text: str) -> bool:
     import_extra("httpx", extra="live", purpose="A webhook")
     parts = urlsplit(text)
     return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+
+
+def _is_apprise(text: str) -> bool:
+    apprise = import_extra("apprise", extra="live", purpose="notify")
+    with import_module("apprise.logger").quiet_logs():  # they would show parts of the address
+        return apprise.Apprise.instantiate(text) is not None

@@ -50,6 +50,8 @@ class Message(BaseModel):
     point: tuple[float, float] | None = None
     polygons: list[list[tuple[float, float]]] = []
     """Outlines as latitude and longitude."""
+    is_withdrawn: bool = False
+    """Of an all-clear that only ends its alert, and says nothing about the weather or the data."""
 
     @property
     def reference(self) -> str:
@@ -127,7 +129,15 @@ class Wording:
         )
 
     def outage(
-        self, key: str, name: str, change: Change, *, what: str, since: datetime | None, now: datetime
+        self,
+        key: str,
+        name: str,
+        change: Change,
+        *,
+        what: str,
+        since: datetime | None,
+        now: datetime,
+        cause: str | None = None,
     ) -> Message:
         """`what` is missing: data, or a forecast."""
         if change == "all-clear":
@@ -138,6 +148,7 @@ class Wording:
         else:
             headline = f"{name}: no {what}" + (f" since {self.date_and_clock(since)}" if since else " yet")
             description = "Alerts that rest on it may be missed until it is back. Silence does not mean dry."
+            description = f"{cause} {description}" if cause else description
         return self._message(
             f"{key} {change} {now}",
             now,
@@ -148,6 +159,20 @@ class Wording:
             severity=self.settings.severity,
             headline=headline,
             description=description,
+        )
+
+    def withdrawal(self, key: str, name: str, reason: str, now: datetime) -> Message:
+        return self._message(
+            f"{key} withdrawn",
+            now,
+            now,
+            type="all-clear",
+            topic="outage" if key.startswith("outage/") else "rain",
+            name=name,
+            severity=self.settings.severity,
+            headline=f"{name}: the alert is withdrawn, as {reason}",
+            description="This says nothing about rain. If there is cause for an alert, a new one follows.",
+            is_withdrawn=True,
         )
 
     def trial(self, name: str, now: datetime) -> Message:
@@ -188,8 +213,10 @@ def format_range(low: float, high: float) -> str:
 
 def as_cap(message: Message) -> bytes:
     is_over, is_rain = message.type == "all-clear", message.topic == "rain"
-    chance = message.probability or 0
-    if not is_rain or (message.onset and message.onset == message.issued):
+    chance, is_clear = message.probability or 0, is_over and is_rain and not message.is_withdrawn
+    if message.is_withdrawn:
+        certainty = "Unknown"
+    elif not is_rain or (message.onset and message.onset == message.issued):
         certainty = "Observed"
     else:
         certainty = "Unlikely" if is_over else "Likely" if chance > 0.5 else "Possible"
@@ -208,7 +235,7 @@ def as_cap(message: Message) -> bytes:
         ("language", "en"),
         ("category", "Met" if is_rain else "Infra"),
         ("event", "Heavy rain" if is_rain else "Data outage"),
-        ("responseType", "AllClear" if is_over and is_rain else "None" if is_over else "Monitor"),
+        ("responseType", "AllClear" if is_clear else "None" if is_over else "Monitor"),
         ("urgency", "Past" if is_over else "Immediate" if certainty == "Observed" else "Expected"),
         ("severity", message.severity.capitalize()),
         ("certainty", certainty),

@@ -16,6 +16,7 @@ from rainahead.live.arrivals import STILL_FOR_S
 from rainahead.live.config import Config
 from rainahead.live.feed import SHOWN_FRAMES
 from rainahead.live.state import instant, seconds
+from rainahead.live.watchdog import show_life
 from rainahead.live.watcher import Watcher
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.progress import with_progress
@@ -56,6 +57,7 @@ def keep_watching(watcher: Watcher, stop: threading.Event) -> None:
         if table.fetch:
             threading.Thread(target=_keep_fetching, args=(watcher, table, stop), daemon=True).start()
     while not stop.is_set():
+        show_life()
         began = time.monotonic()
         watcher.read()
         rest = min(max(ROUND_S, _REST_PER_WORK * (time.monotonic() - began)), 10 * ROUND_S)

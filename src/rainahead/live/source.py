@@ -64,6 +64,8 @@ class Source:
         """How much history an issue time needs."""
         self.stamps = NO_STAMPS
         self.problem: str | None = None
+        self.is_ahead = False
+        """Whether its data runs on into the future, so that none of it can be used."""
         self.hidden_after: pd.Timestamp | None = None
         """A replay's clock."""
         self.unseen_after: pd.Timestamp | None = None
@@ -90,6 +92,7 @@ class Source:
         if self.reader:
             self.reader.refresh(paths, now=now, since=since)
             self.stamps = self._believable(self.reader.stamps, now)
+            self.is_ahead = len(self.reader.stamps) > 0 and not len(self.stamps)
         else:
             self.arrivals.mark(
                 {path: version for path in paths[-_TRIED_FOR_KIND:] if (version := version_of(path))}
@@ -102,11 +105,21 @@ class Source:
         """One wild stamp must not shut out all later ones, and local time must not make old data new."""
         kept, ahead = stamps[stamps - now <= self.max_age], stamps[stamps - now > self.max_age]
         if not len(ahead):
-            return kept
+            return self._until_a_leap(kept, now)
         self.problem = (
             f"Its stamp {format_instant(ahead[0])} lies in the future. Check its clock and its timezone."
         )
-        return NO_STAMPS if len(kept) and ahead[0] - kept[-1] <= self.max_age else kept
+        return (
+            NO_STAMPS if len(kept) and ahead[0] - kept[-1] <= self.max_age else self._until_a_leap(kept, now)
+        )
+
+    def _until_a_leap(self, stamps: pd.DatetimeIndex, now: pd.Timestamp) -> pd.DatetimeIndex:
+        """A stamp that skips steps to lie ahead of the clock waits, or the skipped ones would be late."""
+        step = self.reader.step if self.reader else None
+        for position in range(max(int(stamps.searchsorted(now, "right")), 1), len(stamps)):
+            if step and stamps[position] - stamps[position - 1] > step:
+                return stamps[:position]
+        return stamps
 
     def _reader_for(self, paths: list[str]) -> Reader | None:
         stamped, unstamped = families(paths, self.table.reading.time_pattern)

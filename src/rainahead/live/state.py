@@ -5,7 +5,7 @@ import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ import pandas as pd
 
 from rainahead.runtime.errors import RainaheadError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "state.sqlite"
 RESERVE_BYTES = 1 << 20
 _SCHEMA = f"""
@@ -29,10 +29,11 @@ CREATE TABLE messages (
     number INTEGER PRIMARY KEY AUTOINCREMENT, identifier TEXT UNIQUE NOT NULL, sent INTEGER NOT NULL,
     body TEXT NOT NULL, is_published INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX unpublished_messages ON messages (is_published);
--- `outcome` is waiting, delivered or given up.
+-- `channel` is a digest of its target. `outcome` is waiting, delivered or given up.
 CREATE TABLE deliveries (
     message INTEGER REFERENCES messages ON DELETE CASCADE, channel TEXT,
-    outcome TEXT NOT NULL DEFAULT 'waiting', PRIMARY KEY (message, channel));
+    outcome TEXT NOT NULL DEFAULT 'waiting', tries INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (message, channel));
 CREATE INDEX waiting_deliveries ON deliveries (outcome);
 CREATE TABLE scores (
     feed TEXT, valid INTEGER, lead INTEGER, threshold REAL, cells REAL, events REAL, warnings REAL, hits REAL,
@@ -70,6 +71,18 @@ class State:
             self.close()
             raise
 
+    def upgrade(self, keys: Mapping[str, str]) -> None:
+        """Format 1 knew a channel by its label. `keys` has the key of each label in the watch file."""
+        if self.value("PRAGMA user_version") == 1:
+            self.commit(
+                ("ALTER TABLE deliveries ADD COLUMN tries INTEGER NOT NULL DEFAULT 0",),
+                *(
+                    ("UPDATE OR IGNORE deliveries SET channel = ? WHERE channel = ?", key, label)
+                    for label, key in keys.items()
+                ),
+                ("PRAGMA user_version = 2",),
+            )
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()
@@ -101,6 +114,13 @@ class State:
 
     def recall(self, key: str) -> Any:
         return json.loads(self.value("SELECT value FROM memory WHERE key = ?", key) or "null")
+
+    def keys(self, start: str) -> list[str]:
+        return [key for (key,) in self.rows("SELECT key FROM memory WHERE instr(key, ?) = 1", start)]
+
+    @staticmethod
+    def forgetting(key: str) -> tuple[str, str]:
+        return "DELETE FROM memory WHERE key = ?", key
 
     @staticmethod
     def remembering(key: str, value: Any) -> tuple[str, str, str]:

@@ -67,7 +67,8 @@ def status_of(watcher: Watcher) -> Status:
     own = [_feed(watcher, feed, now) for feed in feeds]
     problems = [f"{task}: {problem}" for task, problem in watcher.problems.copy().items()]
     problems += [
-        f"delivery to {key}: {trouble.reason}" for key, trouble in watcher.courier.troubles.copy().items()
+        f"delivery to {watcher.courier.channels[key].label}: {trouble.reason}"
+        for key, trouble in watcher.courier.troubles.copy().items()
     ]
     is_fresh = not any(source.is_stale for source in sources) and not any(feed.is_stale for feed in own)
     return Status(

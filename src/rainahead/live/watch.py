@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from rainahead.live import running
-from rainahead.live.channels import THREAD_NAME, DeliveryError, send
+from rainahead.live.channels import DeliveryError, send
 from rainahead.live.config import Config, read_watch_file
 from rainahead.live.messages import Wording
 from rainahead.live.skill import recent_skill
@@ -32,7 +32,7 @@ def watch(
         config: The watch file, in TOML: its sources, its forecast and its alerts.
         once: Do the newest stamp and return.
         replay: Play all the files as an exercise, and deliver nothing.
-        test_alert: Only send a test message to every webhook, address and command.
+        test_alert: Only send a test message to every channel.
         stop: An event with which another thread ends the watch.
 
     Returns:
@@ -85,14 +85,16 @@ def _sum_up(watcher: Watcher) -> None:
 
 def _try_channels(config: Config) -> None:
     wording = Wording(config.messages, "Test")
-    with ThreadPoolExecutor(thread_name_prefix=THREAD_NAME) as pool:
+    channels = {channel.label: channel for own in config.channels.values() for channel in own}
+    if not channels:
+        raise RainaheadError(
+            "No alert names a webhook, an email, a command or notify: there is nothing to test."
+        )
+    with ThreadPoolExecutor(len(channels)) as pool:
         tries = {
-            channel.key: pool.submit(send, channel, wording.trial(name, utc_now()), config)
-            for name, channels in config.channels.items()
-            for channel in channels
+            label: pool.submit(send, channel, wording.trial(label.rsplit("/", 2)[0], utc_now()), config)
+            for label, channel in channels.items()
         }
-    if not tries:
-        raise RainaheadError("No alert names a webhook, an email or a command, so there is nothing to test.")
     failures = []
     for key, attempt in tries.items():
         try:

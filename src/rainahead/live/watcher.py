@@ -24,6 +24,7 @@ from rainahead.live.skill import score_earlier
 from rainahead.live.source import Reader, Source
 from rainahead.live.state import State, instant, seconds
 from rainahead.live.stations import StationReader
+from rainahead.live.watchdog import show_life
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import format_instant
 
@@ -52,6 +53,11 @@ class Watcher:
         self.problems = Problems()
         self._told: set[tuple[str, str]] = set()
         self.replay_time: pd.Timestamp | None = None
+        try:
+            self.alerter.follow_edits(self.now())
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
         self.courier.close()
@@ -77,6 +83,9 @@ class Watcher:
 
     def forecast_news(self, *, newest_only: bool = False) -> None:
         for feed in list(self.feeds.values()):
+            if self._has_gone_back(feed):
+                with self.problems.noting("state"):
+                    self.alerter.turn_back(feed, self.now())
             for issued in self._new_stamps(feed, newest_only):
                 if not self.issue(feed, issued):
                     break
@@ -97,13 +106,14 @@ class Watcher:
 
     def issue(self, feed: Feed, issued: pd.Timestamp) -> bool:
         """False if the state could not take it. No later stamp may then go first, or its alert is lost."""
+        show_life()
         with self.problems.noting(f"forecast {feed.name}"):
             self._issue(feed, issued)
             return True
         return issued in feed.failed
 
     def _issue(self, feed: Feed, issued: pd.Timestamp) -> None:
-        row = ("INSERT INTO forecasts VALUES (?, ?, 'owed')", feed.name, seconds(issued))
+        row = ("INSERT OR REPLACE INTO forecasts VALUES (?, ?, 'owed')", feed.name, seconds(issued))
         is_late = issued < (self.state.cursor(feed.name) or issued)
         if is_late and feed.is_grid and feed.frame(issued) is None:  # it may yet be completed
             feed.failed.add(issued)
@@ -147,6 +157,7 @@ class Watcher:
     def do_timed_work(self) -> None:
         """Report outages, remove old files, and send what waits."""
         with self.problems.noting("state"):
+            self.alerter.tell_new_channels(self.now())
             self.alerter.check_silence(self.sources, list(self.feeds.values()), self.now())
             if (retention := self.config.forecast.retention) is not None:
                 self.folder.remove_before(self.now() - retention, self.now())
@@ -185,6 +196,12 @@ class Watcher:
         pending = self.state.value("SELECT min(issued) FROM forecasts WHERE file = 'owed' AND feed = ?", name)
         return self.state.cursor(name) if pending is None else instant(pending)
 
+    def _has_gone_back(self, feed: Feed) -> bool:
+        """Whether fresh data comes although the rules have seen stamps far ahead of the clock."""
+        now, cursor = self.now(), self.state.cursor(feed.name)
+        is_fresh = len(feed.stamps) > 0 and now - feed.stamps[-1] <= feed.max_age
+        return is_fresh and cursor is not None and cursor - now > feed.max_age
+
     def _new_stamps(self, feed: Feed, newest_only: bool) -> list[pd.Timestamp]:
         if not (len(feed.stamps) and feed.lead):
             return []
@@ -197,6 +214,11 @@ class Watcher:
             )
             stamps = stamps if newest_only else feed.stamps
             known = {instant(issued) for (issued,) in done}
+            is_unjudged = any(
+                (self.alerter.judged(name) or pd.Timestamp.min) < cursor for name in feed.targets
+            )
+            if is_unjudged and self.now() - cursor <= feed.max_age:
+                known.remove(cursor)  # a new or edited rule does not wait for the next stamp
             stamps = [stamp for stamp in stamps[stamps >= start] if stamp not in known]
         return [stamp for stamp in stamps if stamp not in feed.failed]
 
