@@ -62,18 +62,18 @@ def test_members_alone_stand_in_for_everything(grid):
     assert persistence["value"]["crps"] == pytest.approx(persistence["value"]["mae"])
 
 
-def test_cells_beyond_a_smaller_forecast_are_missing(grid):
+def test_cells_beyond_a_smaller_forecast_are_not_scored(grid):
     (made,) = forecasts_of(grid, [5], lead="5min")
     scores = rainahead.verify(grid, forecast=made.isel(x=slice(6, None)))
-    assert rows_where(scores, model="mine", score="missing_share")["value"].item() == 0.25
+    assert_scores_like_persistence(scores, "mine")
+    assert set(rows_where(scores, score="cells")["value"]) == {20 * 18}
 
 
 def test_forecasts_that_do_not_fit_are_refused(grid):
     first, second = forecasts_of(grid, (4, 8), lead="10min")
     late = first.assign_coords(forecast_reference_time=pd.Timestamp("2030-01-01"))
     for forecast, message in [
-        (first.assign_coords(x=first["x"] + 500), "another grid"),
-        (first.isel(x=slice(None, None, 2)), "another grid"),
+        (first.assign_coords(x=first["x"] + 50_000), "outside the observed area"),
         ([first, first], "both by mine"),
         ([first, second.isel(time=[0])], "differs"),
         (late, "2030-01-01"),
@@ -115,5 +115,4 @@ def test_a_forecast_in_units_that_are_not_rain_is_refused(grid):
 def test_the_leads_of_a_dataset_follow_from_its_times(grid):
     theirs = [made.drop_vars("forecast_period") for made in forecasts_of(grid, (4, 8, 12), lead="15min")]
     assert_scores_like_persistence(rainahead.verify(grid, forecast=theirs), "mine")
-    with pytest.raises(RainaheadError, match="valid times along `time`"):
-        rainahead.verify(grid, forecast=theirs[0].isel(time=0))
+    assert_scores_like_persistence(rainahead.verify(grid, forecast=theirs[0].isel(time=0)), "mine")

@@ -9,6 +9,7 @@ import pandas as pd
 from rainahead.api.verify_rules import refuse_for_rules, verify_rules
 from rainahead.data.observations import kind_of
 from rainahead.data.request import Thresholds
+from rainahead.formats.other_forecasts import ForecastOptions
 from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
 from rainahead.inputs.adjustment import GaugeInput
@@ -63,6 +64,7 @@ def verify(
     grid_model: ModelLike | None = None,
     delay: DelayLike | None = None,
     forecast: Forecasts | None = None,
+    forecast_options: ForecastOptions | None = None,
     diagrams: bool = False,
     rules: PathLike | None = None,
     output: PathLike | None = None,
@@ -101,7 +103,9 @@ def verify(
         grid_model: Where their own grid model is, if it has moved.
         delay: Variables that arrive late, like `{"pwv": "45min"}`. A delay that one model was trained with
             applies to all, unless this names that variable.
-        forecast: Stored forecasts to score: files, folders, patterns or Datasets.
+        forecast: Stored forecasts to score: files, folders, patterns or Datasets, in a list or by label.
+            They may be any program's, on any grid. Only what they all cover is scored.
+        forecast_options: What their files do not say, as options of `read`, like `{"units": "mm"}`.
         diagrams: Add the points of the diagrams as rows.
         rules: A watch file. The result is then that of `verify_rules` on these observations.
         output: A folder for scores.csv, diagrams.csv and report.html.
@@ -120,6 +124,8 @@ def verify(
         ['persistence', 'extrapolation']
     """
     inputs: dict[str, Any] = {"grid": grid, "grid_model": grid_model, "delay": delay, "no_gauge": no_gauge}
+    if forecast_options and forecast is None:
+        raise RainaheadError("--forecast-options are for stored forecasts. Give those with --forecast.")
     if rules is not None:
         refuse_for_rules(
             every=every,
@@ -166,7 +172,7 @@ def verify(
         training=earlier,
         stage=stage,
         cluster=cluster,
-        stored={} if forecast is None else open_stored(forecast),
+        stored={} if forecast is None else open_stored(forecast, forecast_options),
         lead=lead,
         every=every,
         variables=variables,

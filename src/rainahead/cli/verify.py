@@ -38,10 +38,15 @@ def command(
         ),
     ] = None,
     model: Annotated[
-        list[str] | None, typer.Option(help="A name or a folder; may repeat. The baselines are always added.")
+        list[str] | None,
+        typer.Option(help="A name, a folder or module:Class; may repeat. The baselines are always added."),
     ] = None,
     forecast: Annotated[
         list[str] | None, typer.Option(help="Stored forecasts: files, folders or patterns.")
+    ] = None,
+    forecast_options: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="How to read them, like units=mm; may repeat."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A folder for scores.csv and report.html.")
@@ -115,6 +120,7 @@ def command(
     }
     for_scores: dict[str, Any] = {
         "forecast": forecast or None,
+        "forecast_options": forecast_options or None,
         "every": every,
         "variables": variables,
         "thresholds": thresholds,

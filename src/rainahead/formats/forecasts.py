@@ -55,6 +55,15 @@ def holds_forecast(path: Path) -> bool | None:
         return None
 
 
+def describe_file(path: Path) -> tuple[bool, str | None]:
+    """Whether `read_forecast` takes it, and the model that it names."""
+    try:
+        with open_undecoded(path) as stored:
+            return _is_ours(stored) or _is_pysteps(stored), str(stored.attrs.get("model", "")) or None
+    except _UNREADABLE:  # such as GRIB; the grid reader says what is wrong with any other
+        return False, None
+
+
 def is_forecast_table(path: Path) -> bool:
     """Whether this is CSV that `write` made, also after a spreadsheet has saved it."""
     with suppress(OSError), path.open("rb") as file:
@@ -81,7 +90,10 @@ def _is_ours(stored: xr.Dataset) -> bool:
 
 
 def _is_pysteps(stored: xr.Dataset) -> bool:
-    return "time" in stored.dims and any(name in stored for name in _PYSTEPS_NAMES)
+    """Other programs use its names too, but do not count their times from the issue time."""
+    layouts = [stored[name].dims for name in _PYSTEPS_NAMES if name in stored]
+    is_alike = bool({("time", "y", "x"), ("ens_number", "time", "y", "x")} & set(layouts))
+    return is_alike and ("forecast_reference_time" not in stored.variables or is_forecast(stored.attrs))
 
 
 def _from_ours(stored: xr.Dataset, path: Path) -> Forecast:

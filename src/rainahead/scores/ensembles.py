@@ -7,7 +7,10 @@ _VALUES_AT_ONCE = 2**17
 
 
 def member_sums(members: np.ndarray, observed: np.ndarray, scored: np.ndarray) -> dict[str, np.ndarray]:
-    """`members` has the realizations in front. A missing value counts as dry."""
+    """`members` has the realizations in front.
+
+    A cell is scored on the members that it has, and is ranked only if it has all. With none it counts as dry.
+    """
     size = len(members)
     members, observed = members.reshape(size, -1), observed.ravel()
     # Where the observation and all the members are dry there is no error, and no rank.
@@ -19,8 +22,14 @@ def member_sums(members: np.ndarray, observed: np.ndarray, scored: np.ndarray) -
         errors = np.empty((size, len(cells)), np.float32)
         for member, row in zip(members, errors, strict=True):
             row[:] = member.take(cells)
-        np.fmax(errors, 0, out=errors)
+        np.maximum(errors, 0, out=errors)
         errors -= observed[cells]
+        if np.isnan(errors.sum()):
+            present = np.count_nonzero(~np.isnan(errors), axis=0)
+            for count in np.unique(present[(present > 0) & (present < size)]):
+                totals += _distances(np.sort(errors[:, present == count], axis=0)[:count])
+            errors[:, present == 0] = -observed[cells[present == 0]]
+            errors = errors[:, (present == 0) | (present == size)]
         ranks += _ranks(errors)
         totals += _distances(errors)
     return {

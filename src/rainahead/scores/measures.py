@@ -107,6 +107,9 @@ SCORES = (
         "fss", "best", lambda s: 1 - ratio(s["fraction_error"], s["fraction_squares"]), _SCALED, "pooled_hits"
     ),
     Measure("pooled_csi", "best", _per("pooled_hits", "pooled_either"), _SCALED, "pooled_hits"),
+    Measure("sal_structure", "best", _per("sal_structure", "both_wet"), needs="both_wet"),
+    Measure("sal_amplitude", "best", _per("sal_amplitude", "either_wet"), needs="both_wet"),
+    Measure("sal_location", "best", _per("sal_location", "both_wet"), needs="both_wet"),
     Measure("brier", "probability", _per("brier"), _EACH),
     Measure("brier_skill", "probability", _brier_skill, _EACH, "reference_brier"),
     Measure("roc_area", "probability", _roc_area, _EACH),

@@ -14,10 +14,11 @@ from rainahead.inputs.radar.gaps import most_unseen
 from rainahead.inputs.radar.notes import Findings
 from rainahead.inputs.radar.step import findings_of
 from rainahead.products.derived import with_products
+from rainahead.scores.sal import RainObjects, sal_sums
 from rainahead.scores.sums import Sums, Truth, add, sums_of
 from rainahead.scores.table import Key
 from rainahead.verification.outlooks import Outlooks, outlooks_of
-from rainahead.verification.stored import StoredForecasts
+from rainahead.verification.stored import StoredForecasts, covered_by
 from rainahead.verification.storms import Marks, mark_storms
 from rainahead.verification.trial import Trial, within_reach
 
@@ -89,7 +90,15 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
         for quantity in truths:
             if given := outlooks_of(predicted, quantity, request.thresholds[quantity]):
                 outlooks[quantity][label] = given
-    return Hindcast(cases[which], {name: truth[which] for name, truth in truths.items()}, outlooks, counts)
+    truths = {name: truth[which] for name, truth in truths.items()}
+    for quantity, truth in truths.items():  # what a stored forecast does not cover is scored for no model
+        for label, given in outlooks[quantity].items():
+            if isinstance(trial.models[label], StoredForecasts):
+                truths[quantity] = np.where(covered_by(given.best), truths[quantity], np.nan)
+        if truths[quantity] is not truth:
+            counts["observed_values"] += np.count_nonzero(~np.isnan(truth))
+            counts["covered_values"] += np.count_nonzero(~np.isnan(truths[quantity]))
+    return Hindcast(cases[which], truths, outlooks, counts)
 
 
 def score_batch(trial: Trial, cases: Cases) -> Tally:
@@ -149,9 +158,12 @@ def _sums(trial: Trial, run: Hindcast, quantity: str, scored: np.ndarray) -> dic
         for lead, minutes in enumerate((request.leads / np.timedelta64(1, "m")).tolist()):
             values = run.truths[quantity][cases, lead]
             truth = Truth(values, scored[cases, lead], request.thresholds[quantity], trial.method.scales)
+            objects = RainObjects.of(truth.values) if values.ndim == 3 else None
             for label, given in run.outlooks[quantity].items():
                 outlook = given.at(cases, lead)
                 own = sums_of(outlook, truth)
+                if objects:
+                    own |= sal_sums(RainObjects.of(truth.clean(outlook.best)), objects, truth.scored)
                 if request.members and outlook.members is None:  # the CRPS of one value is its error
                     own["crps"] = np.abs(truth.clean(outlook.best) - truth.values).sum(dtype=np.float64)
                 sums[Key(label, quantity, trial.number, minutes, int(blocks[start]))] = own

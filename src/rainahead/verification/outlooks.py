@@ -51,6 +51,15 @@ def outlooks_of(predicted: xr.Dataset, quantity: str, thresholds: Sequence[float
     members, probability = arrays.get(from_members), arrays.get(f"{quantity}_probability")
     if members is not None and variables["probability"] == from_members:
         probability = np.stack([chance_of(members, threshold) for threshold in thresholds])
+        probability *= _for_missing(members)
     if members is not None and from_members in (variables["best"], variables["mean"]):
-        arrays[from_members] = mean_of(members)
+        arrays[from_members] = mean_of(members) * _for_missing(members)
     return Outlooks(variables, arrays[variables["best"]], arrays[variables["mean"]], probability, members)
+
+
+def _for_missing(members: np.ndarray) -> np.ndarray:
+    """The factor that turns a mean over all members, the missing ones as 0, into one over those present."""
+    missing = np.zeros(members.shape[1:], np.int16)
+    for member in members:
+        missing += np.isnan(member)
+    return np.float32(len(members)) / np.maximum(len(members) - missing, 1)

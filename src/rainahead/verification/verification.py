@@ -1,5 +1,6 @@
 """Run trials to their end, and gather what a table or a report needs."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -111,6 +112,11 @@ class Verification:
             for quantity in self.trials[0].request.quantities
             if (label, quantity) not in self.tally.variables
         ]
+        if (covered := self.tally.counts["covered_values"]) < self.tally.counts["observed_values"]:
+            share = math.floor(1000 * covered / self.tally.counts["observed_values"]) / 10
+            notes.append(
+                f"The stored forecasts cover {share:g}% of what was observed. All models are scored on that."
+            )
         shortest = min(self.trials, key=lambda trial: trial.block_length / weather_span(trial.record))
         if self.blocks < LEAST_BLOCKS:
             notes.append(f"No intervals: the cases fill fewer than {LEAST_BLOCKS} blocks of time.")
@@ -185,6 +191,10 @@ def _strongest_baseline(tally: Tally, trial: Trial) -> str:
 
 
 def _nothing_to_score(counts: Counter[str], trials: Sequence[Trial]) -> RainaheadError:
+    if counts["observed_values"] and not counts["covered_values"]:
+        return RainaheadError(
+            "The stored forecasts are NaN wherever there are observations. Check their files."
+        )
     if counts["scored"]:
         remedy = "Give a smaller margin." if trials[0].method.margin else "Leave out common_cells."
         return RainaheadError(f"No cell is left to score. {remedy}")
