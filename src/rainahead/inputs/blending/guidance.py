@@ -102,7 +102,7 @@ def _calibrate(recent: RecentRain, model: ModelRain, matches: Matches, weights: 
 def _describe(
     run: xr.Dataset, calibration: Calibration, offset: Offset, hours: float, block_km: float
 ) -> str:
-    said = f"Blended with the weather model's run of {format_instant(run[REFERENCE_TIME].values[()])}."
+    said = f"Blended with the weather model's run of {format_instant(run[REFERENCE_TIME].values.flat[0])}."
     if math.isnan(calibration.explained):
         return f"{said} No rain has yet shown how good the model is, so it has a modest weight."
     share = max(calibration.explained, 0)

@@ -61,10 +61,12 @@ class ModelRain:
         earlier, places = dict(held), cache(lambda number: onto.within(runs[number][0]))
         held.clear()
         for stamp, number in chosen.items():
-            run = runs[number]
-            members = sum(stamp in member["time"].values for member in run)
-            key = (run[0][REFERENCE_TIME].values[()], stamp, members, onto.key)
-            held[key] = earlier[key] if key in earlier else _on_blocks(run, stamp, places(number), onto.km)
+            members = runs[number]
+            present = sum(stamp in member["time"].values for member in members)
+            key = (members[0][REFERENCE_TIME].item(), stamp, present, onto.key)
+            held[key] = (
+                earlier[key] if key in earlier else _on_blocks(members, stamp, places(number), onto.km)
+            )
         middles = [stamp - interval_of(runs[number][0]) / 2 for stamp, number in chosen.items()]
         minutes = (np.array(middles, "datetime64[ns]") - issue_time) / _MINUTE
         return cls(minutes, np.stack(list(held.values())), step_of(runs[-1][0]) / _MINUTE)
@@ -140,10 +142,10 @@ def _on_blocks(
         [np.nansum(members, axis=0), np.sum(~np.isnan(members), axis=0)], axis=-1, dtype=np.float32
     )
     height, width = (max(round(block_km / side), 1) for side in cell_size_km(run[0]))
-    known = cv2.blur(known, (width | 1, height | 1))
+    blurred = cv2.blur(known, (width | 1, height | 1))
     columns, rows = (
         np.nan_to_num(along - part.start) for along, part in zip(places, (across, down), strict=True)
     )
-    sums = cv2.remap(known, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    sums = cv2.remap(blurred, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     is_known = is_inside & (sums[..., 1] > 0.5)
     return np.divide(sums[..., 0], sums[..., 1], out=np.full_like(columns, np.nan), where=is_known)
