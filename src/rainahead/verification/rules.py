@@ -111,8 +111,9 @@ def rule_trial(
     record = stage.for_hindcast(record, models, record["time"].values)
     # Only a window reads a station's members, whose draws depend on which stations are forecast together.
     if kind_of(record) == "station" and all(rule.window is None for rule in rules):
-        watched = [locate(rule, record).cells for rule in rules]
-        is_other = ~np.isin(np.arange(record.sizes["station"]), np.ravel(watched))
+        stations = np.arange(record.sizes["station"])
+        watched = np.concatenate([stations[locate(rule, record).cells] for rule in rules])
+        is_other = ~np.isin(stations, watched)
         record = record.assign_coords({ONLY_NEIGHBOUR: ("station", is_other)})
     cells = stage.cells_wanted(record)
     scored = without_neighbours(record).isel(cells)

@@ -102,7 +102,7 @@ def cell_table(
     check_trackable(record)
     issued = record.indexes["time"][-1] if issue_time is None else issue_time
     leads = make_request(record, lead=parse_lead(lead), every=every, variables="rain").leads / MINUTE
-    record, options = _to_newest_seen(record, issued), options or CellOptions()
+    record, options = _to_newest_seen(record, issued), options or CellOptions.parse()
     ground, late = Ground(record), (issued - record.indexes["time"][-1]) / MINUTE
     notes = [*notes_of(record), *_notes(record, ground, late)]
     if places is not None:
