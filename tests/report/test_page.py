@@ -8,6 +8,10 @@ from generated import drifting_grid, grid_of, stormy_stations
 import rainahead
 from rainahead.models.interface import Provenance
 from rainahead.models.persistence import Persistence
+from rainahead.models.resolve import resolve_model
+from rainahead.report.ranking import ranking
+from rainahead.report.tables import number, rows_where
+from rainahead.verification.comparison import compare
 
 
 class Trained(Persistence):
@@ -63,3 +67,43 @@ def test_probabilities_of_an_event_that_never_came_can_be_drawn(tmp_path):
     for title in ("Reliability", "ROC", "Rank histogram"):
         assert f"<h5>{title}</h5>" in page
     assert "roc_pod" in set(pd.read_csv(tmp_path / "diagrams.csv")["score"])
+
+
+class Shipped(Persistence):
+    @property
+    def provenance(self):
+        return Provenance(curves=resolve_model("lagrangian").provenance.curves)
+
+
+def test_the_report_names_the_best_model_and_shows_the_paired_differences(tmp_path, run):
+    scores = rainahead.verify(
+        drifting_grid(30, (32, 40)),
+        {"still": Shipped()},
+        lead="10min",
+        reference="persistence",
+        output=tmp_path,
+    )
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert (
+        "extrapolation scores best, in CSI, RMSE and Brier score. The paired 95% intervals tell it from"
+        in page
+    )
+    (row,) = rows_where(scores, model="extrapolation", score="rmse").itertuples()
+    interval = f"{number(row.difference_lower)} to {number(row.difference_upper)}"
+    assert f"<b>{number(row.difference)}</b><small>{interval}</small>" in page
+    assert f"the difference is {number(row.difference)} ({interval})" in page
+    assert "Training" not in page
+    assert run("plot", tmp_path / "scores.csv", "--draw", "mae", "-o", tmp_path / "mae.svg")[0] == 0
+    assert ">still</text>" in (tmp_path / "mae.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("frames", "doubt"),
+    [
+        (30, "intervals do not tell twin from extrapolation in CSI, RMSE or Brier"),
+        (8, "too few cases to tell"),
+    ],
+)
+def test_the_report_says_when_the_cases_do_not_tell_models_apart(frames, doubt):
+    models = {"twin": resolve_model("extrapolation")}
+    assert doubt in ranking(compare([drifting_grid(frames, (32, 40))], models, lead="10min"), "rain")[0]

@@ -69,7 +69,8 @@ def plot(
         places: Points and polygons to draw on a map, as `forecast` takes them.
         zoom: The part of a map to show: west, south, east and north in degrees; places or a town, with an
             optional distance like "Bern,30km"; or "all". By default, the radar's coverage.
-        motion: Whether to draw the rain's motion as arrows. By default, if the forecast holds it.
+        motion: Whether to draw the rain's motion as arrows. By default, if the forecast holds it
+            and no tracks are drawn.
         tracks: What `track` gives, to draw on the map.
         observations: The rain before a forecast, or under tracks.
         clock: The time zone of the labels, like "UTC". By default, the local one if the place tells it.

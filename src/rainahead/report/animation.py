@@ -16,8 +16,8 @@ from rainahead.report.layers import Layer, chosen_layers, is_forecast, overview
 from rainahead.report.maps import SCALES, palette, redraw
 from rainahead.report.own_files import FORECAST_MARK
 from rainahead.report.pictures import heading, moment, now_of
-from rainahead.report.scene import Scene
-from rainahead.report.sheets import Map, Sheet, draw_sheet, wrapped
+from rainahead.report.scene import Map, Scene
+from rainahead.report.sheets import Sheet, draw_sheet, wrapped
 from rainahead.runtime.errors import RainaheadError
 
 _FRAME_MS, _PAUSE_MS = 300, 1200

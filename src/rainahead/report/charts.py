@@ -14,7 +14,7 @@ from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations
 from rainahead.formats.places.features import listed
 from rainahead.formats.writers.contents import UNITS, best_of, chances_of, issue_time_of, quantities_of
-from rainahead.report.choices import Choices
+from rainahead.report.choices import Choices, figure_of_axes
 from rainahead.report.clock import Clock
 from rainahead.report.layers import Layer, chosen_layers
 from rainahead.report.maps import NOT_SEEN, SCALES
@@ -25,7 +25,8 @@ from rainahead.runtime.errors import RainaheadError
 MOST_STATIONS = 6
 _MOST_MEMBERS = 50
 _MOST_DOTS = 50
-_BEST, _MEMBER, _PAST = "#173f94", "#5aa7e0", "#555555"
+_KEYS_IN_A_ROW = 5
+_BEST, _BAR, _MEMBER, _PAST = "#173f94", "#9ccfee", "#5aa7e0", "#555555"
 _TITLES = {
     "rain": "Rain rate",
     "total": "Total since the issue time",
@@ -65,22 +66,21 @@ def chart(forecast: Forecast, past: xr.DataArray | None = None, choices: Choices
         part.suptitle(str(station["station"].values), parse_math=False, fontweight="bold")
         grid = part.subplots(rows, columns, squeeze=False, sharex="col")
         if has_own_past and before is not None:
-            for axes in grid[:, 0]:
-                axes.remove()
-            axes = part.add_subplot(grid[0, 1].get_gridspec()[:, 0])
+            axes = _as_one(grid[:, 0])
             _draw_past(axes, before)
             _finish(axes, "Observed rain rate", "mm/h")
             _tell_time(axes, clock, before.indexes["time"])
         for quantity, panels in zip(quantities, grid.T[has_own_past:], strict=True):
-            if quantity == "rain" and before is not None and not has_own_past:
-                _draw_past(panels[0], before)
-            if has_amounts:
+            has_both = best_of(station, quantity) is not None and bool(chances_of(station, quantity))
+            if rows == 2 and not has_both:
+                panels = [_as_one(panels)]
+            if best_of(station, quantity) is not None:
+                if quantity == "rain" and before is not None:
+                    _draw_past(panels[0], before)
                 _draw_amounts(panels[0], station, quantity)
-            if has_chances:
+            if chances_of(station, quantity):
                 _draw_chances(panels[-1], station, quantity)
-            lowest = panels[-1] if panels[-1].axison else panels[0]
-            lowest.tick_params(labelbottom=True)
-            _tell_time(lowest, clock, forecast.indexes["time"])
+            _tell_time(panels[-1], clock, forecast.indexes["time"])
     return figure
 
 
@@ -120,9 +120,9 @@ def observed_chart(record: Observations, choices: Choices) -> Figure:
         names[0] if count == 1 else f"{len(names)} of {count} stations" if count > len(names) else "Observed"
     )
     span = " to ".join(dict.fromkeys(f"{clock.local(time):%Y-%m-%d}" for time in times[[0, -1]]))
-    panels[0].set_title(f"{which}, {span}" if choices.title is None else choices.title, parse_math=False)
+    panels[0].set_title(f"{which}, {span}" if choices.title is None else choices.title, fontsize="medium")
     _tell_time(panels[-1], clock, times)
-    return panels[0].figure.figure
+    return figure_of_axes(panels[0])
 
 
 def _on_axes(axes: Axes, forecast: Forecast, past: xr.DataArray | None, choices: Choices) -> Any:
@@ -138,9 +138,17 @@ def _on_axes(axes: Axes, forecast: Forecast, past: xr.DataArray | None, choices:
             _draw_past(axes, past.isel(station=0))
         _draw_amounts(axes, station, quantity)
     title = f"{names[0]}: {axes.get_title().lower()}" if choices.title is None else choices.title
-    axes.set_title(title, fontsize="medium", parse_math=False)
+    axes.title.set_text(title)
     _tell_time(axes, _clock_for(forecast, choices), forecast.indexes["time"])
-    return axes.figure.figure
+    return figure_of_axes(axes)
+
+
+def _as_one(column: Any) -> Axes:
+    """One pair of axes in the place of a column of them."""
+    part, spot = column[0].figure, column[0].get_subplotspec()
+    for axes in column:
+        axes.remove()
+    return part.add_subplot(spot.get_gridspec()[:, spot.colspan[0]])
 
 
 def _draw_past(axes: Axes, rain: xr.DataArray) -> None:
@@ -162,13 +170,18 @@ def _draw_amounts(axes: Axes, station: Forecast, quantity: str) -> None:
     if members is not None:
         style = "_" if is_in_bars else "." if len(times) == 1 else "-"
         lines = axes.plot(
-            times, members.values[:_MOST_MEMBERS].T, style, color=_MEMBER, linewidth=0.8, alpha=0.6
+            times,
+            members.values[:_MOST_MEMBERS].T,
+            style,
+            color=_BEST if is_in_bars else _MEMBER,
+            linewidth=0.8,
+            alpha=0.6,
         )
         lines[0].set_label("members" if len(members) > 1 else f"member {int(members['realization'][0])}")
     if best is not None and (members is None or len(members) > 1 or best.name in station):
         label = "best value" if best.name == quantity else "expected value"
         if is_in_bars:
-            axes.bar(times, best, 0.9 * spans, color=_BEST, label=label)
+            axes.bar(times, best, 0.9 * spans, color=_BAR, label=label)
         else:
             axes.plot(times, best, "o-", color=_BEST, markersize=4, label=label, clip_on=False)
     if best is not None:
@@ -182,9 +195,7 @@ def _draw_amounts(axes: Axes, station: Forecast, quantity: str) -> None:
 
 
 def _draw_chances(axes: Axes, station: Forecast, quantity: str) -> None:
-    if not (chances := chances_of(station, quantity)):
-        axes.set_axis_off()
-        return
+    chances = chances_of(station, quantity)
     colours = colormaps["viridis_r"](np.linspace(0.15, 1, len(chances)))
     sizes = np.linspace(4 + min(1.5 * (len(chances) - 1), 7), 4, len(chances))  # equal chances stay visible
     times = station["time"].values
@@ -208,12 +219,17 @@ def _shade_unknown(axes: Axes, values: xr.DataArray, start: np.datetime64) -> No
 def _finish(axes: Axes, title: str, unit: str, *, top: float | None = None) -> None:
     # At least 1 mm or mm/h high, so that drizzle does not look like a downpour.
     axes.set(ylabel=unit, ylim=(0, top or max(1.0, 1.15 * axes.dataLim.y1)))
-    axes.set_title(title, fontsize="medium")
+    axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
     handles, labels = axes.get_legend_handles_labels()
-    if named := dict(zip(labels, handles, strict=True)):
-        axes.legend(named.values(), named, fontsize="small", frameon=False, ncols=1 + len(named) // 4)
+    named = dict(zip(labels, handles, strict=True))
+    # The legend stands between the title and the axes, where it covers no line.
+    axes.set_title(title, fontsize="medium", pad=7 + 12 * -(-len(named) // _KEYS_IN_A_ROW))
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0.2}
+    tight: dict[str, Any] = {"handlelength": 1.3, "handletextpad": 0.4, "columnspacing": 0.9, "fontsize": 8}
+    if named:
+        axes.legend(named.values(), named, frameon=False, ncols=_KEYS_IN_A_ROW, **above, **tight)
 
 
 def _tell_time(axes: Axes, clock: Clock, times: pd.DatetimeIndex) -> None:

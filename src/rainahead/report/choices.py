@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -80,14 +81,17 @@ class Choices:
                 raise RainaheadError(f"{flag_of(field.name)} does not apply to {what}. Leave it out.")
 
 
+def figure_of_axes(axes: Any) -> Figure:
+    """The whole figure, also of axes in a subfigure."""
+    return axes.figure.figure
+
+
 def _each(given: Any) -> list[Any]:
     if isinstance(given, str):
         return given.split(",")
-    return [] if given is None else list(np.ravel(given) if hasattr(given, "ndim") else _as_list(given))
-
-
-def _as_list(given: Any) -> Any:
-    return given if np.iterable(given) else [given]
+    if isinstance(given, np.ndarray | xr.DataArray):
+        return list(np.ravel(given))
+    return [] if given is None else list(given) if np.iterable(given) else [given]
 
 
 def _instant(given: Any, now: pd.Timestamp) -> pd.Timestamp:

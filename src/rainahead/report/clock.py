@@ -1,5 +1,6 @@
 """The time on a picture: local where the place tells its zone, and always with the zone's name."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Any, Self
@@ -58,9 +59,10 @@ class Clock:
         return pd.Timestamp(time).tz_localize("UTC").tz_convert(self.zone)
 
     def name(self, time: Any) -> str:
-        """Like CEST, or UTC+08:00 for a zone with no letters."""
+        """Like CEST, or UTC+8 for a zone with no letters."""
         local = self.local(time)
-        return name if (name := local.tzname() or "").isalpha() else f"UTC{local.isoformat()[-6:]}"
+        name, (sign, hours, minutes) = local.tzname() or "", re.findall(r"[+-]|\d\d", f"{local:%z}")[:3]
+        return name if name.isalpha() else f"UTC{sign}{int(hours)}:{minutes}".removesuffix(":00")
 
     def hour(self, time: Any, *, since: Any = None) -> str:
         """With the date, if that is not the day of `since`."""

@@ -29,8 +29,9 @@ def outlines(grid: xr.Dataset) -> dict[str, np.ndarray]:
     detail = "l" if max(east - west, north - south) > _COARSE_BEYOND_DEG else "i"
     smallest_km2 = _SMALLEST_SHARE * (east - west) * (north - south) * 111**2
     found = {}
-    for name, stem in (("coasts", "gshhs"), ("borders", "countries")):
-        points, areas = _vertices(stem, detail)
+    # The states are those of the Americas and Australia.
+    for name, stems in (("coasts", ["gshhs"]), ("borders", ["countries", "states"])):
+        points, areas = map(np.concatenate, zip(*(_vertices(stem, detail) for stem in stems), strict=True))
         near = (np.abs(_wrap(points[:, 0] - (west + east) / 2)) <= (east - west) / 2 + _MARGIN_DEG) & (
             np.abs(points[:, 1] - (south + north) / 2) <= (north - south) / 2 + _MARGIN_DEG
         )

@@ -10,8 +10,8 @@ from rainahead.formats.writers.contents import UNITS
 from rainahead.report.choices import Choices
 from rainahead.report.diagrams import GUIDE, Colours
 from rainahead.report.landmarks import Landmarks
-from rainahead.report.scene import Scene
-from rainahead.report.sheets import Map, draw_sheet
+from rainahead.report.scene import Map, Scene
+from rainahead.report.sheets import draw_sheet
 from rainahead.report.view import View
 from rainahead.runtime.times import format_duration
 

@@ -11,11 +11,11 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox, IdentityTransform
 
-HALO: Any = [withStroke(linewidth=2.2, foreground=(1, 1, 1, 0.85))]
+HALO: Any = [withStroke(linewidth=2.2, foreground=(1, 1, 1, 0.9))]
 INK = "#1c2530"
 _GAP_POINTS = 3.5
 _TOWNS_APART_POINTS = 34
-_SQUARE_INCHES_PER_TOWN = 1.5
+_SQUARE_INCHES_PER_NAME = 1.5
 _SMALL_MAP_INCHES = 4.5
 _LONGEST_NAME = 32
 
@@ -27,6 +27,7 @@ class Label:
     y: float
     kind: str
     """A `town` gets a dot if its name finds room. A `point` is named beside itself, an `area` on itself."""
+    value: str = ""
 
 
 class Labels(Artist):
@@ -68,28 +69,30 @@ class Labels(Artist):
         others = [*axes.texts, *axes.artists, *filter(None, [axes.get_legend()])]
         taken = [other.get_window_extent(renderer) for other in others if other is not self]
         taken += [
-            Bbox([spot, spot]).padded(0.9 * gap)
+            Bbox([spot, spot]).padded(1.3 * gap)
             for label, spot in zip(self.labels, spots, strict=True)
             if label.kind == "point"
         ]
-        room = frame.width * frame.height / (72 * point) ** 2 / _SQUARE_INCHES_PER_TOWN
-        named = np.empty((0, 2))
+        room = frame.width * frame.height / (72 * point) ** 2 / _SQUARE_INCHES_PER_NAME
+        towns = np.empty((0, 2))
         for label, spot in zip(self.labels, spots, strict=True):
             if not frame.contains(*spot):
                 continue
             if label.kind == "town":
-                is_near = (np.hypot(*(named - spot).T) < _TOWNS_APART_POINTS * point).any()
+                is_near = (np.hypot(*(towns - spot).T) < _TOWNS_APART_POINTS * point).any()
                 if room < 0 or is_near or Bbox([spot, spot]).padded(gap / 2).count_overlaps(taken):
                     continue
             size = self._text(label).get_window_extent(renderer).size
+            reach = (2 * gap if label.kind == "point" else gap) + size / 2
             sides = [(1, 0), (-1, 0), (0, 1), (0, -1)]
             for side in np.array([(0, 0), *sides] if label.kind == "area" else sides):
-                corner = spot + side * (gap + size / 2) - size / 2
+                corner = spot + side * reach - size / 2
                 box = Bbox([corner, corner + size])
                 if frame.count_contains(box.padded(point).corners()) == 4 and not box.count_overlaps(taken):
                     taken += [box.padded(point), Bbox([spot, spot]).padded(gap / 2)]
-                    named = np.vstack([named, spot])
-                    room -= label.kind == "town"
+                    room -= 1
+                    if label.kind == "town":
+                        towns = np.vstack([towns, spot])
                     yield label, box
                     break
 
@@ -98,7 +101,8 @@ class Labels(Artist):
         is_small = max(axes.bbox.size) < _SMALL_MAP_INCHES * axes.figure.dpi
         name = label.text if len(label.text) <= _LONGEST_NAME else f"{label.text[: _LONGEST_NAME - 1]}…"
         text = Text(
-            text=name,
+            text=f"{name}\n{label.value}".strip(),
+            multialignment="center" if label.kind == "area" else "left",
             fontsize=7 if is_small else 9,
             fontweight="normal" if label.kind == "town" else "bold",
             verticalalignment="bottom",

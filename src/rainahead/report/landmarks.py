@@ -1,6 +1,7 @@
 """What helps a reader find the way on a map: graticule, scale bar, towns and their own places."""
 
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,8 @@ from rainahead.report.view import View
 
 FAINT = "#5d6877"
 _MOST_TOWNS = 600
+_WEIGHT_AT_EDGE = 0.2
+_CLEAR_OF_CORNERS = 3
 _MOST_PLACES_NAMED = 60
 _WIDEST_FOR_SCALE_KM = 10_000
 _SAMPLES = 100
@@ -37,9 +40,19 @@ class Landmarks:
     has_towns: bool = True
 
     def draw(
-        self, axes: Axes, *, has_keys: bool = True, left: bool = True, bottom: bool = True, unnamed: Any = ()
+        self,
+        axes: Axes,
+        *,
+        has_keys: bool,
+        left: bool,
+        bottom: bool,
+        unnamed: Container[str],
+        values: Mapping[str, str],
     ) -> None:
-        """The keys are the scale bar and the credit. `left` and `bottom` label the graticule there."""
+        """The keys are the scale bar and the credit, and `left` and `bottom` label the graticule there.
+
+        `unnamed` are on the map already, and `values` go under the names of their places.
+        """
         lines, *ticks = self._graticule
         axes.add_collection(LineCollection(lines, color=(INK, 0.2), linewidth=0.4, zorder=1.5), autolim=False)
         for axis, is_labelled, own in zip((axes.xaxis, axes.yaxis), (bottom, left), ticks, strict=True):
@@ -49,7 +62,8 @@ class Landmarks:
         axes.spines[:].set(visible=True, color=FAINT, linewidth=0.6)
         if self.places is not None:
             self.draw_places(axes)
-        if labels := [label for label in (*self._place_labels, *self._towns) if label.text not in unnamed]:
+        labels = [replace(label, value=values.get(label.text, "")) for label in self._place_labels]
+        if labels := [label for label in (*labels, *self._towns) if label.text not in unnamed]:
             axes.add_artist(Labels(labels))
         if has_keys and self._scale:
             _draw_scale_bar(axes, *self._scale)
@@ -93,7 +107,7 @@ class Landmarks:
 
     @cached_property
     def _towns(self) -> list[Label]:
-        """The largest first."""
+        """The largest first. The middle counts for more, since a map is about what lies there."""
         if not (self.has_towns and self.view.is_placed):
             return []
         towns = towns_in(self.view.bounds)[: 10 * _MOST_TOWNS]
@@ -101,10 +115,11 @@ class Landmarks:
         if towns.empty:
             return []
         x, y = to_axes(self.view.frame, towns["latitude"], towns["longitude"])
-        names = towns["name"].tolist()
-        return [
-            Label(names[n], x[n], y[n], "town") for n in np.flatnonzero(self.view.holds(x, y))[:_MOST_TOWNS]
-        ]
+        view, names = self.view, towns["name"].tolist()
+        across, up = (x - view.left) / (view.right - view.left), (y - view.bottom) / (view.top - view.bottom)
+        weight = towns["population"].to_numpy() * _WEIGHT_AT_EDGE ** (2 * np.hypot(across - 0.5, up - 0.5))
+        order = np.argsort(-weight, kind="stable")
+        return [Label(names[n], x[n], y[n], "town") for n in order[view.holds(x, y)[order]][:_MOST_TOWNS]]
 
     @cached_property
     def _graticule(self) -> tuple[list[np.ndarray], Ticks, Ticks]:
@@ -166,6 +181,8 @@ def _draw_scale_bar(axes: Axes, km: float, length: float) -> None:
 def _ticks(along: np.ndarray, values: np.ndarray, wanted: Any, sides: str) -> Ticks:
     """Where `values`, which are known `along` an edge, pass each wanted one."""
     positions, labels = [], []
+    # Labels in a corner would run into those of the next map.
+    along, values = (own[_CLEAR_OF_CORNERS:-_CLEAR_OF_CORNERS] for own in (along, values))
     for value in np.round(wanted, 6):
         gap = values - value
         for n in np.flatnonzero((gap[:-1] * gap[1:] <= 0) & (gap[:-1] != gap[1:]))[:1]:

@@ -46,7 +46,7 @@ def is_forecast(data: xr.Dataset) -> bool:
 
 def overview(forecast: Forecast, quantity: str, past: xr.DataArray | None, *, most: int) -> list[Layer]:
     """The best map, then at `most` so many chances, the lowest and the highest, and as many members."""
-    best, chances = best_of(forecast, quantity), list(_chances(forecast, quantity, past).values())
+    best, chances = _best(forecast, quantity), list(_chances(forecast, quantity, past).values())
     layers = [] if best is None else [_plain(forecast, best, past)]
     layers += (chances[:1] + chances[1:][-1:])[:most]
     return layers + list(_members(forecast, quantity, past).values())[:most]
@@ -116,8 +116,20 @@ def _default_names(data: xr.Dataset, choices: Choices) -> list[str]:
         names += [next((f"{own}_members" for own in quantities if f"{own}_members" in data), "")]
         if not names[-1]:
             raise RainaheadError("This forecast holds no members. Forecast with --members.")
-    best = best_of(data, quantities[0])
-    return names or [f"{quantities[0]}_probability" if best is None else str(best.name)]
+    if (best := _best(data, quantities[0])) is not None:
+        return names or [str(best.name)]
+    return (
+        names
+        or [name for end in ("members", "probability") if (name := f"{quantities[0]}_{end}") in data][:1]
+    )
+
+
+def _best(forecast: Forecast, quantity: str) -> xr.DataArray | None:
+    """The mean of a single member is no expected value."""
+    best = best_of(forecast, quantity)
+    return (
+        None if best is None or (best.name not in forecast and forecast.sizes["realization"] == 1) else best
+    )
 
 
 def _plain(data: xr.Dataset, values: xr.DataArray, past: xr.DataArray | None) -> Layer:
@@ -129,8 +141,11 @@ def _plain(data: xr.Dataset, values: xr.DataArray, past: xr.DataArray | None) ->
 def _chances(forecast: Forecast, quantity: str, past: xr.DataArray | None) -> dict[float, Layer]:
     layers = {}
     noun = _name_of(forecast, quantity).removesuffix(" since issue")
+    noun, _, span = noun.partition(" in ")
     for limit, chance in sorted(chances_of(forecast, quantity).items()):
-        layers[limit] = Layer(f"chance of {noun} ≥ {limit:g} {UNITS[quantity]}", "probability", chance)
+        least = f"≥ {limit:g} {UNITS[quantity]}"
+        event = f"{least} in {span}" if span else f"{noun} {least}"
+        layers[limit] = Layer(f"chance of {event}", "probability", chance)
         if past is not None and quantity == "rain":
             came_true = past.copy(data=reaches(past.values, limit)).where(past.notnull())
             layers[limit] = replace(layers[limit], past=came_true)

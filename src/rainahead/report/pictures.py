@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from rainahead.formats.places.reading import read_places
 from rainahead.formats.writers.contents import issue_time_of, quantities_of
 from rainahead.products.tracks.shapes import cones_of, living_cells
-from rainahead.report.choices import Choices
+from rainahead.report.choices import Choices, figure_of_axes
 from rainahead.report.clock import Clock
 from rainahead.report.layers import Layer, chosen_layers, is_forecast, overview
 from rainahead.report.maps import draw_ground
-from rainahead.report.scene import Scene
-from rainahead.report.sheets import Map, draw_on_axes, draw_sheet, wrapped
+from rainahead.report.scene import Map, Scene
+from rainahead.report.sheets import draw_on_axes, draw_sheet, finish_axes, wrapped
 from rainahead.report.tracks import count_cells
 from rainahead.report.view import View
 from rainahead.runtime.errors import RainaheadError
@@ -47,34 +47,26 @@ def sheet(data: xr.Dataset, past: xr.DataArray | None = None, choices: Choices |
     fields = [[layer.at(time) if time in layer.times else None for time in times] for layer in layers]
     scene = Scene.of(data, [field for row in fields for field in row if field is not None], choices)
     moments = [moment(data, layers[0], time, times.max(), scene.clock) for time in times]
-    rows = [
-        [None if field is None else Map(field, layer.scale) for field in row]
-        for layer, row in zip(layers, fields, strict=True)
-    ]
     maps = [
-        (layer, when, own)
-        for layer, row in zip(layers, rows, strict=True)
-        for when, own in zip(moments, row, strict=True)
-        if own
+        (layer.label, when, Map(field, layer.scale))
+        for layer, row in zip(layers, fields, strict=True)
+        for when, field in zip(moments, row, strict=True)
+        if field is not None
     ]
-    title = capitalised(layers[0].label)
+    label, when, first = maps[0]
+    rows: list[list[Map | None]]
     if len(maps) == 1:
-        title, rows = f"{capitalised(maps[0][0].label)}, {maps[0][1]}", [[maps[0][2]]]
+        title, rows = f"{capitalised(label)}, {when}", [[first]]
     elif len(layers) == 1:
-        rows = wrapped([replace(own, title=when) for _, when, own in maps], scene)
+        title, rows = capitalised(label), wrapped([replace(own, title=when) for _, when, own in maps], scene)
     elif len(times) == 1:
-        title, rows = moments[0], wrapped([replace(own, title=layer.label) for layer, _, own in maps], scene)
+        title, rows = when, wrapped([replace(own, title=label) for label, _, own in maps], scene)
     else:
-        title, rows = "", _with_headers(rows, layers, moments)
-    if choices.ax is not None:
-        draw_on_axes(
-            choices.ax,
-            replace(maps[0][2], title=title if choices.title is None else choices.title),
-            scene,
-            choices,
-        )
-        return choices.ax.figure.figure  # type: ignore[return-value]
-    return draw_sheet(rows, scene, heading(data, times.max(), scene, title, choices), choices).figure
+        title, rows = "", _with_headers(fields, layers, moments)
+    if choices.ax is None:
+        return draw_sheet(rows, scene, heading(data, times.max(), scene, title, choices), choices).figure
+    draw_on_axes(choices.ax, replace(first, title=title), scene, choices)
+    return figure_of_axes(choices.ax)
 
 
 def tracks_alone(table: pd.DataFrame, choices: Choices) -> Figure:
@@ -90,18 +82,13 @@ def tracks_alone(table: pd.DataFrame, choices: Choices) -> Figure:
     places = None if choices.places is None else read_places(choices.places, view.frame)
     issued = table.attrs["issue_time"]
     scene = Scene.in_view(view, places, replace(choices, tracks=table), time=issued)
-    axes = (
-        choices.ax
-        or choices.new_figure(
-            figsize=(9, 8 * np.clip(view.height_over_width, 0.4, 1.2) + 0.7), layout="tight"
-        ).subplots()
-    )
+    if (axes := choices.ax) is None:
+        height = 8 * np.clip(view.height_over_width, 0.4, 1.2) + 1.4
+        figure = choices.new_figure(figsize=(9, height), layout="none")
+        axes = figure.add_axes((0.08, 0.75 / height, 0.89, 1 - 1.4 / height))
     draw_ground(axes, view)
-    title = f"{count_cells(table)}, {scene.clock.in_full(issued)}"
-    axes.set_title(title if choices.title is None else choices.title, fontsize="medium")
-    if (handles := scene.draw_over(axes)) and choices.legend:
-        axes.legend(handles=handles, loc="upper right", fontsize="small").set_zorder(7)
-    return axes.figure.figure  # type: ignore[return-value]
+    finish_axes(axes, f"{count_cells(table)}\n{scene.clock.in_full(issued)}", scene.draw_over(axes), choices)
+    return figure_of_axes(axes)
 
 
 def heading(data: xr.Dataset, time: pd.Timestamp, scene: Scene, title: str, choices: Choices) -> list[str]:
@@ -121,7 +108,7 @@ def source_of(data: xr.Dataset, time: pd.Timestamp, clock: Clock) -> str:
         return f"Forecast{model}, issued {clock.in_full(issue_time_of(data))}"
     if "forecast_reference_time" in data.coords:
         return f"Weather model's run of {clock.in_full(issue_time_of(data))}"
-    return f"Observed until {clock.in_full(time)}"
+    return f"Observed up to {clock.in_full(time)}"
 
 
 def moment(data: xr.Dataset, layer: Layer, time: pd.Timestamp, last: pd.Timestamp, clock: Clock) -> str:
@@ -174,15 +161,14 @@ def _times(data: xr.Dataset, layers: Sequence[Layer], choices: Choices) -> pd.Da
 
 
 def _with_headers(
-    rows: list[list[Map | None]], layers: Sequence[Layer], moments: Sequence[str]
+    fields: list[list[xr.DataArray | None]], layers: Sequence[Layer], moments: Sequence[str]
 ) -> list[list[Map | None]]:
     """Each column's first map gets its time, and each row's first its variable."""
-    headed = [list(row) for row in rows]
-    for r, row in enumerate(rows):
-        for c, own in enumerate(row):
-            if own is not None:
-                is_top, is_first = not any(above[c] for above in rows[:r]), not any(row[:c])
-                headed[r][c] = replace(
-                    own, title=moments[c] if is_top else "", row_label=layers[r].label if is_first else ""
-                )
-    return [row for row in headed if any(row)]
+    is_drawn = np.array([[field is not None for field in row] for row in fields])
+
+    def headed(r: int, c: int) -> Map | None:
+        title = "" if is_drawn[:r, c].any() else moments[c]
+        label = "" if is_drawn[r, :c].any() else layers[r].label
+        return None if (field := fields[r][c]) is None else Map(field, layers[r].scale, title, label)
+
+    return [[headed(r, c) for c in range(len(moments))] for r in range(len(layers)) if is_drawn[r].any()]

@@ -22,13 +22,23 @@ from rainahead.report.arrows import draw_motion
 from rainahead.report.choices import Choices
 from rainahead.report.clock import Clock
 from rainahead.report.landmarks import Landmarks
-from rainahead.report.maps import colouring, draw_ground, draw_rain
+from rainahead.report.maps import SCALES, colouring, draw_ground, draw_rain
+from rainahead.report.summary import WET, format_amount, format_percent
 from rainahead.report.tracks import draw_tracks
 from rainahead.report.view import View
 from rainahead.runtime.errors import RainaheadError
 
 # Around places, which are white where they are dry.
 _GROUND = "#f4f1ea"
+
+
+@dataclass(frozen=True)
+class Map:
+    values: xr.DataArray
+    """Of a grid's cells or of places, at one time."""
+    scale: str
+    title: str = ""
+    row_label: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +69,9 @@ class Scene:
         if choices.motion and not has_motion:
             raise RainaheadError("There is no motion to draw. Forecast with motion among the --variables.")
         motion = None
-        if has_motion and choices.motion is not False:
+        if has_motion and (choices.tracks is None if choices.motion is None else choices.motion):
             motion = data[["motion_u", "motion_v"]].where(fields[0].notnull().variable)
+            motion["is_wet"] = (fields[0] >= WET).variable
         return cls.in_view(view, places, choices, time=fields[0]["time"].values, motion=motion)
 
     @classmethod
@@ -87,7 +98,13 @@ class Scene:
         return mappable
 
     def draw_over(
-        self, axes: Axes, *, is_first: bool = True, left: bool = True, bottom: bool = True
+        self,
+        axes: Axes,
+        shown: Map | None = None,
+        *,
+        is_first: bool = True,
+        left: bool = True,
+        bottom: bool = True,
     ) -> list[Any]:
         """Call it once the axes have their size. Only a sheet's first map has keys, motion and tracks.
 
@@ -99,8 +116,24 @@ class Scene:
         if is_first and self.tracks is not None:
             handles = draw_tracks(axes, self.tracks, self.clock.zone)
             arrivals = tuple(self.tracks["place"].dropna()) if handles and "place" in self.tracks else ()
-        self.landmarks.draw(axes, has_keys=is_first, left=left, bottom=bottom, unnamed=arrivals)
+        self.landmarks.draw(
+            axes,
+            has_keys=is_first,
+            left=left,
+            bottom=bottom,
+            unnamed=arrivals,
+            values=_values_at_places(shown),
+        )
         return handles
+
+
+def _values_at_places(shown: Map | None) -> dict[str, str]:
+    if shown is None or "station" not in shown.values.dims:
+        return {}
+    worded = format_amount if shown.scale in SCALES else "{:.4g}".format
+    worded = format_percent if shown.scale == "probability" else worded
+    pairs = zip(shown.values["station"].values.astype(str), shown.values.values.tolist(), strict=True)
+    return {name: worded(value) for name, value in pairs if not np.isnan(value)}
 
 
 def _marked_on(grid: xr.Dataset, choices: Choices) -> Places | None:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from rainahead.data.request import UNITS
 from rainahead.report import diagrams
-from rainahead.report.choices import Choices
+from rainahead.report.choices import Choices, figure_of_axes
 from rainahead.report.tables import RANKED, TITLES, rows_where, title_of
 from rainahead.runtime.errors import RainaheadError
 
@@ -129,7 +129,7 @@ def score_figure(table: pd.DataFrame, choices: Choices) -> Figure:
             choices.ax.legend(handles, models, fontsize="small", frameon=False)
         if choices.title is not None:
             choices.ax.set_title(choices.title, fontsize="medium")
-        return all_axes[0].figure.figure
+        return figure_of_axes(choices.ax)
     if choices.legend:
         figure.legend(
             handles, models, loc="outside lower center", ncols=min(len(models), 3 * columns), frameon=False

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,7 +14,7 @@ from rainahead.report.choices import Choices
 from rainahead.report.labels import INK
 from rainahead.report.landmarks import FAINT
 from rainahead.report.maps import SCALES, add_scale
-from rainahead.report.scene import Scene
+from rainahead.report.scene import Map, Scene
 
 # In inches. The margins are fixed, which spares matplotlib from drawing everything twice.
 _LEFT, _RIGHT, _BOTTOM, _GAP, _LINE = 0.58, 1.0, 0.3, 0.08, 0.25
@@ -25,14 +24,6 @@ _SCREEN = (13.0, 8.5)
 _SMALLEST_SIDE = 2.6
 _LEAST_WIDTH = 7.0
 _BAR_WIDTH, _LONGEST_BAR = 0.16, 4.5
-
-
-@dataclass(frozen=True)
-class Map:
-    values: xr.DataArray
-    scale: str
-    title: str = ""
-    row_label: str = ""
 
 
 @dataclass(frozen=True)
@@ -92,7 +83,7 @@ def draw_sheet(
         axes = add_axes(left + c * (width + _GAP), depths[r], width, height)
         mappable = scene.draw_field(axes, own.values, own.scale, limits.get(own.scale))
         is_leftmost, is_lowest = not any(rows[r][:c]), not any(row[c] for row in rows[r + 1 :])
-        handles = scene.draw_over(axes, is_first=not sheet.axes, left=is_leftmost, bottom=is_lowest)
+        handles = scene.draw_over(axes, own, is_first=not sheet.axes, left=is_leftmost, bottom=is_lowest)
         axes.set_title(own.title, fontsize=10, y=1, pad=4, color=INK, parse_math=False)
         axes.set_ylabel(own.row_label, fontsize=10, color=INK)
         if handles and choices.legend:
@@ -121,9 +112,15 @@ def draw_on_axes(axes: Axes, own: Map, scene: Scene, choices: Choices) -> None:
         # As tall as the map, whose shape is its own.
         bar = axes.inset_axes((1.03, 0.03, 0.035, 0.94))
         add_scale(mappable, [], quantity=own.scale, cax=bar).ax.tick_params(labelsize="small")
-    axes.set_title(own.title, fontsize="medium", parse_math=False)
-    if (handles := scene.draw_over(axes)) and choices.legend:
-        axes.legend(handles=handles, loc="upper right", fontsize="x-small").set_zorder(7)
+    finish_axes(axes, own.title, scene.draw_over(axes, own), choices)
+
+
+def finish_axes(axes: Axes, title: str, handles: list[Any], choices: Choices) -> None:
+    """The title, unless the user has one, and under the map the legend of its tracks."""
+    axes.set_title(title if choices.title is None else choices.title, fontsize="medium")
+    if handles and choices.legend:
+        under: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 1.8}
+        axes.legend(handles=handles, ncols=2, fontsize="x-small", frameon=False, **under)
 
 
 def _shape(scene: Scene) -> float:

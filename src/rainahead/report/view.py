@@ -72,7 +72,7 @@ class View:
         projection = pyproj.CRS(crs) if crs else None
         units = "degrees_east" if projection and projection.is_geographic else "m"
         grid = xr.Dataset(coords={"x": ("x", [0.0], {"units": units})})
-        grid = grid.assign_coords(crs=((), 0, projection.to_cf())) if projection else grid
+        grid = grid.assign_coords(crs=((), 0, {"crs_wkt": projection.to_wkt()})) if projection else grid
         x, y = shapely.get_coordinates(shapes).T
         if units != "m":  # the shapes may lie on both sides of the date line
             x = x[0] + (x - x[0] + 180) % 360 - 180 if np.ptp(x) > 180 else x
