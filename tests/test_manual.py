@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 GUIDES = [
     ROOT / "README.md",
     ROOT / "docs" / "extending.md",
+    ROOT / "docs" / "figures.md",
     *sorted((ROOT / "docs" / "guides").glob("*.md")),
 ]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -26,6 +26,7 @@ FORECAST = grid_forecast(variables="rain,rain_probability,rain_members,motion")
 
 @pytest.fixture(autouse=True)
 def close_figures():
+    pyplot.close("all")
     yield
     pyplot.close("all")
 

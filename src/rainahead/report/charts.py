@@ -225,8 +225,8 @@ def _finish(axes: Axes, title: str, unit: str, *, top: float | None = None) -> N
     handles, labels = axes.get_legend_handles_labels()
     named = dict(zip(labels, handles, strict=True))
     # The legend stands between the title and the axes, where it covers no line.
-    axes.set_title(title, fontsize="medium", pad=7 + 12 * -(-len(named) // _KEYS_IN_A_ROW))
-    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0.2}
+    axes.set_title(title, fontsize="medium", pad=9 + 12 * -(-len(named) // _KEYS_IN_A_ROW))
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0.5}
     tight: dict[str, Any] = {"handlelength": 1.3, "handletextpad": 0.4, "columnspacing": 0.9, "fontsize": 8}
     if named:
         axes.legend(named.values(), named, frameon=False, ncols=_KEYS_IN_A_ROW, **above, **tight)

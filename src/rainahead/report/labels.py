@@ -16,6 +16,9 @@ INK = "#1c2530"
 _GAP_POINTS = 3.5
 _TOWNS_APART_POINTS = 34
 _SQUARE_INCHES_PER_NAME = 1.5
+_FEWEST_TOWNS = 4
+_TOWNS_PER_PLACE = 2.5
+"""A map with many of the user's places needs fewer towns."""
 _SMALL_MAP_INCHES = 4.5
 _LONGEST_NAME = 32
 
@@ -80,7 +83,11 @@ class Labels(Artist):
                 continue
             if label.kind == "town":
                 is_near = (np.hypot(*(towns - spot).T) < _TOWNS_APART_POINTS * point).any()
-                if room < 0 or is_near or Bbox([spot, spot]).padded(gap / 2).count_overlaps(taken):
+                if (
+                    (room < 0 and len(towns) >= _FEWEST_TOWNS)
+                    or is_near
+                    or Bbox([spot, spot]).padded(gap / 2).count_overlaps(taken)
+                ):
                     continue
             size = self._text(label).get_window_extent(renderer).size
             reach = (2 * gap if label.kind == "point" else gap) + size / 2
@@ -90,7 +97,7 @@ class Labels(Artist):
                 box = Bbox([corner, corner + size])
                 if frame.count_contains(box.padded(point).corners()) == 4 and not box.count_overlaps(taken):
                     taken += [box.padded(point), Bbox([spot, spot]).padded(gap / 2)]
-                    room -= 1
+                    room -= 1 if label.kind == "town" else _TOWNS_PER_PLACE
                     if label.kind == "town":
                         towns = np.vstack([towns, spot])
                     yield label, box
