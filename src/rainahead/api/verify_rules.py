@@ -167,4 +167,4 @@ def _read_config(path: PathLike, overrides: dict[str, Any]) -> AlertConfig:
         config = replace(
             config, sources=tuple(own.model_copy(update={"lead": None}) for own in config.sources)
         )
-    return replace(config, forecast=ForecastTable.parse(**config.forecast.model_dump() | given))
+    return replace(config, forecast=ForecastTable.parse(**dict(config.forecast) | given))

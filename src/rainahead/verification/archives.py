@@ -79,7 +79,7 @@ def _sources_for(observations: Source, sources: Sequence[SourceTable]) -> list[S
     given = {Path(path).resolve() for path in files_of(observations)}
     candidates = [source for source in sources if given & _files_now(source)] or list(sources)
     first = candidates[0].model_dump(
-        include={"model", "lead", "max_age", "reading", "gauges", "gauge_reading"}
+        include={"model", "lead", "max_age", "reading", "gauges", "gauge_reading", "nwp", "nwp_delay"}
     )
     if any(source.model_dump(include=set(first)) != first for source in candidates):
         names = ", ".join(source.name for source in candidates)
