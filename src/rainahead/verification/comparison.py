@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from rainahead.data.observations import Observations, kind_of, step_of, with_notes
 from rainahead.data.places import PlaceWeights
 from rainahead.data.request import SUFFIXES, Request, make_request
-from rainahead.data.windows import list_cases
+from rainahead.data.windows import Cases, list_cases
 from rainahead.formats.places.reading import PlacesLike
 from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
@@ -55,59 +55,18 @@ def compare(
 ) -> Verification:
     """Score the models on records that `stage` has read. `asked` are the keywords of `make_request`."""
     method, stored, stage = method or Method(), stored or {}, stage or InputStage()
+    gauges, times = gauges or GaugeInput(), _issue_times(at, stored)
     _check(records, method)
-    gauges = gauges or GaugeInput()
-    if places is not None and gauges.scoring is not None:
-        raise RainaheadError("--against scores at its gauges, and --places at others. Give one of them.")
-    at_places = places is not None or gauges.scoring is not None
-    if at_places and (method.margin or "scales" in method.model_fields_set):
-        raise RainaheadError("--margin and --scales apply to maps. Leave them out at places or gauges.")
-    asked["at_places"] = at_places
-    times = _issue_times(at, stored)
+    asked["at_places"] = _is_at_places(places, gauges, method)
+    plan = _Plan(stage, method, places, gauges, runs, times)
     trials, left_out, beyond_data = [], Counter[str](), times
-    for number, read in enumerate(records):
-        lineup = line_up(models, read, stored)
-        record = stage.for_hindcast(read, lineup, at=read["time"].values[:0])
-        wanted = record.isel(stage.cells_wanted(record))
-        against = GaugeTruth.on(wanted, gauges)
-        request = _request(
-            wanted, lineup, list(stored.values()), against.defaults(asked) if against else asked
-        )
-        cases, counts = choose_cases(
-            wanted, lineup, request, method, against.issue_times(request, times) if against else times
-        )
-        left_out += counts
+    for number, record in enumerate(records):
+        choice = plan.choose(record, line_up(models, record, stored), list(stored.values()), asked)
+        left_out += choice.left_out
         if beyond_data is not None:
-            beyond_data = np.setdiff1d(beyond_data, list_cases(record, steps=request.steps).times)
-        if len(cases):
-            weights = None
-            if places is not None:
-                read, weights = around_places(read, places, request.lead)
-                read = with_notes(read, weights.places.notes)
-            record = stage.clean(stage.with_margin(read, request.lead))
-            record = stage.for_hindcast(record, lineup, at=cases.times)
-            cells, adjustment = stage.cells_wanted(record), gauges.adjustment_of(record)
-            record = with_notes(record, notes_on_truth(adjustment, against))
-            if against:
-                cells, weights = {}, against.places_on(record)
-            lineup = {label: _placed(model, record, weights) for label, model in lineup.items()}
-            lineup = blended_lineup(lineup, read, request.lead, runs, cases.times)
-            is_unbroken = not counts["thinned"] and (times is None or _is_run(times, record))
-            trials.append(
-                Trial(
-                    number,
-                    record,
-                    lineup,
-                    request,
-                    method,
-                    cases,
-                    is_unbroken,
-                    cells,
-                    weights,
-                    adjustment,
-                    against,
-                )
-            )
+            beyond_data = np.setdiff1d(beyond_data, list_cases(record, steps=choice.request.steps).times)
+        if len(choice.cases):
+            trials.append(plan.trial(number, record, choice))
     if beyond_data is not None and beyond_data.size:
         if at is not None or not trials:
             raise RainaheadError(
@@ -119,6 +78,84 @@ def compare(
     trials = _with_climatology(trials, [stage.clean(record) for record in training])
     with (cluster or Cluster()).opened() as map_batches:
         return run_trials(trials, left_out, records=names, reference=reference, map_batches=map_batches)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """What is scored on one record."""
+
+    lineup: Mapping[str, Model]
+    request: Request
+    cases: Cases
+    left_out: Counter[str]
+    against: GaugeTruth | None
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What the trials of all records share."""
+
+    stage: InputStage
+    method: Method
+    places: PlacesLike | None
+    gauges: GaugeInput
+    runs: Runs | None
+    times: np.ndarray | None
+    """The issue times, unless they are left to `method`."""
+
+    def choose(
+        self,
+        read: Observations,
+        lineup: Mapping[str, Model],
+        stored: Sequence[StoredForecasts],
+        asked: dict[str, Any],
+    ) -> _Choice:
+        """The request and the cases, before any costly input step."""
+        record = self.stage.for_hindcast(read, lineup, at=read["time"].values[:0])
+        wanted = record.isel(self.stage.cells_wanted(record))
+        against = GaugeTruth.on(wanted, self.gauges)
+        request = _request(wanted, lineup, stored, against.defaults(asked) if against else asked)
+        times = against.issue_times(request, self.times) if against else self.times
+        return _Choice(lineup, request, *choose_cases(wanted, lineup, request, self.method, times), against)
+
+    def trial(self, number: int, read: Observations, choice: _Choice) -> Trial:
+        """The record after all input steps, with the models that are run on it."""
+        stage, lead, against = self.stage, choice.request.lead, choice.against
+        weights = None
+        if self.places is not None:
+            read, weights = around_places(read, self.places, lead)
+            read = with_notes(read, weights.places.notes)
+        record = stage.clean(stage.with_margin(read, lead))
+        record = stage.for_hindcast(record, choice.lineup, at=choice.cases.times)
+        cells, adjustment = stage.cells_wanted(record), self.gauges.adjustment_of(record)
+        record = with_notes(record, notes_on_truth(adjustment, against))
+        if against:
+            cells, weights = {}, against.places_on(record)
+        lineup = {label: _placed(model, record, weights) for label, model in choice.lineup.items()}
+        is_run = self.times is None or _is_run(self.times, record)
+        return Trial(
+            number=number,
+            record=record,
+            models=blended_lineup(lineup, read, lead, self.runs, choice.cases.times),
+            request=choice.request,
+            method=self.method,
+            cases=choice.cases,
+            is_unbroken=is_run and not choice.left_out["thinned"],
+            cells=cells,
+            places=weights,
+            adjustment=adjustment,
+            against=against,
+        )
+
+
+def _is_at_places(places: PlacesLike | None, gauges: GaugeInput, method: Method) -> bool:
+    """Whether series are scored in place of maps. Options that contradict that are refused."""
+    if places is not None and gauges.scoring is not None:
+        raise RainaheadError("--against scores at its gauges, and --places at others. Give one of them.")
+    at_places = places is not None or gauges.scoring is not None
+    if at_places and (method.margin or "scales" in method.model_fields_set):
+        raise RainaheadError("--margin and --scales apply to maps. Leave them out at places or gauges.")
+    return at_places
 
 
 def _placed(model: Model, record: Observations, places: PlaceWeights | None) -> Model:
