@@ -127,6 +127,15 @@ def test_zeros_are_false_only_while_it_rains_around():
     assert not removed(gauges(mm, km=0)).any()
 
 
+def test_clean_judges_a_picked_gauge_by_its_neighbours_as_a_forecast_does(tmp_path):
+    mm = steady_rain()
+    mm[:, 2] = 0
+    rainahead.prepare(gauges(mm, km=0.5), tmp_path / "network.nc")
+    picked = rainahead.clean(tmp_path / "network.nc", station="G2")
+    assert picked["station"].values.tolist() == ["G2"]
+    assert picked["rain"][2:].isnull().all()
+
+
 def test_a_blocked_gauge_is_left_out_but_not_its_heavy_rain():
     mm = steady_rain()
     mm[:, 2] *= 0.1

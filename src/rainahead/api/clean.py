@@ -7,7 +7,7 @@ from typing import Unpack
 import pandas as pd
 
 from rainahead.data.observations import Observations
-from rainahead.data.windows import CONFIRMED_LATER
+from rainahead.data.windows import CONFIRMED_LATER, without_neighbours
 from rainahead.formats.own_files import PREPARED
 from rainahead.formats.reading import Source, origins_of
 from rainahead.formats.writers.observations import check_suffix, write_observations
@@ -62,7 +62,8 @@ def clean(
         )
         check_output(output, PREPARED, inputs=inputs)
     stage = InputStage(options)
-    record = stage.clean(stage.with_margin(stage.read(source), pd.Timedelta(0)))
+    (record,) = stage.with_neighbours([stage.read(source)], source)
+    record = without_neighbours(stage.clean(stage.with_margin(record, pd.Timedelta(0))))
     record = with_findings(record, looks_at_all=True)
     if adjustment := GaugeInput.read(gauges, gauge_options, raw=options.raw).adjustment_of(record):
         record = adjustment.record().assign_attrs(gauges=compare_gauges(adjustment).to_csv(index=False))
