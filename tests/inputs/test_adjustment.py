@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from generated import grid_of
 from live_scenes import Site
 from under_radar import gauge_under, placed, showers
@@ -148,6 +149,15 @@ def test_places_get_the_adjusted_rain():
     assert 1.3 < (adjusted["total"] / plain["total"]).item() < 2
 
 
+@pytest.mark.parametrize(("every", "steps"), [("1h", 5), ("30min", 2)])
+def test_what_has_fallen_on_the_clock_is_merged_as_in_an_alert(every, steps):
+    gauges, at = gauge_under(TRUE, MANY), "2021-06-01T03:50"
+    asked = {"on_the_clock": True, "every": every, "lead": "10min", "variables": "amount,total"}
+    made = rainahead.forecast(LOW, "persistence", at=at, gauges=gauges, bbox=(6.9, 44.9, 7.1, 45.1), **asked)
+    merged = rainahead.clean(LOW, gauges=gauges, end=at)["rain"].sel(y=made["y"], x=made["x"])
+    np.testing.assert_allclose((made["amount"] - made["total"])[0], merged[-steps:].sum("time") / 6, 1e-4)
+
+
 def test_hourly_gauges_off_the_clock_adjust_their_own_hour():
     gauges = gauge_under(TRUE, MANY).isel(time=slice(3, 9))
     hour = gauges.mean("time").expand_dims(time=gauges["time"].values[-1:])
@@ -235,6 +245,18 @@ def test_only_adjusted_radar_alerts_and_the_replay_agrees(tmp_path):
     tested = [sent.issued for sent in table.attrs["messages"] if sent.model == "persistence"]
     replayed = site.alerts(rainahead.watch(path, replay=True))
     assert tested == sorted(pd.Timestamp(own["identifier"][:15]) for own in replayed)
+
+
+def test_a_watch_file_with_gauges_and_places_is_watched_and_tested(tmp_path):
+    path = watch_file(tmp_path, 'gauges = "gauges.csv"\ngauge_options = { units = "mm", timezone = "UTC" }')
+    path.write_text(
+        f'{path.read_text()}[forecast.places]\nfile = "45,7"\non_the_clock = true\nformats = "nc"'
+    )
+    (written,) = rainahead.watch(path, once=True).glob("places/*.nc")
+    asked = {"places": "45,7", "on_the_clock": True, "lead": "20min", "gauges": gauge_under(TRUE, MANY)}
+    made = rainahead.forecast(tmp_path / "radar.nc", "persistence", **asked)
+    np.testing.assert_allclose(xr.load_dataset(written)["amount"], made["amount"], 1e-3)
+    assert rainahead.verify_rules(path)["alerts"].all()
 
 
 def test_the_watcher_goes_on_without_its_gauges(tmp_path, caplog):

@@ -79,9 +79,25 @@ def test_chances_on_the_clock_include_what_has_fallen():
     assert (made["amount_probability"] == 1).all() and made["amount_probability"].attrs["members"] == 40
 
 
+@pytest.mark.parametrize(("late", "end"), [("1min", "01:01"), ("4min", "00:59")])
+def test_stamps_just_off_the_clock_end_intervals_on_the_nearest(late, end):
+    radar = rising(4).assign_coords(time=rising(4)["time"] + pd.Timedelta(late))
+    made = rainahead.forecast(radar, "persistence", on_the_clock=True, raw=True)
+    assert made.indexes["time"].strftime("%H:%M").tolist() == [end]
+    assert (made["time"] - made["amount_start"] == pd.Timedelta("1h")).all()
+
+
+def test_a_blank_minute_does_not_shrink_what_has_fallen(logged):
+    minutes = np.r_[np.full(150, 0.1), np.full(10, 2.0)]
+    minutes[-3] = np.nan
+    table = logged("1min", rain_mm=np.r_[minutes, np.full(10, 0.1)])
+    made = rainahead.forecast(table, "persistence", on_the_clock=True, variables="amount,total", step="10min")
+    assert (made["amount"] - made["total"])[0].item() == pytest.approx(40 * 0.1 + 9 * 2)
+
+
 def test_intervals_that_cannot_fall_on_the_clock_are_refused():
     late = RADAR.assign_coords(time=RADAR["time"] + pd.Timedelta("2min"))
-    for record, every, cause in ((RADAR, "35min", "divide the day"), (late, "1h", "miss the round times")):
+    for record, every, cause in ((RADAR, "35min", "divide the day"), (late, "15min", "miss the round times")):
         with pytest.raises(RainaheadError, match=cause):
             rainahead.forecast(record, "persistence", every=every, on_the_clock=True)
 

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
@@ -13,11 +14,12 @@ import xarray as xr
 from rainahead.api.write import check_output, suffix_of, write, write_as_it_comes
 from rainahead.data.forecast import Forecast, make_forecast
 from rainahead.data.observations import Observations, kind_of, notes_of, step_of, with_notes
+from rainahead.data.places import PlaceWeights
 from rainahead.data.request import QUANTITIES, Request, Thresholds, make_request
 from rainahead.data.windows import Windows, cases_at, without_neighbours
 from rainahead.formats.places.reading import PlacesLike, check_places
 from rainahead.formats.reading import Source
-from rainahead.inputs.adjustment import GaugeInput
+from rainahead.inputs.adjustment import Adjustment, GaugeInput
 from rainahead.inputs.around_places import around_places
 from rainahead.inputs.blending.blended import Blended, past_needed
 from rainahead.inputs.blending.recent import RadarPast
@@ -59,7 +61,7 @@ def forecast(
     seed: int = 0,
     places: PlacesLike | None = None,
     on_the_clock: bool = False,
-    gauges: Source | None = None,
+    gauges: Source | Adjustment | None = None,
     gauge_options: GaugeOptions | None = None,
     nwp: Source | None = None,
     nwp_delay: Duration | None = None,
@@ -114,7 +116,6 @@ def forecast(
     record = stage.read(observations, until=until, frames=_USUAL_FRAMES)
     chosen = resolve_model(model, record)
     issue_time = _issue_time(record, until)
-    is_grid, frames = kind_of(record) == "grid", chosen.needs.frames(step_of(record))
     request = make_request(
         record,
         lead=chosen.needs.lead if lead is None else lead,
@@ -126,67 +127,129 @@ def forecast(
         at_places=places is not None,
         on_the_clock_from=issue_time if on_the_clock else None,
     )
-    frames = max(frames, request.fallen_steps)
-    runs = Runs.read(nwp, nwp_delay)
-    if (span := past_needed(chosen, record, request.lead, runs)) and not isinstance(chosen, Blended):
-        past = record
-        with suppress(RainaheadError):  # a bad file of yesterday must not cost the forecast
-            past = stage.read(observations, until=until, frames=math.ceil(span / step_of(record)))
-        chosen = Blended(chosen, RadarPast.of(past), span, runs)
+    reader = _Reader(stage, observations, until)
+    chosen = reader.blended(chosen, record, request.lead, Runs.read(nwp, nwp_delay))
     under = GaugeInput.read(gauges, gauge_options, until=issue_time, raw=stage.options.raw)
-    to_read = max(frames, under.frames_needed(record))  # which refuses gauges beside stations
-    if is_grid:
-        record = stage.with_history(record, observations, until=until, frames=to_read, held=_USUAL_FRAMES)
-    else:
-        (record,) = stage.with_neighbours([record], observations)
-        record = stage.for_forecast(stage.clean(record), chosen, issue_time)
-    wanted = without_neighbours(record).isel(stage.cells_wanted(record))
-    chosen.check_gauge(record)
-    chosen.needs.check(wanted, model=chosen.name, lead=request.lead)
-    weights = None
-    if places is not None:
-        record, weights = around_places(record, places, request.lead)
-    if is_grid:
-        around = stage.clean(stage.with_margin(record, request.lead))
-        record = around.isel(time=slice(-frames - most_unseen(request.step), None))
-        if gauges is not None and (adjustment := under.adjustment_of(around)):
-            record = adjustment.for_model(record, issue_time)
-    is_streamed = is_grid and not weights and output is not None and suffix_of(output) == ".zarr"
-    size = math.prod(size for name, size in record.sizes.items() if name in ("y", "x", "station"))
-    _check_size(len(weights.places) if weights else size, request, is_streamed=is_streamed)
-    cases = cases_at(record, np.array([issue_time.to_datetime64()]))
-    windows = windows_for(chosen, record, cases)
-    record = with_notes(with_findings(record), notes_on_gap(windows))
-    notes, cells = [*notes_of(record), *chosen.provenance.notes], stage.cells_wanted(record)
-    usable = windows.suffice(chosen.needs)
-    if not usable.any():
-        raise RainaheadError(" ".join([_too_little_history(chosen, windows, record), *notes_of(record)]))
-    if not usable.all():
-        lacking = ", ".join(map(str, windows.sites["station"][~usable]))
-        notes.append(f"No forecast, for lack of recent data, at: {lacking}.")
-    if isinstance(chosen, Blended):
-        windows = chosen.with_backgrounds(windows, request)
-        notes += windows.backgrounds[0].notes
-    if weights:
-        wanted = as_stations(weights, windows)
-        notes += notes_of(wanted)
-    fallen, of_fallen = already_fallen(record, cases[usable], request, weights)
-    whole, notes = with_products(chosen, request, weights, fallen), notes + of_fallen
-
-    def finish(predicted: xr.Dataset) -> Forecast:
-        return with_notes(
-            make_forecast(predicted.isel(cells), wanted, issue_time=issue_time, model=chosen.name), notes
-        )
-
-    if output is not None and is_streamed:
-        made = write_as_it_comes(map(finish, whole.predict_in_parts(windows, request)), output)
-    else:
-        made = finish(predict_usable(whole, windows, request, usable))
-        if output is not None:
-            write(made, output)
+    scene = reader.scene(record, chosen, request, under, places)
+    made = _issue(chosen, scene, request, stage, output)
     if (thresholds is not None or request.members) and not _CHANCES & set(made.dims):
         log.warning("%s is deterministic: it gives no probabilities and no members.", chosen.name)
     return made
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """All that one forecast is made from."""
+
+    issue_time: pd.Timestamp
+    record: Observations
+    """What the model sees."""
+    wanted: Observations
+    """The cells or stations that are forecast."""
+    weights: PlaceWeights | None = None
+    adjustment: Adjustment | None = None
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Goes back to the source once the model and the request tell how much of it is needed."""
+
+    stage: InputStage
+    source: Source
+    until: pd.Timestamp | None
+
+    def blended(self, model: Model, record: Observations, lead: pd.Timedelta, runs: Runs | None) -> Model:
+        """The model with the radar's last day and the runs, if this forecast has a use for them."""
+        span = past_needed(model, record, lead, runs)
+        if not span or isinstance(model, Blended):
+            return model
+        with suppress(RainaheadError):  # a bad file of yesterday must not cost the forecast
+            record = self.stage.read(self.source, until=self.until, frames=math.ceil(span / step_of(record)))
+        return Blended(model, RadarPast.of(record), span, runs)
+
+    def scene(
+        self,
+        record: Observations,
+        model: Model,
+        request: Request,
+        gauges: GaugeInput,
+        places: PlacesLike | None,
+    ) -> _Scene:
+        """The record after all input steps. It is refused if it does not suit the model."""
+        stage, issue_time = self.stage, _issue_time(record, self.until)
+        frames = max(model.needs.frames(request.step), request.fallen_steps)
+        to_read = max(frames, gauges.frames_needed(record))  # which refuses gauges beside stations
+        if kind_of(record) == "grid":
+            record = stage.with_history(
+                record, self.source, until=self.until, frames=to_read, held=_USUAL_FRAMES
+            )
+        else:
+            (record,) = stage.with_neighbours([record], self.source)
+            record = stage.for_forecast(stage.clean(record), model, issue_time)
+        wanted = without_neighbours(record).isel(stage.cells_wanted(record))
+        model.check_gauge(record)
+        model.needs.check(wanted, model=model.name, lead=request.lead)
+        weights = None
+        if places is not None:
+            record, weights = around_places(record, places, request.lead)
+        if kind_of(record) == "station":
+            return _Scene(issue_time, record, wanted)
+        around = stage.clean(stage.with_margin(record, request.lead))
+        record = around.isel(time=slice(-frames - most_unseen(request.step), None))
+        if adjustment := gauges.adjustment_of(around):
+            record = adjustment.for_model(record, issue_time)
+        return _Scene(issue_time, record, wanted, weights, adjustment)
+
+
+def _issue(
+    model: Model, scene: _Scene, request: Request, stage: InputStage, output: PathLike | None
+) -> Forecast:
+    """Run the model, label what it gives, and write that to `output`."""
+    record, weights, issue_time = scene.record, scene.weights, scene.issue_time
+    is_map = kind_of(record) == "grid" and not weights
+    is_streamed = is_map and output is not None and suffix_of(output) == ".zarr"
+    size = math.prod(size for name, size in record.sizes.items() if name in ("y", "x", "station"))
+    _check_size(len(weights.places) if weights else size, request, is_streamed=is_streamed)
+
+    cases = cases_at(record, np.array([issue_time.to_datetime64()]))
+    windows = windows_for(model, record, cases)
+    usable = windows.suffice(model.needs)
+    notes = _notes_on_history(model, windows, record, usable)
+    if isinstance(model, Blended):
+        windows = model.with_backgrounds(windows, request)
+        notes += windows.backgrounds[0].notes
+    wanted = scene.wanted
+    if weights:
+        wanted = as_stations(weights, windows)
+        notes += notes_of(wanted)
+    adjusted = None
+    if scene.adjustment and request.fallen_steps:
+        adjusted = scene.adjustment.fallen_on(record, issue_time, request.fallen_steps)[None]
+    fallen, of_fallen = already_fallen(record, cases[usable], request, weights, adjusted)
+    whole, cells = with_products(model, request, weights, fallen), stage.cells_wanted(record)
+
+    def finish(predicted: xr.Dataset) -> Forecast:
+        made = make_forecast(predicted.isel(cells), wanted, issue_time=issue_time, model=model.name)
+        return with_notes(made, notes + of_fallen)
+
+    if output is not None and is_streamed:
+        return write_as_it_comes(map(finish, whole.predict_in_parts(windows, request)), output)
+    made = finish(predict_usable(whole, windows, request, usable))
+    if output is not None:
+        write(made, output)
+    return made
+
+
+def _notes_on_history(model: Model, windows: Windows, record: Observations, usable: np.ndarray) -> list[str]:
+    """Those of the record and the model, and on what is lacking. With no usable case, they are an error."""
+    notes = [*notes_of(with_findings(record)), *notes_on_gap(windows)]
+    if not usable.any():
+        raise RainaheadError(" ".join([_too_little_history(model, windows, record), *notes]))
+    notes += model.provenance.notes
+    if not usable.all():
+        lacking = ", ".join(map(str, windows.sites["station"][~usable]))
+        notes.append(f"No forecast, for lack of recent data, at: {lacking}.")
+    return notes
 
 
 def _check_size(cells: int, request: Request, *, is_streamed: bool) -> None:

@@ -29,6 +29,8 @@ MOST_THRESHOLDS = 100
 Thresholds = float | str | Sequence[float | str]
 _THRESHOLD = re.compile(r"\s*([\d.]+(?:e[+-]?\d+)?)\s*([a-z].*)?", re.IGNORECASE)
 _DAY = 24 * HOUR
+# Stamps may miss the round times by this share of an interval, as those of polar volumes often do.
+_NEAR_THE_CLOCK = 1 / 24
 
 
 @dataclass(frozen=True)
@@ -198,8 +200,9 @@ def _lead_steps(
         return (*range(stride, steps, stride), steps), 0
     if _DAY % (stride * step):
         raise RainaheadError("With --on-the-clock, --every must divide the day, like 15min, 1h or 3h.")
-    since_midnight, rest = divmod(on_the_clock_from - on_the_clock_from.normalize(), step)
-    if rest:
+    elapsed = (on_the_clock_from - on_the_clock_from.normalize()) / step
+    since_midnight = math.ceil(elapsed - 0.5)
+    if abs(elapsed - since_midnight) > _NEAR_THE_CLOCK * stride:
         raise RainaheadError(
             f"The data's stamps, like {format_instant(on_the_clock_from)}, miss the round times. "
             "Leave out --on-the-clock."

@@ -132,6 +132,15 @@ class Adjustment:
         )
         return self.adjusted(rates, stamps, until, (y_km[rows], x_km[columns]), lambda own: own[down, across])
 
+    def fallen_on(self, grid: xr.Dataset, at: pd.Timestamp, steps: int) -> np.ndarray:
+        """As `fallen`, (step, y, x) for the last `steps` on all of `grid`."""
+        radar = self.under.radar
+        stamps = pd.date_range(end=at, periods=self.steps_for(steps), freq=step_of(radar), unit="ns")
+        stamps = stamps[self.period_ends(stamps.values) >= stamps[-steps]]
+        rates = radar["rain"].sel(time=slice(stamps[0], at)).load().sel(y=grid["y"], x=grid["x"])
+        rates = rates.reindex(time=stamps).values
+        return self.adjusted(rates, stamps.values, at.to_datetime64(), self._km(grid), np.asarray)[-steps:]
+
     def adjusted(
         self,
         rates: np.ndarray,
@@ -264,17 +273,21 @@ class GaugeInput:
     adjusting: Observations | None = None
     scoring: Observations | None = None
     raw: bool = False
+    ready: Adjustment | None = None
+    """In place of `adjusting`, from a watcher, which keeps the radar's past at the gauges itself."""
 
     @classmethod
     def read(
         cls,
-        gauges: Source | None,
+        gauges: Source | Adjustment | None,
         options: GaugeOptions | None,
         *,
         against: Source | None = None,
         until: pd.Timestamp | None = None,
         raw: bool = False,
     ) -> "GaugeInput":
+        if isinstance(gauges, Adjustment):
+            return cls(ready=gauges)
         if options and gauges is None and against is None:
             raise RainaheadError("--gauge-options describe the files of --gauges. Give those.")
         reading = parse_gauge_options(options)
@@ -301,7 +314,7 @@ class GaugeInput:
 
     def adjustment_of(self, radar: Observations) -> Adjustment | None:
         if self.adjusting is None:
-            return None
+            return self.ready
         return Adjustment(GaugesUnderRadar.of(radar, self.adjusting, raw=self.raw))
 
 

@@ -202,11 +202,12 @@ class Feed:
         asked["bbox"] = self.box
         if self.series and (at_places or not (self.writes_maps or rules or self.is_shown)):
             asked = self.series.keywords() | self.config.forecast.model_dump(include={"members", "seed"})
-            asked |= {"places": self._places, "on_the_clock": self.series.on_the_clock}
+            asked |= {"places": self._places, "on_the_clock": self.series.on_the_clock, "gauges": adjustment}
         if self._is_deterministic:  # it has said so once
             asked |= {"thresholds": None, "members": None}
         # Both records are cleaned already.
-        made = forecast(record, self._model, at=at, lead=self.lead, grid=around or None, raw=True, **asked)
+        given = unadjusted if asked.get("gauges") else record
+        made = forecast(given, self._model, at=at, lead=self.lead, grid=around or None, raw=True, **asked)
         if not at_places:  # whose variables may leave out what the rules need
             self._is_deterministic = not any(
                 str(name).endswith(("_probability", "_members")) for name in made

@@ -7,6 +7,7 @@ import numpy as np
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations
 from rainahead.data.request import Request
+from rainahead.data.unplaced import unplaced_mm
 from rainahead.data.windows import Cases, cut_windows, has_gauge
 from rainahead.runtime.errors import RainaheadError
 from rainahead.runtime.times import HOUR, format_duration
@@ -18,17 +19,23 @@ _LEAST_SEEN = 0.75
 
 
 def already_fallen(
-    record: Observations, cases: Cases, request: Request, places: "PlaceWeights | None"
+    record: Observations,
+    cases: Cases,
+    request: Request,
+    places: "PlaceWeights | None",
+    adjusted: np.ndarray | None = None,
 ) -> tuple[np.ndarray | None, list[str]]:
     """In mm, (case, y, x), (case) or (case, place), with notes. None if no interval has begun.
 
-    Up to a quarter of the steps may be missing, and count as the mean of the others.
+    Up to a quarter of the steps may be missing, and count as the mean of the others. `adjusted` holds those
+    steps' rates, (case, step, y, x), where gauges tell them better than the record.
     """
     if not (steps := request.fallen_steps):
         return None, []
     if "rain" not in record or not has_gauge(record):
         raise RainaheadError("--on-the-clock counts the rain that has fallen, and needs the gauge for that.")
-    rates = cut_windows(record, cases, Needs(kind="both", history=steps, least_history=1)).values["rain"]
+    needs = Needs(kind="both", history=steps, least_history=1)
+    rates = cut_windows(record, cases, needs).values["rain"] if adjusted is None else adjusted
     rates = rates if places is None else places.means(rates)
     seen = np.count_nonzero(~np.isnan(rates), axis=1)
     is_known = seen >= _LEAST_SEEN * steps
@@ -39,4 +46,15 @@ def already_fallen(
         notes.append("Where a few steps of that time are missing, they count as the mean of the others.")
     if not is_known.any() or (~is_known & (seen > 0)).any():
         notes.append("Where over a quarter of that time was not observed, the first amount is unknown.")
-    return (np.nansum(rates, axis=1) * scale).astype(np.float32), notes
+    summed = np.nansum(rates, axis=1)
+    measured = summed * (request.step / HOUR) + _unplaced(record, cases, request)
+    return np.maximum(summed * scale, measured).astype(np.float32), notes
+
+
+def _unplaced(record: Observations, cases: Cases, request: Request) -> np.ndarray | float:
+    """What each case's gauge measured in the steps that it logged only in part."""
+    if cases.stations is None:
+        return 0.0
+    offsets = np.arange(1 - request.fallen_steps, 1) * request.step.to_timedelta64()
+    each = zip(cases.stations, cases.times, strict=True)
+    return np.array([unplaced_mm(record, station, issued + offsets).sum() for station, issued in each])
