@@ -8,6 +8,7 @@ from generated import grid_of
 from provider_files import cf_dataset
 
 import rainahead
+from rainahead.alerts.areas import read_area
 from rainahead.alerts.episodes import Outage, Storm, advance, advance_outage
 from rainahead.alerts.evidence import Evidence, weigh
 from rainahead.alerts.rule import Rule
@@ -88,10 +89,13 @@ def box(west, south, east, north):
 @pytest.mark.parametrize(
     ("rings", "cells"),
     [
-        ([box(8.1, 49.1, 8.9, 49.9), box(8.4, 49.4, 8.6, 49.6)], [6, 7, 8, 11, 13, 16, 17, 18]),
+        (
+            [box(8.125, 49.125, 8.875, 49.875), box(8.375, 49.375, 8.625, 49.625)],
+            [6, 7, 8, 11, 13, 16, 17, 18],
+        ),
         ([box(8.26, 49.76, 8.27, 49.77)], [6]),
         ([box(7, 49.1, 8.9, 49.9)], "outside the grid"),
-        ([box(5e5, 5e6, 6e5, 6e6)], "not in degrees"),
+        ([box(5e5, 5e6, 6e5, 6e6)], "not on the Earth"),
         ([], "no polygon"),
         ("x", "not valid GeoJSON"),
     ],
@@ -101,15 +105,16 @@ def test_an_area_takes_its_cells(tmp_path, rings, cells):
     (path := tmp_path / "a.json").write_text(
         json.dumps({"type": "FeatureCollection", "features": [feature]}), "utf-8-sig"
     )
-    grid, rule = (
-        rainahead.read(cf_dataset(np.zeros((3, 5, 5), "f4"))),
-        Rule.parse(name="A", area=path, over="any", total_mm=1),
-    )
+    grid = rainahead.read(cf_dataset(np.zeros((3, 5, 5), "f4")))
+
+    def target():
+        return locate(Rule.parse(name="A", shape=read_area(path), over="any", total_mm=1), grid)
+
     if isinstance(cells, str):
         with pytest.raises(rainahead.RainaheadError, match=cells):
-            locate(rule, grid)
+            target()
     else:
-        assert locate(rule, grid).cells.tolist() == cells
+        assert target().cells.tolist() == cells
 
 
 def test_a_backtest_counts_hits_misses_and_false_alarms(tmp_path, run):

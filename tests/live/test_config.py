@@ -44,6 +44,8 @@ def test_it_may_be_typed_as_people_do(tmp_path):
         ("alert", 'email = "a@b.c\\nBcc: x@y.z"', "addresses like"),
         ("alert", 'command = "notify \'s3cret"', "quotes in pairs"),
         ("alert", 'notify = "no-such-service://127.0.0.1/s3cret"', "addresses of Apprise"),
+        ("alert", 'places = "Bern"', "Leave out point"),
+        ("alert", 'shape = "round"', "Unknown option 'shape'"),
         ("alert", 'source = "satellite"', "no source 'satellite'"),
         ("alert", '[smtp]\npassword = ["s3cret"]', "must be text"),
         ("alert", '[messages]\ntimezone = "Mars"', "zone like"),

@@ -1,4 +1,4 @@
-"""Areas from GeoJSON, and the cells of a grid that they cover."""
+"""The area of a rule: its outline, and the cells of a grid that it covers."""
 
 import json
 from collections.abc import Iterator
@@ -6,27 +6,37 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 import xarray as xr
 
-from rainahead.data.geometry import cell_edges, continuous_x, projection_of, to_axes
+from rainahead.data.geometry import cell_edges, projection_of, to_axes
+from rainahead.data.places import Places, weigh
+from rainahead.formats.input_file import errors_naming
+from rainahead.formats.places.features import read_geojson
 from rainahead.runtime.errors import RainaheadError
 
 Polygon = list[np.ndarray]
 """Closed rings of longitude and latitude: the outline, then any holes."""
+_SLIVER = 1e-3
 
 
-def read_area(path: Path) -> list[Polygon]:
-    try:
-        polygons = list(_polygons(json.loads(path.read_bytes())))
-    except OSError as error:
-        raise RainaheadError(f"Cannot open {path}: {error.strerror}.") from error
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise RainaheadError(f"{path} is not valid GeoJSON ({error}). Export it again.") from error
-    if not polygons or any(len(ring) < 4 for polygon in polygons for ring in polygon):
-        raise RainaheadError(f"{path} holds no polygon. Give GeoJSON with a Polygon or MultiPolygon.")
-    if not all((np.abs(ring) <= (360, 90)).all() for polygon in polygons for ring in polygon):
-        raise RainaheadError(f"{path} is not in degrees. Export it as WGS 84 (EPSG:4326), longitude first.")
-    return polygons
+def read_area(path: Path) -> Any:
+    """All the polygons of a GeoJSON file as one shape. Their names, and any other shapes, do not matter."""
+    with errors_naming(str(path)):
+        try:
+            document = json.loads(path.read_bytes())
+            if not (features := list(_polygons(document))):
+                raise RainaheadError("it holds no polygon. Give GeoJSON with a Polygon or MultiPolygon.")
+            places = read_geojson(
+                {"type": "FeatureCollection", "features": features, "crs": document.get("crs")}
+            )
+        except (ValueError, TypeError, LookupError, AttributeError, shapely.errors.ShapelyError) as error:
+            raise RainaheadError(f"it is not valid GeoJSON ({error}). Export it again.") from error
+    return shapely.union_all(places.shapes)
+
+
+def rings_of(shape: Any) -> list[Polygon]:
+    return [list(map(shapely.get_coordinates, shapely.get_rings(part))) for part in shapely.get_parts(shape)]
 
 
 def on_grid(polygons: list[Polygon], grid: xr.Dataset) -> list[Polygon]:
@@ -50,36 +60,17 @@ def on_grid(polygons: list[Polygon], grid: xr.Dataset) -> list[Polygon]:
     return moved
 
 
-def cells_in(polygons: list[Polygon], grid: xr.Dataset) -> np.ndarray:
-    """Flat positions of the cells whose centre is inside. A polygon too small for any takes its own cell."""
-    from matplotlib.path import Path as Outline
-
-    x, y = continuous_x(grid), grid["y"].values
-    found = []
-    for outline, *holes in polygons:
-        (west, south), (east, north) = outline.min(axis=0), outline.max(axis=0)
-        box = np.flatnonzero((west <= x) & (x <= east)), np.flatnonzero((south <= y) & (y <= north))
-        columns, rows = (axis.ravel() for axis in np.meshgrid(*box))
-        centres = np.column_stack([x[columns], y[rows]])
-        inside = Outline(outline).contains_points(centres)
-        for hole in holes:
-            inside &= ~Outline(hole).contains_points(centres)
-        own = np.abs(y - (south + north) / 2).argmin() * len(x) + np.abs(x - (west + east) / 2).argmin()
-        found.append((rows * len(x) + columns)[inside] if inside.any() else [own])
-    return np.unique(np.concatenate(found))
+def cells_in(shape: Any, grid: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The flat positions of the cells that it covers in whole or in part, and its share in each."""
+    weights = weigh(Places(("The area",), np.array([shape], object)), grid)
+    shares = weights.shares.toarray()[0]
+    is_covered = shares > _SLIVER * shares.max()  # an outline along a cell's edge takes no neighbour in
+    return weights.cells[is_covered], shares[is_covered]
 
 
-def _polygons(node: dict[str, Any]) -> Iterator[Polygon]:
+def _polygons(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for child in (*node.get("features", ()), *node.get("geometries", ()), node.get("geometry")):
         if child:
             yield from _polygons(child)
-    if node.get("type") in ("Polygon", "MultiPolygon"):
-        for rings in [node["coordinates"]] if node["type"] == "Polygon" else node["coordinates"]:
-            if rings:
-                yield [
-                    _closed(np.array([corner[:2] for corner in ring], float).reshape(-1, 2)) for ring in rings
-                ]
-
-
-def _closed(ring: np.ndarray) -> np.ndarray:
-    return ring if (ring[0] == ring[-1]).all() else np.vstack([ring, ring[:1]])
+    if node.get("type") in ("Polygon", "MultiPolygon") and any(node["coordinates"]):
+        yield {"type": node["type"], "coordinates": node["coordinates"]}

@@ -1,6 +1,7 @@
 """The tables of a watch file that decide its forecasts and alerts. The test of rules shares them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,10 +13,10 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from rainahead.alerts.areas import read_area
-from rainahead.alerts.rule import Name, Rule, Span
+from rainahead.alerts.rule import Name, Rule, Span, one_line
 from rainahead.data.observations import Observations, kind_of, step_of
 from rainahead.data.request import DEFAULT_MEMBERS, DEFAULT_THRESHOLDS, MOST_MEMBERS, SUFFIXES
-from rainahead.formats.places.reading import check_places, file_in
+from rainahead.formats.places.reading import check_places, file_in, read_places
 from rainahead.inputs.blending.runs import parse_delay
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.under_radar import parse_gauge_options
@@ -30,6 +31,7 @@ _TABLES = ("source", "forecast", "alert", "messages", "smtp", "serve")
 _STATION_MEMBERS = 200
 _LEAST_MAX_AGE = pd.Timedelta(minutes=20)
 _STEPS_IN_MAX_AGE = 3
+_MOST_PLACES_IN_RULE = 1000
 
 
 class SourceTable(Options):
@@ -157,7 +159,10 @@ def parse_alert_config(document: Mapping[str, Any], folder: Path) -> AlertConfig
     rules: list[Rule] = []
     for number, given in enumerate(tables(document, "alert"), 1):
         with told_as(f"[[alert]] number {number}"):
-            rules.append(_rule(given, folder, rules, sources))
+            rules += _rules(given, folder, sources)
+            names = Counter(rule.name.casefold() for rule in rules)
+            if taken := [rule.name for rule in rules if names[rule.name.casefold()] > 1]:
+                raise RainaheadError(f"The name {taken[-1]!r} is taken. Give each alert its own.")
     return AlertConfig(tuple(sources), forecast, tuple(rules))
 
 
@@ -209,21 +214,42 @@ def _source(given: Mapping[str, Any], folder: Path, output: Path, taken: list[st
     return source.model_copy(update={"model": _model_beside(folder, source.model)})
 
 
-def _rule(given: Mapping[str, Any], folder: Path, earlier: list[Rule], sources: list[SourceTable]) -> Rule:
-    options = {key: value for key, value in given.items() if key not in CHANNELS}
-    if unknown := [key for key in options if key not in Rule.model_fields]:
-        known = ", ".join([*Rule.model_fields, *CHANNELS])
-        raise RainaheadError(f"Unknown option {unknown[0]!r}. The options are: {known}.")
-    rule = Rule.parse(**options)
-    if any(rule.name.casefold() == other.name.casefold() for other in earlier):
-        raise RainaheadError(f"The name {rule.name!r} is taken. Give each alert its own.")
+def _rules(given: Mapping[str, Any], folder: Path, sources: list[SourceTable]) -> list[Rule]:
+    """Of one [[alert]]: one rule, or one for each of its places."""
+    known = [*(key for key, field in Rule.model_fields.items() if field.repr), "places", *CHANNELS]
+    if unknown := [key for key in given if key not in known]:
+        raise RainaheadError(f"Unknown option {unknown[0]!r}. The options are: {', '.join(known)}.")
+    rule = Rule.parse(**{key: value for key, value in given.items() if key in Rule.model_fields})
     if rule.source:
         source_named(rule.source, sources)
+    if "places" in given:
+        return _at_each_place(rule, _place_files(given["places"], folder))
     if rule.area is None:
-        return rule
+        return [rule]
     area = _beside(folder, rule.area)
-    read_area(area)
-    return rule.model_copy(update={"area": area})
+    return [rule.model_copy(update={"area": area, "shape": read_area(area)})]
+
+
+def _at_each_place(rule: Rule, files: list[str]) -> list[Rule]:
+    if rule.point or rule.cell or rule.area or rule.station:
+        raise RainaheadError("places says where the rule holds. Leave out point, cell, area and station.")
+    places, rules = read_places(files), []
+    if len(places) > _MOST_PLACES_IN_RULE:
+        raise RainaheadError(f"It has {len(places):,} places. An alert takes up to {_MOST_PLACES_IN_RULE:,}.")
+    for name, shape in zip(places.names, places.shapes, strict=True):
+        is_point = shape.geom_type == "Point"
+        if not (is_point or rule.over):
+            raise RainaheadError(
+                f'{name} is an area, which needs over = "mean" (its average) or "any" (its wettest cell).'
+            )
+        where = {"point": (shape.y, shape.x), "over": None} if is_point else {"shape": shape}
+        names = {"name": one_line(f"{rule.name}, {name}"), "table": rule.name}
+        rules.append(rule.model_copy(update=where | names))
+    return rules
+
+
+def _place_files(given: Any, folder: Path) -> list[str]:
+    return [str(_beside(folder, text)) if file_in(text) else text for text in texts(given, "places")]
 
 
 def _places(given: Any, folder: Path) -> PlacesTable:
@@ -231,9 +257,7 @@ def _places(given: Any, folder: Path) -> PlacesTable:
     options = dict(given) if isinstance(given, Mapping) else {"file": given}
     if "file" not in options:
         raise RainaheadError('[forecast.places] needs a file, like file = "basins.geojson".')
-    files = [
-        str(_beside(folder, text)) if file_in(text) else text for text in texts(options["file"], "places")
-    ]
+    files = _place_files(options["file"], folder)
     check_places(files)
     return PlacesTable.parse(**options | {"file": files})
 

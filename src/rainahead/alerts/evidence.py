@@ -1,6 +1,6 @@
 """What one forecast says about one rule. Rain that was not seen can neither raise nor clear an alert."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,8 @@ class Evidence:
     """The range that holds 80% of the members, fallen rain included."""
     is_deterministic: bool = False
     """The probability is then a plain yes or no."""
+    members: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """The most that each member comes to. None if the probability is the model's own, and not their share."""
 
     def fires(self, rule: Rule) -> bool:
         return bool(reaches(np.float32(self.probability), rule.probability))  # type: ignore[arg-type]
@@ -48,19 +50,22 @@ def weigh(
     in_view: np.ndarray | bool = True,
     chances: np.ndarray | None = None,
     unplaced: np.ndarray | None = None,
+    shares: np.ndarray | None = None,
 ) -> Evidence:
     """`past` is (window_steps, cell) up to the issue time and `rates` (member, step, cell), in mm/h.
 
     `in_view` marks the cells that are observed now: a model may fill in others, but that is no all-clear.
     `chances` are a model's own, for each step, and replace those counted from the members.
     `unplaced` is rain that a gauge measured besides, as a rate for each step of `past` and then of `rates`.
+    `shares` weigh the cells, which otherwise count alike.
     """
     known = ~np.isnan(rates).any(axis=(0, 1)) & in_view
-    seen = float((known * (~np.isnan(past)).mean(axis=0)).mean() if len(past) else known.mean())
+    seen = float(np.average(known * (~np.isnan(past)).mean(axis=0) if len(past) else known, weights=shares))
     if unplaced is not None and unplaced.any():
         past = np.nan_to_num(past) + unplaced[: len(past), None]
         if len(unplaced) > len(past):
             rates = np.nan_to_num(rates) + unplaced[len(past) :, None]
+    past, rates = (_over_area(rule, values, shares) for values in (past, rates))
     amounts = _highest_so_far(rule, past, rates, np.float32(step / HOUR))
     by_step = chance_of(amounts, rule.threshold)
     if chances is not None:
@@ -74,12 +79,12 @@ def weigh(
         fallen_mm=float(amounts[0, 0]) if len(past) else None,
         amounts=(float(low), float(high)),
         is_deterministic=len(rates) == 1 and chances is None,
+        members=amounts[:, -1].copy() if chances is None else None,
     )
 
 
 def _highest_so_far(rule: Rule, past: np.ndarray, rates: np.ndarray, hours: np.float32) -> np.ndarray:
     """(member, 1 + step): the most that the rule's quantity has come to, from the issue time on."""
-    past, rates = (_over_area(rule, values) for values in (past, rates))
     if rule.quantity == "total":
         # Each window is the forecast so far, plus the part of the past that it still holds.
         window, steps = len(past), rates.shape[1]
@@ -94,10 +99,11 @@ def _highest_so_far(rule: Rule, past: np.ndarray, rates: np.ndarray, hours: np.f
     return np.maximum.accumulate(amounts, axis=1)
 
 
-def _over_area(rule: Rule, values: np.ndarray) -> np.ndarray:
+def _over_area(rule: Rule, values: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
     """Without NaN. A mean is that of the cells in view."""
     filled = np.fmax(values, np.float32(0))
     if rule.over != "mean":
         return filled
-    count = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True), 1)
-    return (filled.sum(axis=-1, keepdims=True) / count).astype(np.float32)
+    shares = np.ones(values.shape[-1], np.float32) if shares is None else shares
+    in_view = (~np.isnan(values) * shares).sum(axis=-1, keepdims=True)
+    return (filled * shares).sum(axis=-1, keepdims=True) / np.where(in_view > 0, in_view, np.float32(1))

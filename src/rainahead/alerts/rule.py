@@ -28,14 +28,14 @@ def _span(value: Any, about: ValidationInfo) -> pd.Timedelta:
     return parse_duration(value, name=str(about.field_name))
 
 
-def _one_line(value: Any) -> str:
+def one_line(value: Any) -> str:
     """A name goes into XML, mail headers and logs."""
     signs = (sign if sign.isprintable() or sign in _JOINERS else " " for sign in str(value))
     return " ".join("".join(signs).split())
 
 
 Span = Annotated[Any, BeforeValidator(_span)]
-Name = Annotated[str, StringConstraints(min_length=1, max_length=100), BeforeValidator(_one_line)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=100), BeforeValidator(one_line)]
 Severity = Annotated[Literal["extreme", "severe", "moderate", "minor"], ANY_CASE]
 
 
@@ -54,6 +54,11 @@ class Rule(Options):
     probability: float = 0.4
     clear_after: Span = pd.Timedelta(minutes=30)
     severity: Severity | None = None
+    # These two are no options. They stay out of the repr, which names a replay's folder.
+    shape: Any = Field(None, repr=False)
+    """The polygons of `area`, or of one of `places`, as shapely holds them."""
+    table: str | None = Field(None, repr=False)
+    """The name in the watch file, for a rule that stands for one of its `places`."""
 
     @field_validator("probability", mode="before")
     @classmethod
@@ -75,7 +80,7 @@ class Rule(Options):
         places = [name for name in ("point", "cell", "area", "station") if getattr(self, name) is not None]
         if len(places) > 1:
             raise ValueError(f"Give one place, not {' and '.join(places)}")
-        if self.area and not self.over:
+        if (self.area or self.shape) and not self.over:
             raise ValueError('An area needs over = "mean" (its average rain) or "any" (its wettest cell)')
         if self.over and places not in ([], ["area"]):
             raise ValueError(f"over concerns an area. Leave it out for a {places[0]}")
@@ -100,7 +105,7 @@ class Rule(Options):
     @property
     def meaning(self) -> str:
         """A digest of what its alerts say. When that changes, a standing alert no longer holds."""
-        place = (self.source, self.point, self.cell, self.station, self.area and self.area.name)
+        place = (self.source, self.point, self.cell, self.station, self.shape and self.shape.wkb)
         return hashlib.sha256(repr((place, self.describe(), self.severity)).encode()).hexdigest()[:16]
 
     def describe(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rainahead.alerts.areas import Polygon, cells_in, on_grid, read_area
+from rainahead.alerts.areas import Polygon, cells_in, on_grid, rings_of
 from rainahead.alerts.evidence import Evidence, weigh, window_steps
 from rainahead.alerts.rule import Rule
 from rainahead.data.observations import Observations, interval_of, kind_of, site_values, step_of
@@ -31,6 +31,8 @@ class Target:
     polygons: Sequence[Polygon] = ()
     is_observed: bool = True
     """False at a station with no gauge of its own."""
+    shares: np.ndarray | None = None
+    """Of an area, in each of its cells."""
 
     def pick(self, values: np.ndarray) -> np.ndarray:
         """The rule's cells as the last axis."""
@@ -109,7 +111,16 @@ class Target:
             own = np.abs(arrays[f"{quantity}_threshold"] - self.rule.threshold).argmin()
             chances = self.pick(arrays[f"{quantity}_probability"][own])[:, 0]
         in_view, unplaced = self._in_view(record, issued), self.unplaced(record, issued)
-        return weigh(self.rule, past, rates, step, in_view=in_view, chances=chances, unplaced=unplaced)
+        return weigh(
+            self.rule,
+            past,
+            rates,
+            step,
+            in_view=in_view,
+            chances=chances,
+            unplaced=unplaced,
+            shares=self.shares,
+        )
 
 
 def locate(rule: Rule, record: Observations) -> Target:
@@ -142,9 +153,11 @@ def _on_grid(rule: Rule, grid: Observations) -> Target:
     rows, columns = grid.sizes["y"], grid.sizes["x"]
     if rule.station:
         raise RainaheadError("A grid has no stations. Give a point, or add the station's files as a source.")
-    if rule.area:
-        polygons = read_area(rule.area)
-        return Target(rule, cells_in(on_grid(polygons, grid), grid), True, polygons=polygons)
+    if rule.shape:
+        polygons = rings_of(rule.shape)
+        on_grid(polygons, grid)  # refuses an area that reaches beyond it
+        cells, shares = cells_in(rule.shape, grid)
+        return Target(rule, cells, True, polygons=polygons, shares=shares)
     if rule.over:
         return Target(rule, slice(None), True)
     if not (cell := cell_at(grid, rule.point) if rule.point else rule.cell):

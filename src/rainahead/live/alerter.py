@@ -164,7 +164,7 @@ class Alerter:
             for message in messages:
                 statements += self._queue(f"outage/{key}", message, rules, words["now"])
             self._commit(statements, messages)
-        elif outage.raised:
+        if outage.raised and not change:
             self._share(f"outage/{key}", rules)
 
     def _withdraw(self, keys: Sequence[str], reason: str, now: pd.Timestamp, also: Statement) -> None:

@@ -17,7 +17,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
 
 from rainahead.alerts.config import CHANNELS, AlertConfig, parse_alert_config
-from rainahead.alerts.rule import Name, Severity
+from rainahead.alerts.rule import Name, Severity, one_line
 from rainahead.runtime.errors import RainaheadError, import_extra
 from rainahead.runtime.options import ANY_CASE, Options
 from rainahead.runtime.outputs import PathLike
@@ -139,10 +139,14 @@ def parse_config(document: Mapping[str, Any], folder: Path) -> Config:
         if source.fetch:
             import_extra("eccodes", extra="grib", purpose="Reading MRMS")
             MrmsOptions.parse(newest=1, every=source.every)
-    channels = {}
-    for rule, given in zip(alerts.rules, tables(document, "alert"), strict=True):
-        with told_as(f"Alert {rule.name}"):
-            channels[rule.name] = _channels(rule.name, given)
+    of_tables = {}
+    for given in tables(document, "alert"):
+        name = one_line(given["name"])
+        with told_as(f"Alert {name}"):
+            if name in of_tables:
+                raise RainaheadError("Its name is taken. Give each alert its own.")
+            of_tables[name] = _channels(name, given)
+    channels = {rule.name: of_tables[rule.table or rule.name] for rule in alerts.rules}
     settings: list[Any] = []
     for name, kind in (("messages", Messages), ("smtp", Smtp), ("serve", Serving)):
         with told_as(f"[{name}]"):

@@ -5,9 +5,13 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
-from rainahead.api.write import write
+from rainahead.alerts.evidence import Evidence
+from rainahead.alerts.target import Target
+from rainahead.api.write import check_output, write
 from rainahead.data.forecast import Forecast
 from rainahead.formats.forecasts import holds_forecast
 from rainahead.formats.writers.contents import issue_time_of
@@ -55,12 +59,16 @@ class Folder:
         """HDF5 does not recover well from a disk that fills under it."""
         self.state.keep_reserve(size + _ROOM_BYTES)
 
-    def store(self, feed: str, forecast: Forecast) -> None:
+    def store(self, feed: str, forecast: Forecast, found: Sequence[tuple[Target, Evidence]]) -> None:
         self.check_room(forecast.nbytes)
         path = self.forecast_path(feed, issue_time_of(forecast))
         if holds_forecast(path) is None:  # what a power cut left under our own name
             path.unlink(missing_ok=True)
-        write(forecast, path)
+        check_output(path)
+        with whole_output(path) as temporary:
+            write(forecast, temporary)
+            if found:
+                _grounds(found).to_netcdf(temporary, mode="a", group="alerts", engine="netcdf4")
         self._make_durable(path)
 
     def store_places(self, feed: str, forecast: Forecast, suffixes: Sequence[str]) -> None:
@@ -142,3 +150,25 @@ class Folder:
         if self.durable:
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
+
+
+def _grounds(found: Sequence[tuple[Target, Evidence]]) -> xr.Dataset:
+    """What each rule's chance came from. The maps cannot tell it, as it is counted in whole members."""
+    drawn = [own.members for _, own in found]
+    count = max((len(own) for own in drawn if own is not None), default=1)
+    members = np.stack([np.full(count, np.nan, np.float32) if own is None else own for own in drawn])
+    rows = [
+        {
+            "condition": target.rule.describe(),
+            "threshold": target.rule.threshold,
+            "unit": target.rule.unit,
+            "fires_at": target.rule.probability,
+            "probability": own.probability,
+            "seen": own.seen,
+            "fallen_mm": np.nan if own.fallen_mm is None else own.fallen_mm,
+        }
+        for target, own in found
+    ]
+    columns = {name: ("alert", [row[name] for row in rows]) for name in rows[0]}
+    names = [target.rule.name for target, _ in found]
+    return xr.Dataset({**columns, "members": (("alert", "realization"), members)}, {"alert": names})

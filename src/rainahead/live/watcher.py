@@ -127,12 +127,12 @@ class Watcher:
             feed.failed.add(issued)
             self._judge_fallen_rain(feed, issued)
             raise
-        found = [(target, self._evidence(feed, target, view)) for target in feed.targets.values()]
+        found = self._found(feed, view)
         self.alerter.judge(feed, found, issued=issued, now=self.now(), also=row)
         self.send()
         self._tell_notes(feed, view)
         feed.view = view
-        self._store(feed, view)
+        self._store(feed, view, found)
 
     def _judge_fallen_rain(self, feed: Feed, issued: pd.Timestamp) -> None:
         """A gauge with too many blanks for a forecast may still show that a rule's amount has fallen."""
@@ -188,7 +188,7 @@ class Watcher:
                 return False
             if view and (feed.view is None or feed.view.issued < view.issued):
                 feed.view = view
-            return view is None or self._store(feed, view)
+            return view is None or self._store(feed, view, self._found(feed, view))
         return False
 
     def _wanted_since(self, source: Source) -> pd.Timestamp | None:
@@ -227,6 +227,9 @@ class Watcher:
         grids = [own for own in self.feeds.values() if own.is_grid]
         return feed.predict(issued, grids if may_have_grid else None)
 
+    def _found(self, feed: Feed, view: View) -> list[tuple[Target, Evidence]]:
+        return [(target, self._evidence(feed, target, view)) for target in feed.targets.values()]
+
     def _evidence(self, feed: Feed, target: Target, view: View) -> Evidence:
         with self.problems.noting(f"alert {target.rule.name}"), fatal_if(is_untried(target.rule, self.state)):
             return feed.evidence(target, view)
@@ -240,12 +243,12 @@ class Watcher:
         )
         return None
 
-    def _store(self, feed: Feed, view: View) -> bool:
+    def _store(self, feed: Feed, view: View, found: list[tuple[Target, Evidence]]) -> bool:
         with self.problems.noting("writing"):
             if feed.series:
                 self.folder.store_places(feed.name, feed.at_places(view), feed.series.formats)
             if feed.writes_maps:
-                self.folder.store(feed.name, feed.as_stored(view))
+                self.folder.store(feed.name, feed.as_stored(view), found)
             scores = []
             with self.problems.noting("scoring"):
                 scores = list(score_earlier(feed, view, self.folder))

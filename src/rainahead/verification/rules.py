@@ -172,7 +172,7 @@ def _evidence(trial: RuleTrial, target: Target, arrays: Arrays, issued: pd.Times
     if trial.adjustment and (steps := window_steps(target.rule, trial.request.step)):
         rates = target.past(record, issued, trial.adjustment.steps_for(steps))
         past = trial.adjustment.fallen(rates, issued, record, target.cells)[-steps:]
-    return target.evidence(arrays, record, issued, past)
+    return replace(target.evidence(arrays, record, issued, past), members=None)  # they would fill the memory
 
 
 def _fair_times(trial: RuleTrial, target: Target) -> np.ndarray:
@@ -201,7 +201,8 @@ def _waits(trial: RuleTrial, target: Target, times: np.ndarray) -> np.ndarray:
     for number, issued in enumerate(pd.DatetimeIndex(covered)):
         came = target.observed(record, issued, np.arange(1, request.steps + 1))
         unplaced = target.unplaced(record, issued, request.steps)
-        truth = weigh(target.rule, target.past(record, issued), came[None], request.step, unplaced=unplaced)
+        past = target.past(record, issued)
+        truth = weigh(target.rule, past, came[None], request.step, unplaced=unplaced, shares=target.shares)
         if truth.tells(target.rule):
             waits[number] = np.inf if truth.onset_steps is None else truth.onset_steps
     return waits
