@@ -7,9 +7,10 @@ import torch
 
 import rainahead
 from benchmarks.measure import arguments, print_table, side_by_side
-from rainahead.models.grid.lagrangian.clips import Clips
+from rainahead.models.grid.lagrangian.clips import MovingClips
 from rainahead.models.grid.lagrangian.crops import Crops
 from rainahead.models.grid.lagrangian.fitting import losses
+from rainahead.models.grid.shards import shards_of
 from rainahead.training.devices import choose_device, to_device
 
 
@@ -27,7 +28,8 @@ def main():
     torch.backends.cudnn.allow_tf32 = False
     device, model = choose_device(options.device), rainahead.load("lagrangian-radar")
     record = rainahead.read(options.data / "radar" / "train" / "netherlands-20100826.nc").load()
-    clips = Clips([record], model.needs, scale=None, most_values=1e9, block=8, device=torch.device("cpu"))
+    (spans,) = shards_of([record], model.needs, 1e9, history=10)
+    clips = MovingClips([record], spans, model.needs, scale=None, block=8, device=torch.device("cpu"))
     crops = Crops(
         clips, shape=(192, 192), leads=2, longest_minutes=60, variety="all", history=10, has_clock=False
     )

@@ -44,6 +44,13 @@ def test_a_number_gives_the_same_batch_in_any_order():
     np.testing.assert_array_equal(second.batch(500)[1], late)
 
 
+@pytest.mark.parametrize("memory_bytes", [2**29, 20_000])
+def test_no_case_is_lost_where_shards_meet(memory_bytes):
+    drawing = sampler([numbered(120, (10, 10))], batch=4, memory_bytes=memory_bytes)
+    issued = [drawing.batch(number)[0]["rain"][:, -1, 0, 0] for number in range(900)]
+    assert set(np.ravel(issued)) == set(range(1, 118))
+
+
 def test_records_of_different_grids_are_all_drawn():
     drawing = sampler([numbered(30, (5, 7)), numbered(9, (40, 20))])
     assert {drawing.batch(number)[1].shape for number in range(20)} == {(8, 2, 5, 7), (8, 2, 16, 20)}
@@ -73,5 +80,7 @@ def test_a_long_lazy_record_streams_in_flat_memory_and_is_covered():
     ]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < record.nbytes / 2
+    held = drawing.shards[0][0].values.nbytes  # by PyTorch, which is not traced
+    assert held <= record.nbytes // 10
+    assert peak + held < record.nbytes / 2
     assert np.histogram(issued, bins=10, range=(0, 2000))[0].min() > 100

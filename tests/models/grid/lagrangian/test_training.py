@@ -6,9 +6,11 @@ from generated import drifting_grid, drifting_rain, grid_of
 import rainahead
 from rainahead.data.needs import Needs
 from rainahead.data.windows import IN_PART
-from rainahead.models.grid.lagrangian import batches
-from rainahead.models.grid.lagrangian.clips import Clips, shards_of
+from rainahead.models.grid.clips import Clips
+from rainahead.models.grid.lagrangian import fitting
+from rainahead.models.grid.lagrangian.clips import MovingClips
 from rainahead.models.grid.lagrangian.crops import Crops
+from rainahead.models.grid.shards import shards_of
 from rainahead.physics.motion import estimate_motion
 
 QUICK = {
@@ -24,8 +26,8 @@ NEEDS = Needs(kind="grid", history=10, least_history=2)
 
 
 def clips_of(record):
-    (spans,) = shards_of([record], NEEDS, 1e9)
-    return Clips([record], spans, NEEDS, scale=None, block=8, device=torch.device("cpu"))
+    (spans,) = shards_of([record], NEEDS, 1e9, history=10)
+    return MovingClips([record], spans, NEEDS, scale=None, block=8, device=torch.device("cpu"))
 
 
 def batch_of(record, variety, count=16):
@@ -73,7 +75,7 @@ def test_a_large_archive_passes_whole_through_the_memory_allowed(monkeypatch):
         assert clips.values.nbytes <= 1e5
 
     monkeypatch.setattr(Clips, "__init__", noting)
-    monkeypatch.setattr(batches, "BATCHES_PER_SHARD", 1)
+    monkeypatch.setattr(fitting, "BATCHES_PER_SHARD", 1)
     rainahead.train(record, start_from="scratch", widths="4,4,20,4", steps=6, memory_gb=1e-4, **QUICK)
     np.testing.assert_array_equal(np.unique(np.concatenate(held))[:690], numbers[:690])
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rainahead.models.grid.lagrangian.clips import Clips
+from rainahead.models.grid.clips import Spots
+from rainahead.models.grid.lagrangian.clips import MovingClips
 from rainahead.models.grid.lagrangian.context import context_of, predictor_channels
 from rainahead.models.grid.lagrangian.network import Inputs
 from rainahead.models.grid.lagrangian.past import HISTORY
@@ -34,7 +35,7 @@ class Crops:
 
     def __init__(
         self,
-        clips: Clips,
+        clips: MovingClips,
         *,
         shape: tuple[int, int],
         leads: int | None,
@@ -50,22 +51,19 @@ class Crops:
         records = np.array([clip.record for clip in clips.clips])
         # By the square root of its rain, so that the largest record does not drown the others.
         damping = np.bincount(records, [weight.sum() for weight in weights]).clip(1e-9) ** -0.5
-        flat = [weight.ravel() * damping[record] for weight, record in zip(weights, records, strict=True)]
-        self._spot_starts = np.cumsum([0, *map(len, flat)])
-        self._cumulative = np.cumsum(np.concatenate(flat), dtype=np.float64)
+        self.spots = Spots(
+            [weight * damping[record] for weight, record in zip(weights, records, strict=True)]
+        )
 
     def draw(self, count: int, random: np.random.Generator) -> Batch:
-        picks = np.searchsorted(self._cumulative, (1 - random.random(count)) * self._cumulative[-1])
-        numbers = np.searchsorted(self._spot_starts, picks, side="right") - 1
+        numbers, frames, spots = self.spots.locate(self.spots.draw(count, random))
         clips = [self.clips.clips[number] for number in numbers]
-        spots = np.array([clip.wetness.shape for clip in clips])
-        frames, within = np.divmod(picks - self._spot_starts[numbers], spots[:, 1] * spots[:, 2])
         sizes = self.clips.shapes[numbers, 1:]
-        centres = (np.stack(np.divmod(within, spots[:, 2]), axis=1) + 0.5) / spots[:, 1:] * sizes
+        centres = (spots + 0.5) / self.spots.shapes[numbers, 1:] * sizes
 
         turns, zooms = self._turns(count, random)
         centres = self._place(centres, sizes, turns, random)
-        step_minutes, cell_km = np.array([(clip.step_minutes, clip.cell_km) for clip in clips]).T
+        step_minutes, cell_km = np.array([[*self.clips.scales[number].values()] for number in numbers]).T
         ahead = np.array([clip.ahead[frame] for clip, frame in zip(clips, frames, strict=True)])
         strides = self._strides(step_minutes, ahead, random)
         step_minutes = step_minutes * strides
@@ -80,7 +78,7 @@ class Crops:
             for variable in range(1, self.clips.variables)
         ]
         times = np.array([clip.times[frame] for clip, frame in zip(clips, frames, strict=True)])
-        grid_centres = np.array([clip.centre for clip in clips])
+        grid_centres = self.clips.centres[numbers]
         if self.level >= _VARIETIES.index("all"):
             # Some products are snapshots, and others are means over the step.
             if (means := np.flatnonzero((strides == 2) & (random.random(count) < 0.6))).size:

@@ -1,5 +1,6 @@
 """Training the network, and then the noise of its members."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -22,13 +23,13 @@ from torch.nn import functional as F
 
 from rainahead.data.needs import Needs
 from rainahead.data.observations import Observations, step_of
-from rainahead.models.grid.lagrangian.batches import Batches
-from rainahead.models.grid.lagrangian.clips import Clips, Span, shards_of
+from rainahead.models.grid.lagrangian.clips import MovingClips
 from rainahead.models.grid.lagrangian.crops import Batch, Crops, Variety
 from rainahead.models.grid.lagrangian.member_scores import member_losses
 from rainahead.models.grid.lagrangian.network import Network
 from rainahead.models.grid.lagrangian.past import HISTORY
 from rainahead.models.grid.lagrangian.state import State
+from rainahead.models.grid.shards import InTurn, Span, shards_of
 from rainahead.models.interface import Model
 from rainahead.models.neural import NeuralSettings, fingerprint_of
 from rainahead.runtime.errors import RainaheadError
@@ -36,6 +37,7 @@ from rainahead.training.devices import choose_device
 from rainahead.training.loop import Curves, Task, run_training
 from rainahead.training.settings import Share
 
+BATCHES_PER_SHARD = 500
 _MEAN_WEIGHT = 0.4
 _USUAL_LOSS = 0.4
 _ROUNDING = 0.999  # frames are held as float16
@@ -146,14 +148,19 @@ class Fitting:
         *,
         leads: int | None,
     ) -> Task:
+        def draw(shards: InTurn[Crops], number: int, seed: Sequence[int]) -> Batch:
+            crops = shards[number // BATCHES_PER_SHARD]
+            count = round(settings.batch_cells * self.network.shape.patch**2 / math.prod(crops.shape))
+            return crops.draw(max(2, count), np.random.default_rng([*seed, number]))
+
         # These are drawn first, so that their frames are let go before the training part's are read.
         validation = self.validation if settings.validation_batches else []
-        batches = self._batches(validation, settings.model_copy(update={"variety": "none"}), leads)
+        shards = self._shards(validation, settings.model_copy(update={"variety": "none"}), leads)
         held_out = [
-            batches.draw(0, [number]) for number in range(settings.validation_batches if batches else 0)
+            draw(shards, 0, [number]) for number in range(settings.validation_batches if shards else 0)
         ]
-        batches = self._batches(self.train, settings, leads)
-        if not batches:
+        shards = self._shards(self.train, settings, leads)
+        if not shards:
             raise RainaheadError(
                 "The training part has no two frames in a row with a third after them. Give more data."
             )
@@ -162,19 +169,19 @@ class Fitting:
             return float(sum(sum(losses(module, batch).values()) for batch in held_out)) / len(held_out)
 
         return Task(
-            batches=lambda number: batches.draw(number, [settings.seed, 1]),
+            batches=lambda number: draw(shards, number, [settings.seed, 1]),
             losses=losses,
             validate=validate if held_out else None,
             fingerprint=fingerprint_of([*self.train, *self.validation], settings),
         )
 
-    def _batches(
+    def _shards(
         self, records: Sequence[Observations], settings: LagrangianSettings, leads: int | None
-    ) -> Batches:
+    ) -> InTurn[Crops]:
         shape, needs = self.network.shape, self.needs
 
         def load(spans: Sequence[Span]) -> Crops | None:
-            clips = Clips(
+            clips = MovingClips(
                 records, spans, needs, scale=self.state.scaled, block=shape.block, device=self.device
             )
             if not any(clip.ahead.any() for clip in clips.clips):
@@ -191,8 +198,7 @@ class Fitting:
                 has_clock=self.state.uses_clock,
             )
 
-        shards = shards_of(records, needs, self.most_values)
-        return Batches(shards, load, cells=settings.batch_cells * shape.patch**2)
+        return InTurn(shards_of(records, needs, self.most_values, history=HISTORY), load)
 
 
 def losses(network: Network, batch: Batch) -> dict[str, Tensor]:

@@ -165,10 +165,10 @@ class NetworkModel(Model):
     def _learn(
         self, train: Sequence[Observations], validation: Sequence[Observations], settings: Any, started: float
     ) -> None:
+        held_out = self._held_out(validation, settings)  # first, so that its frames are let go
         sampler = self._sampler(train, settings, rain_share=settings.rain_share, seed=settings.seed)
-        if not sampler.blocks:
+        if not sampler.shards:
             raise RainaheadError("No training case has its whole lead after it. Give a longer record.")
-        held_out = self._held_out(validation, settings)
         validated_on = [self._encoded(sample) for sample in held_out[:: _stride(held_out, _VALIDATION_CELLS)]]
         weights = self.loss_weights(settings)
         task = Task(
