@@ -93,6 +93,12 @@ def test_a_selection_is_drawn_as_what_it_is(ax):
     np.testing.assert_array_equal(values_on(ax), member)
 
 
+def test_a_weather_models_run_says_its_day_and_lead(ax):
+    run = drifting_grid(2).assign_coords(forecast_reference_time=np.datetime64("2021-05-30T00:05", "ns"))
+    plot(run, ax=ax)
+    assert ax.get_title() == "Rain, 1 Jun 00:05 UTC, +48h"
+
+
 def test_one_time_fills_a_page_and_members_stand_side_by_side():
     page = plot(FORECAST, time="10min")
     (axes,) = maps_of(page)

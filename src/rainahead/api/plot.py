@@ -123,7 +123,7 @@ def _opened(data: Any, observations: Any, reading: Any) -> tuple[Any, Any]:
     if isinstance(alone, str | os.PathLike) and (path := Path(alone).expanduser()).exists():
         if path.suffix.lower() in (".nc", ".nc4", ".zarr") and holds_forecast(path):
             data = read_forecast(path)
-        elif path.suffix.lower() == ".csv" and (scores := read_scores(path)) is not None:
+        elif path.suffix.lower() == ".csv" and path.is_file() and (scores := read_scores(path)) is not None:
             data = scores
     if not isinstance(data, _IN_MEMORY):
         return read_input(data, InputOptions.parse(**reading)), observations

@@ -126,10 +126,10 @@ def command(
         from rainahead.api.plot import plot
         from rainahead.api.track import track
         from rainahead.formats.places.reading import file_in
+        from rainahead.formats.writers.contents import issue_time_of
 
         if tracks:
-            issued = made["forecast_reference_time"].values[()]
-            drawing["tracks"] = track(files, at=issued, places=point, **reading)
+            drawing["tracks"] = track(files, at=issue_time_of(made), places=point, **reading)
         if not places:
             drawing["observations"] = recent_past(files, made, **reading)
         elif time or zoom:  # the forecast knows where its towns and points are, but not its polygons

@@ -79,10 +79,11 @@ def _cells(
     from rainahead.api.read import read
     from rainahead.api.track import track
     from rainahead.formats.forecasts import holds_forecast, read_forecast
+    from rainahead.formats.writers.contents import issue_time_of
     from rainahead.report.choices import Choices
 
     if observations:
-        at = read_forecast(files[0])["forecast_reference_time"].values[()]
+        at = issue_time_of(read_forecast(files[0]))
     elif Path(files[0]).suffix.lower() in (".nc", ".zarr") and holds_forecast(Path(files[0])):
         raise RainaheadError("Tracks are found in radar. Give it with --observations.")
     else:

@@ -27,7 +27,7 @@ def draw_motion(axes: Axes, motion: xr.Dataset, view: View) -> None:
     """
     x, y = continuous_x(motion), motion["y"].values
     axes.apply_aspect()
-    counts = np.maximum(axes.bbox.size / axes.figure.dpi / _INCHES_APART, 3).astype(int)
+    counts = np.maximum(np.array(axes.bbox.size) / axes.figure.dpi / _INCHES_APART, 3).astype(int)
     columns, rows = (
         np.unique(np.abs(axis - np.linspace(*ends, 2 * count + 1)[1::2, None]).argmin(axis=1))
         for axis, ends, count in zip(

@@ -101,7 +101,9 @@ def observed_chart(record: Observations, choices: Choices) -> Figure:
         figure = choices.new_figure(figsize=(10, 2.6 * len(layers) + 0.8), layout="constrained")
         panels = figure.subplots(len(layers), squeeze=False, sharex=True)[:, 0]
     # No line runs across absent stamps.
-    gaps = np.flatnonzero(np.diff(times.values) > np.diff(times.values).min()) + 1 if len(times) > 1 else []
+    gaps: Any = (
+        np.flatnonzero(np.diff(times.values) > np.diff(times.values).min()) + 1 if len(times) > 1 else []
+    )
     for axes, layer in zip(panels, layers, strict=True):
         values = layer.values.isel(station=shown).transpose("time", "station").values.astype(float)
         lines = axes.plot(
@@ -167,24 +169,21 @@ def _draw_amounts(axes: Axes, station: Forecast, quantity: str) -> None:
     if is_in_bars:
         spans = times - station["amount_start"].values
         times = times - spans / 2
-    if members is not None:
+    if members is not None and len(members) > 1:
         style = "_" if is_in_bars else "." if len(times) == 1 else "-"
+        colour = _BEST if is_in_bars else _MEMBER
         lines = axes.plot(
-            times,
-            members.values[:_MOST_MEMBERS].T,
-            style,
-            color=_BEST if is_in_bars else _MEMBER,
-            linewidth=0.8,
-            alpha=0.6,
+            times, members.values[:_MOST_MEMBERS].T, style, color=colour, linewidth=0.8, alpha=0.6
         )
-        lines[0].set_label("members" if len(members) > 1 else f"member {int(members['realization'][0])}")
-    if best is not None and (members is None or len(members) > 1 or best.name in station):
+        lines[0].set_label("members")
+    if best is not None:
         label = "best value" if best.name == quantity else "expected value"
+        if best.name not in station and station.sizes["realization"] == 1:
+            label = f"member {station['realization'].item()}"
         if is_in_bars:
             axes.bar(times, best, 0.9 * spans, color=_BAR, label=label)
         else:
             axes.plot(times, best, "o-", color=_BEST, markersize=4, label=label, clip_on=False)
-    if best is not None:
         _shade_unknown(axes, best, issued)
     if quantity in station and f"{quantity}_mean" in station:
         axes.plot(

@@ -89,7 +89,7 @@ class Labels(Artist):
                     or Bbox([spot, spot]).padded(gap / 2).count_overlaps(taken)
                 ):
                     continue
-            size = self._text(label).get_window_extent(renderer).size
+            size = np.array(self._text(label).get_window_extent(renderer).size)
             reach = (2 * gap if label.kind == "point" else gap) + size / 2
             sides = [(1, 0), (-1, 0), (0, 1), (0, -1)]
             for side in np.array([(0, 0), *sides] if label.kind == "area" else sides):

@@ -88,7 +88,7 @@ class Landmarks:
         if paths:
             axes.add_collection(PathCollection(paths, transform=axes.transData, **areas), autolim=False)
         if is_point.any():
-            axes.scatter(*points, s=20 if is_crowded else 48, **dots)
+            axes.scatter(points[0], points[1], s=20 if is_crowded else 48, **dots)
 
     @cached_property
     def _shapes(self) -> np.ndarray:

@@ -84,7 +84,7 @@ def _layers(data: xr.Dataset, name: str, choices: Choices, past: xr.DataArray | 
         assert values is not None
         yield _plain(data, values, past)
     else:
-        unit = data[name].attrs.get("units")
+        unit = data[name].attrs.get("units", "")
         scale = "peak" if name == "rain_peak" else name + (f" ({unit})" if unit else "")
         yield Layer(name, scale, data[name])
 

@@ -107,7 +107,8 @@ def add_scale(
 
     A `quantity` that is none of `SCALES` is the label itself.
     """
-    figure = (layout.get("cax") or axes).figure
+    beside: Any = layout.get("cax") or axes
+    figure = beside.figure
     if quantity not in SCALES:
         bar = figure.colorbar(mappable, ax=axes, **layout)
         bar.set_label(quantity, parse_math=False)

@@ -15,7 +15,7 @@ from rainahead.products.tracks.shapes import cones_of, living_cells
 from rainahead.report.choices import Choices, figure_of_axes
 from rainahead.report.clock import Clock
 from rainahead.report.layers import Layer, chosen_layers, is_forecast, overview
-from rainahead.report.maps import draw_ground
+from rainahead.report.maps import SCALES, draw_ground
 from rainahead.report.scene import Map, Scene
 from rainahead.report.sheets import draw_on_axes, draw_sheet, finish_axes, wrapped
 from rainahead.report.tracks import count_cells
@@ -54,11 +54,12 @@ def sheet(data: xr.Dataset, past: xr.DataArray | None = None, choices: Choices |
         if field is not None
     ]
     label, when, first = maps[0]
+    label = label[0].upper() + label[1:] if first.scale in SCALES else label
     rows: list[list[Map | None]]
     if len(maps) == 1:
-        title, rows = f"{capitalised(label)}, {when}", [[first]]
+        title, rows = f"{label}, {when}", [[first]]
     elif len(layers) == 1:
-        title, rows = capitalised(label), wrapped([replace(own, title=when) for _, when, own in maps], scene)
+        title, rows = label, wrapped([replace(own, title=when) for _, when, own in maps], scene)
     elif len(times) == 1:
         title, rows = when, wrapped([replace(own, title=label) for label, _, own in maps], scene)
     else:
@@ -113,10 +114,10 @@ def source_of(data: xr.Dataset, time: pd.Timestamp, clock: Clock) -> str:
 
 def moment(data: xr.Dataset, layer: Layer, time: pd.Timestamp, last: pd.Timestamp, clock: Clock) -> str:
     """The valid time and the lead, or an amount's interval. `last` is the picture's latest time."""
-    if not is_forecast(data):
+    if "forecast_reference_time" not in data.coords:
         return clock.hour(time, since=last)
     issued = issue_time_of(data)
-    if time <= issued:
+    if time <= issued and is_forecast(data):
         return f"{clock.hour(time, since=issued)}, observed"
     if str(layer.values.name).startswith("amount") and "amount_start" in data.coords:
         start = data["amount_start"].sel(time=time).values
@@ -128,10 +129,6 @@ def moment(data: xr.Dataset, layer: Layer, time: pd.Timestamp, last: pd.Timestam
 def now_of(data: xr.Dataset) -> pd.Timestamp:
     """What leads count from: the issue time, or a record's newest stamp."""
     return issue_time_of(data) if "forecast_reference_time" in data.coords else data.indexes["time"][-1]
-
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _layers(data: xr.Dataset, past: xr.DataArray | None, choices: Choices) -> list[Layer]:

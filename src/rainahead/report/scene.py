@@ -130,7 +130,7 @@ class Scene:
 def _values_at_places(shown: Map | None) -> dict[str, str]:
     if shown is None or "station" not in shown.values.dims:
         return {}
-    worded = format_amount if shown.scale in SCALES else "{:.4g}".format
+    worded: Any = format_amount if shown.scale in SCALES else "{:.4g}".format
     worded = format_percent if shown.scale == "probability" else worded
     pairs = zip(shown.values["station"].values.astype(str), shown.values.values.tolist(), strict=True)
     return {name: worded(value) for name, value in pairs if not np.isnan(value)}

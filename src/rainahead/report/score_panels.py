@@ -1,7 +1,7 @@
 """Which diagrams a table of scores gives, for the report and for `plot`."""
 
+import csv
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -82,11 +82,24 @@ def diagram_panels(scores: pd.DataFrame, points: pd.DataFrame) -> Iterator[Panel
 
 
 def read_scores(path: Path) -> pd.DataFrame | None:
-    """A report's scores.csv or diagrams.csv; None for any other table."""
-    with suppress(OSError, ValueError):
-        if set(pd.read_csv(path, nrows=0)) >= SCORE_COLUMNS:
-            return pd.read_csv(path, dtype={"model": str, "record": str, "reference": str})
-    return None
+    """A report's scores.csv or diagrams.csv, also as a spreadsheet saves it; None for any other table."""
+    with path.open("rb") as file:
+        header = file.readline(2000)
+    if b"lead_minutes" not in header or b"score" not in header:
+        return None
+    try:
+        table = pd.read_csv(path, sep=None, engine="python", dtype=str, encoding="utf-8-sig").dropna(
+            how="all"
+        )
+        for name in table.filter(
+            regex="^(threshold|scale|bin|lead_minutes|value|lower|upper|difference|ratio)"
+        ):
+            table[name] = pd.to_numeric(table[name].str.replace(",", "."))
+    except (ValueError, csv.Error) as error:
+        raise RainaheadError(
+            f"Cannot read the scores in {path}: {error}. Give the file as `verify` wrote it."
+        ) from error
+    return table
 
 
 def score_figure(table: pd.DataFrame, choices: Choices) -> Figure:

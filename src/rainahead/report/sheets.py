@@ -38,7 +38,7 @@ def wrapped(maps: Sequence[Map], scene: Scene) -> list[list[Map | None]]:
 
     def area_shown(columns: int) -> float:
         rows = math.ceil(len(maps) / columns)
-        return _fitted(_SCREEN, rows, columns, _shape(scene)) ** 2 * len(maps) / (rows * columns)
+        return _fitted(_SCREEN, rows, columns, _shape(scene)) ** 2 * (len(maps) / (rows * columns)) ** 2
 
     columns = max(range(1, len(maps) + 1), key=area_shown)
     spots = [*maps, *[None] * (-len(maps) % columns)]
@@ -107,7 +107,7 @@ def draw_sheet(
 
 def draw_on_axes(axes: Axes, own: Map, scene: Scene, choices: Choices) -> None:
     """One map on a user's axes, with its scale beside them."""
-    mappable = scene.draw_field(axes, own.values, own.scale)
+    mappable = scene.draw_field(axes, own.values, own.scale, _limits([own]).get(own.scale))
     if choices.legend:
         # As tall as the map, whose shape is its own.
         bar = axes.inset_axes((1.03, 0.03, 0.035, 0.94))
@@ -143,4 +143,7 @@ def _limits(maps: Sequence[Map]) -> dict[str, tuple[float, float]]:
         if own.scale not in SCALES:
             values.setdefault(own.scale, []).append(own.values.values.ravel())
     known = {scale: pd.Series(np.concatenate(parts)).dropna() for scale, parts in values.items()}
-    return {scale: (own.min(), own.max()) for scale, own in known.items() if len(own)}
+    ranges = {scale: (own.min(), own.max()) for scale, own in known.items() if len(own)}
+    return {
+        scale: (low, high) if low < high else (low - 1, high + 1) for scale, (low, high) in ranges.items()
+    }

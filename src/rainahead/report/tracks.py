@@ -172,7 +172,8 @@ def _write(axes: "Axes", labels: Iterable[tuple[Any, str, str]], halo: Any) -> N
     """Each label takes the first corner of its point that is free and on the map, or is left out."""
     axes.apply_aspect()
     to_points = 72 / axes.figure.dpi
-    frame, taken = shapely.box(*axes.bbox.extents * to_points), []
+    frame = shapely.box(*np.array(axes.bbox.extents) * to_points)
+    taken: list[shapely.Polygon] = []
     for row, text, colour in labels:
         point, size = axes.transData.transform((row.x, row.y)) * to_points, np.array([5 * len(text), 10])
         ahead = np.array([np.sin(np.radians(row.toward_deg)), np.cos(np.radians(row.toward_deg))])

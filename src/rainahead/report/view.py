@@ -61,7 +61,7 @@ class View:
         if not is_known.any():
             return whole
         x, y = (
-            edges[np.flatnonzero(is_known.any(axis=across))[[0, -1]] + [0, 1]]
+            edges[np.flatnonzero(is_known.any(axis=across))[[0, -1]] + np.arange(2)]
             for across, edges in enumerate(cell_edges(whole.grid))
         )
         return cls(whole.grid, x.min(), y.min(), x.max(), y.max())
