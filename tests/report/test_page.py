@@ -93,6 +93,7 @@ def test_the_report_names_the_best_model_and_shows_the_paired_differences(tmp_pa
     assert f"<b>{number(row.difference)}</b><small>{interval}</small>" in page
     assert f"the difference is {number(row.difference)} ({interval})" in page
     assert "Training" not in page
+    assert "SAL location" in page
     pd.read_csv(tmp_path / "scores.csv").to_csv(tmp_path / "saved.csv", sep=";", decimal=",", index=False)
     assert run("plot", tmp_path / "diagrams.csv", "--draw", "spectrum", "-o", tmp_path / "mae.svg")[0] == 0
     assert run("plot", tmp_path / "saved.csv", "--draw", "mae", "-o", tmp_path / "mae.svg")[0] == 0
