@@ -83,7 +83,7 @@ def forecasts_in_files(models: Mapping[str, str | None], options: ReadOptions) -
                 raise RainaheadError(found.passed_over[0] if found.passed_over else reason)
             rain[path] = _rain(found.layers, options)
         labels = _labels({path: rain[path] for path, model in models.items() if not model})
-        by_model = defaultdict(list)
+        by_model: dict[str, list[Layer]] = defaultdict(list)
         for path, layers in rain.items():
             by_model[models[path] or labels[path]] += layers
         return [one for model, layers in by_model.items() for one in _by_issue_time(layers, model, options)]
@@ -155,7 +155,7 @@ def _rivals(rain: Sequence[Layer]) -> tuple[str, str] | None:
 def _labels(rain: Mapping[str, list[Layer]]) -> dict[str, str]:
     """Files whose paths differ only in numbers are one model's, unless they compete, as v1 and v2 do."""
     paths = {path: str(Path(path).absolute().with_suffix("")) for path in rain}
-    families = defaultdict(list)
+    families: dict[str, list[Layer]] = defaultdict(list)
     for path, layers in rain.items():
         families[_NUMBERS.sub("", paths[path])] += layers
     contested = {family for family, layers in families.items() if _rivals(layers)}

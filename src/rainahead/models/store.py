@@ -45,8 +45,8 @@ def _class_of(manifest: dict[str, Any], folder: Path, named: type[Model] | None)
         return model_class(name)
     if kind := loaded_class(address):
         return kind
-    if is_model_name(name) and address_of(kind := model_class(name)):  # an installed package's
-        return kind
+    if is_model_name(name) and address_of(model_class(name)):  # an installed package's
+        return model_class(name)
     module, _, own = address.partition(":")
     module = "MODULE" if module == "__main__" else module
     raise RainaheadError(

@@ -54,7 +54,7 @@ class RainObjects:
 
 def sal_sums(forecast: RainObjects, observed: RainObjects, scored: np.ndarray) -> dict[str, np.ndarray]:
     """Each component summed over the cases that have it, and the number of those."""
-    diagonal = np.hypot(_extent(scored.any(axis=2)), _extent(scored.any(axis=1)))
+    diagonal = np.hypot(_extent(scored.max(axis=2)), _extent(scored.max(axis=1)))
     apart = np.hypot(*(forecast.centre - observed.centre)) + 2 * np.abs(forecast.scatter - observed.scatter)
     structure = ratio(forecast.volume - observed.volume, (forecast.volume + observed.volume) / 2)
     amplitude = ratio(forecast.total - observed.total, (forecast.total + observed.total) / 2)

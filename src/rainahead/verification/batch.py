@@ -96,8 +96,8 @@ def hindcast(trial: Trial, cases: Cases) -> Hindcast:
             if isinstance(trial.models[label], StoredForecasts):
                 truths[quantity] = np.where(covered_by(given.best), truths[quantity], np.nan)
         if truths[quantity] is not truth:
-            counts["observed_values"] += np.count_nonzero(~np.isnan(truth))
-            counts["covered_values"] += np.count_nonzero(~np.isnan(truths[quantity]))
+            counts["observed_values"] += int(np.count_nonzero(~np.isnan(truth)))
+            counts["covered_values"] += int(np.count_nonzero(~np.isnan(truths[quantity])))
     return Hindcast(cases[which], truths, outlooks, counts)
 
 

@@ -54,7 +54,7 @@ class NetworkModel(Model):
         self.needs, self.scaling = needs, scaling
         self.corrections: list[Correction] = []
         with seeded(seed):
-            self.network = self.build(shape)
+            self.network: Any = self.build(shape)
 
     @abstractmethod
     def build(self, shape: Shape) -> Network: ...
