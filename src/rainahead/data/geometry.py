@@ -41,10 +41,28 @@ def _ground_scale(crs: str, x: float, y: float) -> tuple[float, float]:
 
     projection = projection_of(xr.Dataset(coords={"crs": ((), 0, json.loads(crs))}))
     to_degrees = pyproj.Transformer.from_crs(projection, 4326, always_xy=True)
-    east, north = to_degrees.transform([x, x - 500, x, x + 500], [y - 500, y, y + 500, y])
-    scales = np.array(pyproj.Geod(ellps="WGS84").inv(east[:2], north[:2], east[2:], north[2:])[2]) / 1000
+    along_x, along_y = km_per_unit(to_degrees, np.array([x + 1j * y]), nudge=1.0)
+    scales = 1000 * np.abs(np.r_[along_y, along_x])
     is_off = np.isfinite(scales).all() and np.abs(scales - 1).max() > _TRUE_SCALE
     return (float(scales[0]), float(scales[1])) if is_off else (1.0, 1.0)
+
+
+def km_per_unit(
+    to_degrees: "pyproj.Transformer", points: np.ndarray, *, nudge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """At points x + 1j * y: how far one unit of x goes on the ground, and one of y, as east + 1j * north."""
+    import pyproj
+
+    # Lists, because pyproj takes an array of one value for a scalar.
+    here, *beside = (
+        to_degrees.transform(own.real.tolist(), own.imag.tolist())
+        for own in (points, points + nudge, points + 1j * nudge)
+    )
+    units = []
+    for there in beside:
+        azimuth, _, metres = map(np.array, pyproj.Geod(ellps="WGS84").inv(*here, *there))
+        units.append(1j * np.exp(-1j * np.radians(azimuth)) * metres / 1000 / nudge)
+    return units[0], units[1]
 
 
 def cell_size_on_map_km(grid: xr.Dataset) -> tuple[float, float]:

@@ -4,9 +4,14 @@ import numpy as np
 import pyproj
 import xarray as xr
 
-from rainahead.data.geometry import cell_edges, cell_size_km, is_geographic, mean_side_km, projection_of
-
-_EARTH = pyproj.Geod(ellps="WGS84")
+from rainahead.data.geometry import (
+    cell_edges,
+    cell_size_km,
+    is_geographic,
+    km_per_unit,
+    mean_side_km,
+    projection_of,
+)
 
 
 class Ground:
@@ -48,18 +53,17 @@ class Ground:
         """The km that one unit of x is at each point, and one unit of y."""
         if not self._to_degrees:
             return np.full(points.shape, 1e-3 + 0j), np.full(points.shape, 1e-3j)
-        here, units = [part.tolist() for part in self.degrees(points)], []
-        for nudge in (self._nudge, 1j * self._nudge):
-            there = [part.tolist() for part in self.degrees(points + nudge)]
-            azimuth, _, metres = map(np.array, _EARTH.inv(*here, *there))
-            units.append(1j * np.exp(-1j * np.radians(azimuth)) * metres / 1000 / self._nudge)
-        return units[0], units[1]
+        return km_per_unit(self._to_degrees, points, nudge=self._nudge)
+
+    def unit_km2(self, points: np.ndarray) -> np.ndarray:
+        """The area of one unit of x by one of y at each point."""
+        along_x, along_y = self.scale(points)
+        return np.abs((along_x.conj() * along_y).imag)
 
     def pixel_km2(self, pixels: np.ndarray) -> np.ndarray:
         """The area of a pixel at each of these."""
-        along_x, along_y = self.scale(self.points(pixels))
         sides = self.points(pixels + 0.5 + 0.5j) - self.points(pixels - 0.5 - 0.5j)
-        return np.abs((along_x.conj() * along_y).imag * sides.real * sides.imag)
+        return self.unit_km2(self.points(pixels)) * np.abs(sides.real * sides.imag)
 
 
 def to_km(offsets: np.ndarray, along_x: np.ndarray, along_y: np.ndarray) -> np.ndarray:

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pyproj
 import shapely
 import xarray as xr
 from scipy import sparse
 
 from rainahead.data.cover import cover
-from rainahead.data.geometry import cell_edges, continuous_x, is_geographic, projection_of, to_axes
+from rainahead.data.geometry import cell_edges, continuous_x, is_geographic, to_axes
+from rainahead.data.ground import Ground
 from rainahead.data.points import bounds_of, describe_bounds
 from rainahead.runtime.errors import RainaheadError
 
@@ -21,7 +21,6 @@ MOST_PLACES = 100_000
 _LONGEST_SIDE_DEG = 0.05  # a longer one would bend in the grid's projection
 _HAIR_DEG = 1e-7
 _AREA_SAMPLES = 48
-_EARTH = pyproj.Geod(ellps="WGS84")
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,11 +190,7 @@ def _cell_areas_km2(grid: xr.Dataset, rows: np.ndarray, columns: np.ndarray) -> 
     x, y = np.meshgrid(
         *(np.linspace(edges[0], edges[-1], 2 * _AREA_SAMPLES + 1)[1::2] for edges in (x_edges, y_edges))
     )
-    to_degrees: Any = pyproj.Transformer.from_crs(projection_of(grid), 4326, always_xy=True).transform
-    nudge = 1e-3 * min(np.abs(np.diff(edges)).min() for edges in (x_edges, y_edges))
-    here, *beside = (to_degrees(x + right, y + up) for right, up in ((0, 0), (nudge, 0), (0, nudge)))
-    (to_right, _, right_m), (to_top, _, up_m) = (_EARTH.inv(*here, *there) for there in beside)
-    scale = np.nan_to_num(right_m * up_m * np.abs(np.sin(np.radians(to_right - to_top))) / nudge**2 / 1e6)
+    scale = np.nan_to_num(Ground(grid).unit_km2((x + 1j * y).ravel())).reshape(x.shape)
     samples, sides = [], []
     for edges, cells in ((y_edges, rows), (x_edges, columns)):
         along = ((edges[:-1] + edges[1:]) / 2 - edges[0]) / (edges[-1] - edges[0])
