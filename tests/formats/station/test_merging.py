@@ -170,6 +170,24 @@ def test_counters(logged, counter, fallen):
     np.testing.assert_allclose(record["rain"][:, 0], [np.nan, *fallen], atol=1e-5)
 
 
+def test_a_counter_with_one_glitch_is_not_taken_for_amounts(logged):
+    counter = 3 + np.r_[np.zeros(100), 0.4 * np.arange(12), np.full(100, 4.4)]
+    counter[104] += 5
+    with pytest.raises(RainaheadError, match="add up like a counter"):
+        rainahead.read(logged("10min", rain_mm=counter))
+
+
+@pytest.mark.parametrize("rounded", ["s", "min"])
+def test_the_tips_of_one_storm_are_not_taken_for_a_log_with_holes(rounded):
+    seconds = np.sort(np.random.default_rng(0).uniform(0, 6000, 72))
+    times = (pd.Timestamp("2024-06-01", tz="UTC") + pd.to_timedelta(seconds, "s")).round(rounded)
+    table = pd.DataFrame({"time": times, "rain_mm": 0.2})
+    with pytest.raises(RainaheadError, match="rain_mm:tips"):
+        rainahead.read(table)
+    record = rainahead.read(table, column={"rain": "rain_mm:tips"}, step="10min")
+    assert record["rain"].sum() / 6 == pytest.approx(72 * 0.2)
+
+
 def test_a_counter_is_not_taken_for_amounts_nor_the_reverse():
     table = showers("5min", 1, hours=48)
     with pytest.raises(RainaheadError, match="add up like a counter"):

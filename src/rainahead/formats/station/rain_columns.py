@@ -155,6 +155,8 @@ def _doubt(column: Column, series: _Series, *, said_counter: bool, may_roll: boo
         return "its values add up like a counter", "counter", "amount"
     if _is_sparse(series):
         return "it has hardly any dry rows, and long pauses, like a log of tips", "tips", "amount", "counter"
+    if _repeats_one_tip(series):
+        return "its rows come at no pace, and each holds the same, like tips", "tips", "counter", "amount"
     if _is_at_rest(series):
         return f"it stays at {series.values[-1]:g} mm, like a counter at rest", "counter", "amount"
     return ()
@@ -174,12 +176,22 @@ def _are_tips(series: _Series) -> bool:
     if not _is_sparse(series):
         return False
     pauses = np.diff(series.times)
-    usual = np.median(pauses[pauses > 0])
     steps = np.diff(series.values) if is_running_count(series.values) else series.values
-    tip = np.median(steps)
+    return bool(pauses.max() > 20 * np.median(pauses[pauses > 0]) and _look_like_tips(steps, pauses))
+
+
+def _repeats_one_tip(series: _Series) -> bool:
+    """One storm's tips have no long pause. A counter at rest that is heard only at times looks the same."""
+    pauses = np.diff(series.times)
+    is_same = len(pauses) >= 4 and pauses.any() and not np.ptp(series.values)
+    return bool(is_same and _look_like_tips(series.values, pauses))
+
+
+def _look_like_tips(amounts: np.ndarray, pauses: np.ndarray) -> bool:
+    usual, tip = np.median(pauses[pauses > 0]), np.median(amounts)
     is_usual = np.isclose(tip, _TIPS_MM, rtol=0.01).any() or np.isclose(tip, 0.01)
-    is_uneven = (np.abs(pauses - usual) > 0.15 * usual).mean() > 0.4 and pauses.max() > 20 * usual
-    return bool(is_usual and is_uneven and np.isclose(steps, tip, rtol=0.01).mean() > 0.7)
+    is_uneven = (np.abs(pauses - usual) > 0.15 * usual).mean() > 0.4
+    return bool(is_usual and is_uneven and np.isclose(amounts, tip, rtol=0.01).mean() > 0.7)
 
 
 def _is_at_rest(series: _Series) -> bool:
@@ -204,4 +216,6 @@ def _behaves_like_counter(known: np.ndarray, *, is_suspect: bool) -> bool | None
         return False
     is_flat = (after == before).mean() > 0.3 or resets + dips == 0
     has_risen = (after > before).sum() > 1 or np.median(before) > 20
-    return True if resets + dips < 0.1 and dips <= resets / 4 + 0.001 and is_flat and has_risen else None
+    # A counter that mostly stands still may have a few glitches.
+    most_dips = resets / 4 + (0.02 if (after == before).mean() > 0.7 else 0.001)
+    return True if resets + dips < 0.1 and dips <= most_dips and is_flat and has_risen else None
