@@ -4,7 +4,7 @@ import pytest
 from watch_histories import History
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 152, 232, 332])
 def test_every_storm_reaches_each_channel_and_silence_is_an_outage(tmp_path, seed):
     History(seed, tmp_path).run()
 

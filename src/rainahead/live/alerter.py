@@ -183,21 +183,17 @@ class Alerter:
     def _redirect_waiting(self) -> None:
         """What waits for an address that has left the file goes to its rule's channels, as after a typo."""
         statements: list[Statement] = []
-        for number, key, identifier, name in self.state.rows(
-            """SELECT number, channel, identifier, json_extract(body, '$.name')
-            FROM deliveries JOIN messages ON message = number WHERE outcome = 'waiting' ORDER BY number"""
+        for number, key, body in self.state.rows(
+            """SELECT number, channel, body FROM deliveries JOIN messages ON message = number
+            WHERE outcome = 'waiting' ORDER BY number"""
         ):
             if key in self._known_channels:
                 continue
-            log.warning("%s waited for a channel that the watch file no longer names.", identifier)
+            message = Message.model_validate_json(body)
+            log.warning("%s waited for a channel that the watch file no longer names.", message.identifier)
             statements.append(("DELETE FROM deliveries WHERE message = ? AND channel = ?", number, key))
-            further = self.state.rows(  # an old message must not follow a newer one
-                """SELECT channel FROM deliveries JOIN messages ON message = number
-                WHERE number > ? AND json_extract(body, '$.name') = ?""",
-                number,
-                name,
-            )
-            statements += self._deliveries([identifier], self._keys([name]) - {own for (own,) in further})
+            chain = [*message.references, message.reference]
+            statements += self._deliveries(_first_and_last(chain), self._keys([message.name]))
         self.state.commit(*statements)
 
     def _commit(self, statements: Iterable[Statement], messages: Iterable[Message]) -> None:
@@ -235,10 +231,16 @@ class Alerter:
         return {channel.key for name in rules for channel in self.config.channels.get(name, ())}
 
     def _deliveries(self, identifiers: Sequence[str], channels: set[str]) -> list[Statement]:
-        """A channel that has a message already does not get it again."""
-        insert = """INSERT OR IGNORE INTO deliveries (message, channel)
-            SELECT number, ? FROM messages WHERE identifier = ?"""
-        return [] if self.is_exercise else [(insert, key, own) for own in identifiers for key in channels]
+        """A channel gets no message again, and none that is older than what it has on the same subject."""
+        insert = """INSERT INTO deliveries (message, channel)
+            SELECT number, ? FROM messages AS own WHERE identifier = ? AND NOT EXISTS (
+                SELECT 1 FROM deliveries JOIN messages AS had ON message = had.number
+                WHERE channel = ? AND message >= own.number
+                AND json_extract(had.body, '$.topic', '$.name')
+                    = json_extract(own.body, '$.topic', '$.name'))"""
+        return (
+            [] if self.is_exercise else [(insert, key, own, key) for own in identifiers for key in channels]
+        )
 
     def _first_seen(self, key: str, now: pd.Timestamp) -> pd.Timestamp:
         if (first := self.state.recall(f"first/{key}")) is None or first > seconds(now):
