@@ -26,7 +26,9 @@ def browser():
 
 @pytest.mark.parametrize("width", [1280, 360])
 def test_a_forecaster_can_use_it_and_is_told_when_it_is_old(start, browser, width):
-    site, rounds = start(is_shown=True, alert=f'[[alert]]\nname = "{NAME}"\ncell = [7, 9]\npeak_mmh = 50')
+    site, rounds = start(
+        is_shown=True, source="raw = true", alert=f'[[alert]]\nname = "{NAME}"\ncell = [7, 9]\npeak_mmh = 50'
+    )
     rain = np.zeros((8, 10))
     rain[4, 4] = 24
     rounds.play([rain] * 4)

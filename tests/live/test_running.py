@@ -19,7 +19,9 @@ def test_a_signal_stops_the_watch_even_inside_code_that_swallows_every_exception
     assert signal.getsignal(kind) is earlier
 
 
-def test_a_second_ctrl_c_does_not_wait():
+def test_a_second_ctrl_c_does_not_wait(request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     with stopping_on_signals(threading.Event()):
         signal.raise_signal(signal.SIGINT)
         with pytest.raises(KeyboardInterrupt):

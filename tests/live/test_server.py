@@ -15,7 +15,8 @@ TOKEN = "a-made-up-token-of-some-length"
 
 @pytest.fixture
 def shown(start):
-    site, rounds = start(is_shown=True, alert='[messages]\ntimezone = "Europe/Zurich"')
+    """Uncleaned, since one wet cell that stands still would be clutter."""
+    site, rounds = start(is_shown=True, source="raw = true", alert='[messages]\ntimezone = "Europe/Zurich"')
     rain = np.zeros((8, 10))
     rain[4, 4], rain[0, 0] = 24, np.nan
     rounds.play([rain] * 3)
