@@ -142,6 +142,11 @@ def test_fallen_rain_uses_nothing_later_on_any_worker(end):
     assert fallen.sum() > 1.6 * rates.sum()
 
 
+def test_scores_name_the_places_that_lie_off_the_grid():
+    scores = rainahead.verify(LOW, "persistence", places={"Weir": (45, 7), "Far": (10, 10)}, cases=1)
+    assert "Not scored, as they lie mostly off the grid: Far." in scores.attrs["notes"]
+
+
 def test_places_get_the_adjusted_rain():
     asked = {"lead": "10min", "places": pd.DataFrame({"name": ["A"], "latitude": [45], "longitude": [7]})}
     plain = rainahead.forecast(LOW, "persistence", **asked)
@@ -209,6 +214,18 @@ def test_scores_against_gauges_say_whether_those_adjusted_the_radar(tmp_path):
     assert "also adjusted" not in notes
     assert "9 of these gauges also adjusted" in score("bias", against=adjusting, gauges=adjusting)[1]
     assert "against the adjusted radar" in score("bias", gauges=adjusting)[1]
+
+
+@pytest.mark.parametrize("names", [("g11", "g12", "g21", "g22"), ("east", "north", "south", "west")])
+def test_patterns_that_a_shell_expanded_keep_the_scoring_gauges_apart(tmp_path, run, names):
+    rainahead.prepare(LOW, tmp_path / "radar.nc")
+    files = [tmp_path / f"{name}.csv" for name in names]
+    for number, file in enumerate(files):
+        as_table(gauge_under(TRUE, MANY).isel(station=[number])).to_csv(file, index=False)
+    options = ["--gauge-options", "units=mm", "--gauge-options", "timezone=UTC", "--model", "persistence"]
+    given = ["--gauges", *files[:2], "--against", *files[2:], tmp_path / "radar.nc"]
+    code, out, _ = run("verify", *given, *options, "--cases", 1)
+    assert (code, out.count("Gauges on the grid: 2.")) == (0, 2)
 
 
 def test_slow_gauges_score_their_own_totals():

@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 import rainahead
+from rainahead.cli.options import with_patterns_whole
 from rainahead.runtime.cluster import hide_dask
 from rainahead.runtime.errors import RainaheadError, naming_flags
 
@@ -42,14 +43,15 @@ class _Command(TyperCommand):
     """Refuses an option of one value that is given twice, of which the parser would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        *_, given = self.make_parser(ctx).parse_args(list(args))
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
         for option in given:
             takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
             if takes_one and given.count(option) > 1:
                 raise RainaheadError(
                     f"{option.opts[0]} is given more than once. Give it once, with commas if it takes a list."
                 )
-        return super().parse_args(ctx, args)
+        files = values.get("files")
+        return super().parse_args(ctx, with_patterns_whole(args, files) if isinstance(files, tuple) else args)
 
 
 def _print_version(is_asked: bool) -> None:

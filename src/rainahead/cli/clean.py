@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rainahead.cli.options import Files, GaugeOptions, Gauges, sort_out_grid, with_read_options
+from rainahead.cli.options import Files, GaugeOptions, Gauges, with_read_options
 
 _MOST_ROWS = 30
 
@@ -24,7 +24,6 @@ def command(
     from rainahead.api.clean import clean
     from rainahead.data.observations import notes_of
 
-    files, gauges = sort_out_grid(files, gauges)
     record = clean(files, output, gauges=gauges, gauge_options=gauge_options, **reading)
     typer.echo("\n".join(notes_of(record)) or "Found no faults.")
     if gauges:

@@ -21,7 +21,6 @@ from rainahead.cli.options import (
     Seed,
     Thresholds,
     Variables,
-    sort_out_grid,
     with_read_options,
 )
 from rainahead.cli.plot import Clock, Draw, Time, Title, Tracks, Zoom
@@ -75,9 +74,6 @@ def command(
     from rainahead.report.own_files import PICTURES
     from rainahead.report.summary import summarise
 
-    files, grid = sort_out_grid(files, grid)
-    files, gauges = sort_out_grid(files, gauges)
-    files, nwp = sort_out_grid(files, nwp)
     paths = output or []
     if point is not None and places:
         raise RainaheadError("Give --point or --places. --places takes points and towns too, and may repeat.")

@@ -3,13 +3,17 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
 from rainahead.inputs.options import InputOptions
 from rainahead.runtime.errors import RainaheadError, flag_of
+
+_TAKE_PATTERNS = ("--grid", "--gauges", "--against", "--nwp", "--places", "--observations")
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
 Lead = Annotated[str | None, typer.Option(help="How far ahead, like 60min or 3h.")]
@@ -49,11 +53,32 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on 
 Workers = Annotated[int | None, typer.Option(help="Work in so many processes on this machine.")]
 
 
-def sort_out_grid(files: list[str], grid: list[str] | None) -> tuple[list[str], list[str] | None]:
-    """A shell turns `--grid radar/*.nc` into one grid and many plain arguments. Put those back."""
-    shapes = {re.sub(r"\d", "0", name) for name in grid or ()}
-    own = [name for name in files if re.sub(r"\d", "0", name) not in shapes] or files
-    return own, [*(grid or ()), *(name for name in files if name not in own)] or None
+def with_patterns_whole(arguments: list[str], files: Sequence[str]) -> list[str]:
+    """A shell turns `--grid radar/*.nc` into one grid and many plain `files`. Give each its flag back.
+
+    They follow the first at once, and are named like it or lie beside it, unlike some of the other files.
+    """
+    kinds = {kind: set(map(kind, files)) for kind in (_without_digits, _folder_and_suffix)}
+    plain, flag, first = set(files), None, ""
+    whole: list[str] = []
+    for previous, argument in pairwise(["", *arguments]):
+        is_alike = any(kind(argument) == kind(first) and len(own) > 1 for kind, own in kinds.items())
+        if previous in _TAKE_PATTERNS:
+            flag, first = previous, argument
+        elif flag and is_alike and argument in plain:
+            whole.append(flag)
+        else:
+            flag = None
+        whole.append(argument)
+    return whole
+
+
+def _without_digits(name: str) -> str:
+    return re.sub(r"\d", "0", name)
+
+
+def _folder_and_suffix(name: str) -> str:
+    return f"{Path(name).parent}/*{Path(name).suffix}"
 
 
 def numbers(text: str | None, *, option: str) -> list[float] | None:

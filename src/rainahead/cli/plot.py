@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rainahead.cli.options import Files, Places, sort_out_grid, with_read_options
+from rainahead.cli.options import Files, Places, with_read_options
 from rainahead.runtime.errors import RainaheadError
 
 _PANEL = "Pictures"
@@ -51,7 +51,6 @@ def command(
     """Draw observations, a stored forecast, or a report's scores.csv or diagrams.csv."""
     from rainahead.api.plot import plot
 
-    files, observations = sort_out_grid(files, observations)
     plot(
         files,
         draw,

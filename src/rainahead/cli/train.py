@@ -12,7 +12,6 @@ from rainahead.cli.options import (
     GridModel,
     Lead,
     NoGauge,
-    sort_out_grid,
     with_read_options,
 )
 from rainahead.runtime.errors import RainaheadError
@@ -53,7 +52,6 @@ def command(
     """Train a model, and score it on the held-out end of the data."""
     from rainahead.api.train import train
 
-    files, grid = sort_out_grid(files, grid)
     named: dict[str, Any] = {
         "grid": grid,
         "grid_model": grid_model,

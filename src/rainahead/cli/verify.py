@@ -23,7 +23,6 @@ from rainahead.cli.options import (
     Variables,
     Workers,
     numbers,
-    sort_out_grid,
     with_read_options,
 )
 from rainahead.runtime.errors import RainaheadError
@@ -96,12 +95,8 @@ def command(
     from rainahead.report.tables import as_text
     from rainahead.verification.stored import sort_out_forecasts
 
-    files, grid = sort_out_grid(files or [], grid)
-    files, gauges = sort_out_grid(files, gauges)
-    files, nwp = sort_out_grid(files, nwp)
-    files, against = sort_out_grid(files, against)
     if forecast:
-        files, forecast = sort_out_forecasts(files, forecast)
+        files, forecast = sort_out_forecasts(files or [], forecast)
     shared: dict[str, Any] = {
         "lead": lead,
         "members": members,
