@@ -107,7 +107,10 @@ def inside_of(radar: Observations, gauges: Observations) -> tuple[Observations, 
         )
     rows, columns, is_inside = cells_of(radar, latitude, longitude)
     if not is_inside.any():
-        raise RainaheadError("No gauge lies on the grid. Check that latitude and longitude are not swapped.")
+        raise RainaheadError(
+            "No gauge lies on the grid, or on the part of it that is used around --bbox or --places. "
+            "Check that latitude and longitude are not swapped."
+        )
     names = gauges["station"].values
     notes = [
         f"Left out gauges that {reason}: {some_names(list(names[which]))}."

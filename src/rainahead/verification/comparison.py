@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from rainahead.data.observations import Observations, kind_of, step_of, with_notes
-from rainahead.data.places import PlaceWeights
+from rainahead.data.places import LEAST_IN_VIEW, PlaceWeights
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.windows import Cases, list_cases
+from rainahead.formats.places.features import listed
 from rainahead.formats.places.reading import PlacesLike
 from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
@@ -124,7 +125,7 @@ class _Plan:
         weights = None
         if self.places is not None:
             read, weights = around_places(read, self.places, lead)
-            read = with_notes(read, weights.places.notes)
+            read = with_notes(read, [*weights.places.notes, *_notes_on_outside(weights)])
         record = stage.clean(stage.with_margin(read, lead))
         record = stage.for_hindcast(record, choice.lineup, at=choice.cases.times)
         cells, adjustment = stage.cells_wanted(record), self.gauges.adjustment_of(record)
@@ -156,6 +157,12 @@ def _is_at_places(places: PlacesLike | None, gauges: GaugeInput, method: Method)
     if at_places and (method.margin or "scales" in method.model_fields_set):
         raise RainaheadError("--margin and --scales apply to maps. Leave them out at places or gauges.")
     return at_places
+
+
+def _notes_on_outside(weights: PlaceWeights) -> list[str]:
+    is_outside = weights.in_view(np.ones(len(weights.cells), bool)) < LEAST_IN_VIEW
+    names = np.array(weights.places.names)[is_outside].tolist()
+    return [f"Not scored, as they lie mostly off the grid: {listed(names)}."] if names else []
 
 
 def _placed(model: Model, record: Observations, places: PlaceWeights | None) -> Model:
@@ -212,8 +219,8 @@ def _issue_times(at: Any, stored: Mapping[str, StoredForecasts]) -> np.ndarray |
     """Those in `at` for which every stored model has a forecast. None leaves the choice open."""
     sets = [forecasts.issue_times for forecasts in stored.values()]
     if at is not None:
-        listed = at.split(",") if isinstance(at, str) else at if np.ndim(at) else [at]
-        sets.append(np.array([parse_instant(time, name="at") for time in listed], "M8[ns]"))
+        given = at.split(",") if isinstance(at, str) else at if np.ndim(at) else [at]
+        sets.append(np.array([parse_instant(time, name="at") for time in given], "M8[ns]"))
     if not sets:
         return None
     if not (shared := reduce(np.intersect1d, sets, sets[0])).size:
