@@ -45,7 +45,7 @@ def loaded_class(address: str) -> type[Model] | None:
     return found[0] if found else None
 
 
-def _subclasses(kind: type) -> Iterator[type[Model]]:
+def _subclasses(kind: Any) -> Iterator[type[Model]]:
     for child in kind.__subclasses__():
         yield child
         yield from _subclasses(child)
