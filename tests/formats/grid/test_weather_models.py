@@ -1,5 +1,6 @@
 import pickle
 
+import eccodes
 import numpy as np
 import pandas as pd
 import pytest
@@ -273,3 +274,12 @@ def test_a_rotated_pole_in_netcdf(tmp_path):
     record = rainahead.read(rainahead.prepare(dataset, tmp_path / "a.nc"))
     assert_lies_at(record, north, east)
     assert cell_size_km(record) == pytest.approx((2.224, 2.224), abs=0.01)
+
+
+def test_a_span_that_no_calendar_holds_is_damage(tmp_path):
+    total = model_total(np.ones((3, 4)), 0, 1)
+    message = eccodes.codes_new_from_message(total)
+    eccodes.codes_set(message, "lengthOfTimeRange", 2**31 - 1)
+    (tmp_path / "run.grib2").write_bytes(eccodes.codes_get_message(message))
+    with pytest.raises(RainaheadError, match=r"run\.grib2: .*days"):
+        rainahead.read(tmp_path / "run.grib2")

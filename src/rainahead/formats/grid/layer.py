@@ -9,7 +9,9 @@ import pandas as pd
 
 from rainahead.data.units import rain_units
 from rainahead.formats.grid.axes import Grid
+from rainahead.runtime.errors import RainaheadError
 
+_LONGEST_DAYS = 36_500
 Read = Callable[[slice, slice, slice], np.ndarray]
 """Frames, rows and columns in the file's order give (frame, row, column) as stored. It must pickle."""
 
@@ -83,6 +85,12 @@ class Layer:
     """The variable's own, where `prepare` wrote it: its name and values are ours already."""
     refusal: str | None = None
     """Why the variable cannot be used, if so."""
+
+    def __post_init__(self) -> None:
+        if self.interval is not None and abs(self.interval).days > _LONGEST_DAYS:
+            raise RainaheadError(
+                f"{self.name} is said to cover {self.interval.days} days. Download it again."
+            )
 
     @property
     def stated_interval(self) -> pd.Timedelta | None:
