@@ -1,6 +1,5 @@
 import pickle
 
-import eccodes
 import numpy as np
 import pandas as pd
 import pytest
@@ -277,6 +276,8 @@ def test_a_rotated_pole_in_netcdf(tmp_path):
 
 
 def test_a_span_that_no_calendar_holds_is_damage(tmp_path):
+    eccodes = pytest.importorskip("eccodes")
+
     total = model_total(np.ones((3, 4)), 0, 1)
     message = eccodes.codes_new_from_message(total)
     eccodes.codes_set(message, "lengthOfTimeRange", 2**31 - 1)

@@ -27,7 +27,7 @@ _RAIN_SPANS = (30, 60, 120, 180, 360, 720, DAY_MINUTES)
 _TENDENCY_SPANS = (_LAST_STEP, 30, 60, 120, 180, 360, 720, DAY_MINUTES)
 _FEW_SPANS = (_LAST_STEP, 60, 180, DAY_MINUTES)
 _RICH = ("pwv", "ztd", "pressure", "temperature", "humidity", "vapour_pressure", "wind_speed")
-_LOCAL = ("pressure:now", "pressure:day_mean", "wind_u:", "wind_v:", "rain_peak:")
+_LOCAL: tuple[str, ...] = ("pressure:now", "pressure:day_mean", "wind_u:", "wind_v:", "rain_peak:")
 _LOCAL += tuple(f"neighbours:{start}" for start in BY_COMPASS)
 _PWV_PER_WET_DELAY = 0.16
 

@@ -100,7 +100,7 @@ def _features(rain: np.ndarray, places: np.ndarray, minutes: float) -> Features:
         yield f"speed_{memory}", np.abs(motion)
         # With no motion to be seen, upwind is the station itself.
         upwind = (-motion / (np.abs(motion) + 0.5))[:, None]
-        sides = {}
+        sides: dict[str, np.ndarray] = {}
         for km in (*_UPWIND_KM, -_UPWIND_KM[1]):
             weights, label = reports * _closeness(places, km * upwind), f"upwind_{memory}_{km}"
             sides |= dict(means(weights, label, ("now", "rate", "newest", "change")))
@@ -112,7 +112,7 @@ def _features(rain: np.ndarray, places: np.ndarray, minutes: float) -> Features:
             yield f"coming_{memory}_{km}", sides[f"upwind_{memory}_{km}_now"] - behind
 
 
-def _closeness(places: np.ndarray, point: np.ndarray | np.complex64) -> np.ndarray:
+def _closeness(places: np.ndarray, point: np.ndarray | np.complexfloating) -> np.ndarray:
     """The weight of each gauge for the rain at a point, which is the less sharp the farther out it lies."""
     apart = places - point
     return 1 / (1 + (apart.real**2 + apart.imag**2) / (2 + np.abs(point) / 2) ** 2) ** 3
