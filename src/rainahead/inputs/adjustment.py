@@ -15,7 +15,7 @@ from rainahead.data.observations import Observations, notes_of, step_of, with_no
 from rainahead.data.windows import Windows, as_run
 from rainahead.formats.grid.series import lazy_variable
 from rainahead.formats.reading import Source
-from rainahead.inputs.gauge_faults import some_names, with_gauges_cleaned
+from rainahead.inputs.gauge_faults import with_gauges_cleaned
 from rainahead.inputs.under_radar import (
     LEAST_SEEN,
     GaugeOptions,
@@ -34,7 +34,7 @@ from rainahead.physics.gauge_adjustment import (
     fit_merge,
     is_wet,
 )
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, some_names
 from rainahead.runtime.times import HOUR, format_duration, format_instant
 
 MEMORY = 3 * HOUR
@@ -137,8 +137,8 @@ class Adjustment:
         radar = self.under.radar
         stamps = pd.date_range(end=at, periods=self.steps_for(steps), freq=step_of(radar), unit="ns")
         stamps = stamps[self.period_ends(stamps.values) >= stamps[-steps]]
-        rates = radar["rain"].sel(time=slice(stamps[0], at)).load().sel(y=grid["y"], x=grid["x"])
-        rates = rates.reindex(time=stamps).values
+        held = radar["rain"].sel(time=slice(stamps[0], at)).load().sel(y=grid["y"], x=grid["x"])
+        rates = held.reindex(time=stamps).values
         return self.adjusted(rates, stamps.values, at.to_datetime64(), self._km(grid), np.asarray)[-steps:]
 
     def adjusted(

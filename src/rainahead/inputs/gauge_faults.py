@@ -1,7 +1,5 @@
 """Quality control of gauges, as a step from stations to stations. A faulty value becomes not seen."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -16,11 +14,11 @@ from rainahead.data.observations import (
 from rainahead.data.unplaced import UNPLACED_RAIN, UNPLACED_STEPS
 from rainahead.data.windows import CONFIRMED_LATER, GAUGE
 from rainahead.physics.gauge_faults import Fault, Neighbours, find_faults
+from rainahead.runtime.errors import some_names
 from rainahead.runtime.times import HOUR, format_instant
 
 # What a downpour does to the air within two steps.
 _COOLING_K, _MOISTENING_PERCENT = 1.5, 5
-_MOST_NAMED = 3
 _FINDINGS = {
     Fault.SPIKE: "are doubtful, as nothing else shows such rain",
     Fault.STUCK: "are stuck, as one amount repeats",
@@ -75,12 +73,6 @@ def _measured(record: Observations) -> np.ndarray:
         return amounts
     share = record[UNPLACED_RAIN].values / record[UNPLACED_STEPS].values
     return np.where(np.isnan(amounts) & (share > 0), share, amounts).astype(np.float32)
-
-
-def some_names(names: Sequence[object]) -> str:
-    """The first few, and how many more there are."""
-    listed = ", ".join(map(str, names[:_MOST_NAMED]))
-    return listed if len(names) <= _MOST_NAMED else f"{listed} and {len(names) - _MOST_NAMED} more"
 
 
 def _air_shows_downpour(record: Observations) -> np.ndarray:

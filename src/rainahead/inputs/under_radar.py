@@ -15,11 +15,11 @@ from rainahead.data.windows import as_run
 from rainahead.formats.grid.options import GridOptions
 from rainahead.formats.options import ReadOptions
 from rainahead.formats.reading import Source
-from rainahead.inputs.gauge_faults import amounts_of, faults_of, some_names
+from rainahead.inputs.gauge_faults import amounts_of, faults_of
 from rainahead.inputs.options import InputOptions
 from rainahead.inputs.records import read_input
 from rainahead.physics.gauge_faults import Fault, trailing_sums
-from rainahead.runtime.errors import RainaheadError, flag_of
+from rainahead.runtime.errors import RainaheadError, flag_of, some_names
 from rainahead.runtime.times import HOUR, format_duration
 
 GaugeOptions = Mapping[str, Any] | str | Sequence[str]

@@ -8,7 +8,7 @@ import xarray as xr
 from rainahead.data.observations import with_notes
 from rainahead.data.points import Points, cell_at, points_on
 from rainahead.data.windows import Windows
-from rainahead.formats.places.features import listed
+from rainahead.runtime.errors import some_names
 from rainahead.runtime.times import format_duration
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def as_stations(places: "PlaceWeights", windows: Windows) -> xr.Dataset:
         attrs={"step": format_duration(windows.step), "interval": format_duration(windows.interval)},
     )
     notes = [
-        f"{label}: {listed(names[is_so].tolist())}."
+        f"{label}: {some_names(names[is_so].tolist())}."
         for label, is_so in (
             ("Not in view", in_view == 0),
             ("Partly in view", (in_view > 0) & (in_view < 0.99)),

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from rainahead.data.forecast import Forecast
 from rainahead.data.observations import Observations
-from rainahead.formats.places.features import listed
 from rainahead.formats.writers.contents import UNITS, best_of, chances_of, issue_time_of, quantities_of
 from rainahead.report.choices import Choices, figure_of_axes
 from rainahead.report.clock import Clock
@@ -20,7 +19,7 @@ from rainahead.report.layers import Layer, chosen_layers
 from rainahead.report.maps import NOT_SEEN, SCALES
 from rainahead.report.pictures import source_of
 from rainahead.report.summary import wettest_first
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, some_names
 
 MOST_STATIONS = 6
 _MOST_MEMBERS = 50
@@ -131,7 +130,9 @@ def _on_axes(axes: Axes, forecast: Forecast, past: xr.DataArray | None, choices:
     """The first quantity's amounts or, with none of those, its chances."""
     names = forecast["station"].values.astype(str).tolist()
     if len(names) > 1 or (choices.variables and len(quantities_of(forecast)) > 1):
-        raise RainaheadError(f"Axes hold one quantity at one place. Pick it with --point: {listed(names)}.")
+        raise RainaheadError(
+            f"Axes hold one quantity at one place. Pick it with --point: {some_names(names)}."
+        )
     station, quantity = forecast.isel(station=0), quantities_of(forecast)[0]
     if best_of(station, quantity) is None:
         _draw_chances(axes, station, quantity)

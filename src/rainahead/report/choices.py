@@ -13,8 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rainahead.data.request import parse_thresholds
-from rainahead.formats.places.features import listed
-from rainahead.runtime.errors import RainaheadError, flag_of
+from rainahead.runtime.errors import RainaheadError, flag_of, some_names
 from rainahead.runtime.times import format_instant, parse_duration, parse_instant
 
 _LEAD = re.compile(r"\s*([+-]?)\s*(\d{1,3}(?:\.\d*)?\s*[a-z].*)", re.IGNORECASE)
@@ -70,7 +69,7 @@ class Choices:
             near = held[np.sort(np.argsort(abs(held - [*times.difference(held), now][0]))[:3])]
             raise RainaheadError(
                 f"There is no map for --time {self.time!r}. They run from {format_instant(held[0])} to "
-                f"{format_instant(held[-1])}, and the nearest are {listed([*map(format_instant, near)])}."
+                f"{format_instant(held[-1])}, and the nearest are {some_names([*map(format_instant, near)])}."
             )
         return times
 

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 from rainahead.data.observations import kind_of
 from rainahead.data.request import QUANTITIES
-from rainahead.formats.places.features import listed
 from rainahead.formats.writers.contents import PAST_FRAMES, issue_time_of
 from rainahead.products.places import at_points
 from rainahead.report.animation import write_gif
@@ -22,7 +21,7 @@ from rainahead.report.layers import is_forecast
 from rainahead.report.own_files import FORECAST_MARK, PICTURE, PICTURES
 from rainahead.report.pictures import sheet, tracks_alone
 from rainahead.report.score_panels import SCORE_COLUMNS, score_figure
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, some_names
 from rainahead.runtime.outputs import PathLike, check_output, whole_output
 
 # A name like $x$ stays as it is, and the letters of PDF and SVG can be searched and edited.
@@ -128,7 +127,7 @@ def _stations_named(data: Any, point: Any) -> Any:
     numbers = {name.casefold(): n for n, name in enumerate(names)} | {name: n for n, name in enumerate(names)}
     picked = [numbers.get(name, numbers.get(name.casefold())) for name in map(str, np.ravel(point))]
     if None in picked:
-        raise RainaheadError(f"--point {point!r} is none of the places here: {listed(names)}.")
+        raise RainaheadError(f"--point {point!r} is none of the places here: {some_names(names)}.")
     return data.isel(station=picked)
 
 

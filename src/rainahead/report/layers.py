@@ -9,10 +9,9 @@ import xarray as xr
 
 from rainahead.data.forecast import Forecast
 from rainahead.data.request import QUANTITIES, UNITS
-from rainahead.formats.places.features import listed
 from rainahead.formats.writers.contents import best_of, chances_of, quantities_of
 from rainahead.report.choices import Choices
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, some_names
 from rainahead.runtime.times import format_duration
 from rainahead.scores.events import reaches
 
@@ -59,7 +58,7 @@ def chosen_layers(data: xr.Dataset, choices: Choices, past: xr.DataArray | None 
     names = [_spelled(name, data) for name in choices.variables] or _default_names(data, choices)
     for option, end in (("threshold", "_probability"), ("member", "_members")):
         if not any(name.endswith(end) for name in names):
-            choices.refuse(f"{listed(names)}, only to a variable like rain{end}", option)
+            choices.refuse(f"{some_names(names)}, only to a variable like rain{end}", option)
     return [layer for name in names for layer in _layers(data, name, choices, past)]
 
 

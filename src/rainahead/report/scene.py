@@ -16,7 +16,6 @@ from rainahead.data.geometry import is_geographic, projection_of
 from rainahead.data.observations import kind_of, site_values
 from rainahead.data.places import Places
 from rainahead.data.points import bounds_of, is_one_point
-from rainahead.formats.places.features import listed
 from rainahead.formats.places.reading import read_places
 from rainahead.report.arrows import draw_motion
 from rainahead.report.choices import Choices
@@ -26,7 +25,7 @@ from rainahead.report.maps import SCALES, colouring, draw_ground, draw_rain
 from rainahead.report.summary import WET, format_amount, format_percent
 from rainahead.report.tracks import draw_tracks
 from rainahead.report.view import View
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, some_names
 
 # Around places, which are white where they are dry.
 _GROUND = "#f4f1ea"
@@ -156,12 +155,14 @@ def _places_of(stations: xr.Dataset, choices: Choices) -> Places:
         places = read_places(choices.places)
         given = dict(zip(places.names, places.shapes, strict=True))
         if not given.keys() & set(names):
-            raise RainaheadError(f"--places names {listed(places.names)}, and the data has {listed(names)}.")
+            raise RainaheadError(
+                f"--places names {some_names(places.names)}, and the data has {some_names(names)}."
+            )
     lacking = [
         name for name, at in zip(names, positions, strict=True) if np.isnan(at).any() and name not in given
     ]
     if lacking:
-        raise RainaheadError(f"A map needs the position of {listed(lacking)}. Give it with --places.")
+        raise RainaheadError(f"A map needs the position of {some_names(lacking)}. Give it with --places.")
     shapes = [given.get(name) or shapely.Point(at) for name, at in zip(names, positions, strict=True)]
     return Places(names, np.array(shapes, object))
 

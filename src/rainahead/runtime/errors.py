@@ -1,7 +1,7 @@
 """The one error that users meet."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
@@ -33,6 +33,12 @@ class RainaheadError(Exception):
 def for_user(text: str) -> str:
     """The text as it is in the command, and in Python with each flag as its keyword."""
     return text if _is_command else _COMMAND_OR_FLAG.sub(_as_keyword, text)
+
+
+def some_names(names: Sequence[object], most: int = 5) -> str:
+    """For a message or a note: the first few, and how many more there are."""
+    first = ", ".join(map(str, names[:most]))
+    return first if len(names) <= most else f"{first} and {len(names) - most:,} more"
 
 
 def flag_of(keyword: str) -> str:

@@ -12,7 +12,6 @@ from rainahead.data.observations import Observations, kind_of, step_of, with_not
 from rainahead.data.places import LEAST_IN_VIEW, PlaceWeights
 from rainahead.data.request import SUFFIXES, Request, make_request
 from rainahead.data.windows import Cases, list_cases
-from rainahead.formats.places.features import listed
 from rainahead.formats.places.reading import PlacesLike
 from rainahead.inputs.adjustment import GaugeInput
 from rainahead.inputs.around_places import around_places
@@ -21,7 +20,7 @@ from rainahead.inputs.blending.runs import Runs
 from rainahead.inputs.stage import InputStage
 from rainahead.models.interface import Model
 from rainahead.runtime.cluster import Cluster
-from rainahead.runtime.errors import RainaheadError
+from rainahead.runtime.errors import RainaheadError, some_names
 from rainahead.runtime.times import Instant, format_instant, parse_instant
 from rainahead.verification.against import GaugeTruth, notes_on_truth
 from rainahead.verification.lineup import (
@@ -162,7 +161,7 @@ def _is_at_places(places: PlacesLike | None, gauges: GaugeInput, method: Method)
 def _notes_on_outside(weights: PlaceWeights) -> list[str]:
     is_outside = weights.in_view(np.ones(len(weights.cells), bool)) < LEAST_IN_VIEW
     names = np.array(weights.places.names)[is_outside].tolist()
-    return [f"Not scored, as they lie mostly off the grid: {listed(names)}."] if names else []
+    return [f"Not scored, as they lie mostly off the grid: {some_names(names)}."] if names else []
 
 
 def _placed(model: Model, record: Observations, places: PlaceWeights | None) -> Model:

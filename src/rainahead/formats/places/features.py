@@ -16,7 +16,7 @@ import shapely
 from shapely.geometry import shape
 
 from rainahead.data.places import MOST_PLACES, Places
-from rainahead.runtime.errors import RainaheadError, import_extra
+from rainahead.runtime.errors import RainaheadError, import_extra, some_names
 
 Fields = Mapping[str, Sequence[Any]]
 _NAME = "name|naam|nom|nombre|nome|navn|namn|nimi"
@@ -117,15 +117,13 @@ def make_places(
     mended = np.flatnonzero(~shapely.is_valid(given) & (shapely.get_dimensions(given) == 2))
     given[mended] = shapely.make_valid(given[mended], method="structure", keep_collapsed=False)
     if mended.size:
-        notes.append(f"Mended the outlines that cross themselves, of: {listed([names[n] for n in mended])}.")
+        notes.append(
+            f"Mended the outlines that cross themselves, of: {some_names([names[n] for n in mended])}."
+        )
     is_plain = np.isin(shapely.get_type_id(given), (0, 3, 6)) & ~shapely.is_empty(given)
     for number in np.flatnonzero(~is_plain).tolist():
         given[number] = _point_or_polygon(given[number], names[number])
     return Places(tuple(names), _in_degrees(given, crs, names), tuple(notes))
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _point_or_polygon(geometry: Any, name: str) -> Any:

@@ -13,6 +13,7 @@ from rainahead.data.ground import Ground, from_km, to_km
 from rainahead.data.places import LEAST_IN_VIEW, Places, weigh
 from rainahead.physics.storm_paths import cone_km
 from rainahead.products.tracks.shapes import as_pairs, mapped
+from rainahead.runtime.errors import some_names
 
 _LONGEST_SIDE_DEG = 0.05  # a longer one would bend in the grid's projection
 _MOST_NAMED = 10
@@ -61,9 +62,8 @@ def notes_on_unseen(places: Places, frame: xr.Dataset) -> Iterator[str]:
     weights = weigh(places, frame)
     unseen = np.flatnonzero(weights.in_view(~np.isnan(weights.pick(frame["rain"].values))) < LEAST_IN_VIEW)
     if unseen.size:
-        names = ", ".join(places.names[index] for index in unseen[:_MOST_NAMED])
-        rest = f" and {unseen.size - _MOST_NAMED:,} more" if unseen.size > _MOST_NAMED else ""
-        yield f"The radar does not see {names}{rest}, so a cell may get there unannounced."
+        names = some_names([places.names[index] for index in unseen], _MOST_NAMED)
+        yield f"The radar does not see {names}, so a cell may get there unannounced."
 
 
 def _arrivals(cell: Any, scale: Any, tree: shapely.STRtree, leads: np.ndarray) -> Iterator[tuple[Any, ...]]:
