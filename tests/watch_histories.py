@@ -269,7 +269,10 @@ class History:
         for (body,) in self.watcher.state.rows("SELECT body FROM messages WHERE number > ?", len(self.sent)):
             self.sent.append(message := Message.model_validate_json(body))
             if (message.topic, message.type) == ("rain", "alert"):
-                frames = filter(None, self.ever[(_naive(message.issued) - START) // STEP])
+                number = (_naive(message.issued) - START) // STEP
+                frames = [rates for rates in self.ever[number] if rates]
+                if np.isnan(frames).any():  # persistence bridges one blank frame
+                    frames += filter(None, self.ever[number - 1])
                 assert any(max(rates) * HOURS >= message.threshold for rates in frames), f"false: {message}"
         standing = self._standing()
         stamp = START + (self.tick + (self.skew if self.do_stamps_follow else 0)) * STEP

@@ -13,9 +13,7 @@ def command(
     config: WatchFile,
     once: Annotated[bool, typer.Option("--once", help="Do the newest stamp and exit, for cron.")] = False,
     replay: Replay = False,
-    test_alert: Annotated[
-        bool, typer.Option("--test-alert", help="Send a test to every webhook, address and command.")
-    ] = False,
+    test_alert: Annotated[bool, typer.Option("--test-alert", help="Send a test to every channel.")] = False,
 ) -> None:
     """Forecast as data arrives, and send alerts."""
     from rainahead.live.watch import watch
