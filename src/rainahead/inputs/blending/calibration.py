@@ -38,6 +38,8 @@ def predictors_of(field: np.ndarray, block_km: float) -> np.ndarray:
 class Calibration:
     slopes: np.ndarray
     """Per scale."""
+    highest: float
+    """The strongest signal that the fit has met. Beyond it the model is untried, and counts half."""
     offsets: np.ndarray
     """Per knot, to add to the climate's logits."""
     skill: float
@@ -66,13 +68,15 @@ class Calibration:
         real = slice(len(counts))
         return cls(
             slopes.astype("f4"),
+            float(max(np.quantile(x @ slopes, 0.995), x[-1] @ slopes)),
             offsets.astype("f4"),
             max(skill, 0),
             _explained(chances[real], y[real, 2], counts),
         )
 
     def signal(self, predictors: np.ndarray) -> np.ndarray:
-        return np.tensordot(self.slopes, predictors, 1)
+        signal = np.tensordot(self.slopes, predictors, 1)
+        return np.minimum(signal, (signal + self.highest) / 2)
 
 
 def _regress(x: np.ndarray, y: np.ndarray, weights: np.ndarray, base: np.ndarray) -> list[np.ndarray]:
