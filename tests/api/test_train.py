@@ -67,7 +67,7 @@ def test_a_bad_output_is_refused_before_training(station, tmp_path, no_fitting, 
         ("climatology", {"start_from": "x"}, "The options are"),
         ("climatology", {"test_from": "08/04/2018"}, "Cannot read test_from"),
         ("extrapolation", {}, "forecasts for grids"),
-        (3, {}, "no model named"),
+        (3, {}, "is no Model class"),
     ],
 )
 def test_bad_settings_are_refused_before_training(station, tmp_path, no_fitting, model, options, message):
