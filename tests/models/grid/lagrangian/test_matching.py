@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
+from rainahead.models.grid.lagrangian.distribution import LOG_KNOTS, best_guess
 from rainahead.models.grid.lagrangian.matching import LEVELS, STRIDE, match
 
 SPREAD = 1.0
@@ -13,12 +14,12 @@ def log_medians(shape, seed=0):
     return smooth / 0.07 * 0.8
 
 
-def matched(centres, spread=SPREAD):
+def matched(centres, spread=SPREAD, guessed=1, leeway=1):
     """The map of cells whose rain is log-normal, and their means and chances."""
     mean = np.exp(centres + spread**2 / 2).astype(np.float32)
     chances = ndtr((centres - np.log(LEVELS)[:, None, None]) / spread).astype(np.float32)
     out = np.empty_like(mean)
-    match(mean, chances[:, ::STRIDE, ::STRIDE], mean[::STRIDE, ::STRIDE], out)
+    match(guessed * mean, chances[:, ::STRIDE, ::STRIDE], mean[::STRIDE, ::STRIDE], out, leeway=leeway)
     return out, mean, chances
 
 
@@ -30,8 +31,25 @@ def test_the_map_holds_the_expected_water_and_areas_where_the_mean_is_too_smooth
     assert (mean >= LEVELS[15]).sum() < 0.3 * chances[15].sum()
 
 
-def test_the_map_has_no_plateaus():
-    drawn, *_ = matched(log_medians((300, 300)))
+@pytest.mark.parametrize(("guessed", "water"), [(0.2, 1 / 1.1), (5, 1.1)])
+def test_leeway_keeps_a_wrong_guess_near_the_expected_water_and_areas(guessed, water):
+    drawn, mean, chances = matched(log_medians((300, 300)), guessed=guessed, leeway=1.5)
+    assert drawn.sum() / mean.sum() == pytest.approx(water, abs=0.04)
+    for level in (6, 9, 12, 15):
+        assert 1 / 1.5 < (drawn >= LEVELS[level]).sum() / chances[level].sum() < 1.5
+
+
+def test_the_best_guess_asks_less_of_a_chance_the_heavier_the_rain():
+    centres = np.log(np.float32([[1e-4, 1e-3, 0.5, 2, 8]]))
+    guesses = best_guess(2 * (centres - LOG_KNOTS[:, None, None]))[0]
+    assert 0 < guesses[0] < guesses[1] < 0.04
+    over_the_median = guesses[2:] / np.exp(centres[0, 2:])
+    assert 1.2 < over_the_median[0] < over_the_median[1] < over_the_median[2] < 2.2
+
+
+@pytest.mark.parametrize("leeway", [1, 1.5])
+def test_the_map_has_no_plateaus(leeway):
+    drawn, *_ = matched(log_medians((300, 300)), leeway=leeway)
     counts, _ = np.histogram(np.log(drawn[drawn > 0]), np.arange(-1.5, 2.6, 0.05))
     assert (counts[1:-1] < 1.25 * (counts[:-2] + counts[2:]) / 2).all()
 

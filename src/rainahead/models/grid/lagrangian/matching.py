@@ -1,6 +1,6 @@
 """The one map that holds as much rain, at each intensity, as the forecast expects.
 
-This is probability matching (Ebert 2001), done region by region. The cells are ranked by their expected
+This is probability matching (Ebert 2001), done region by region. The cells are ranked by a guess at their
 rain. Each then takes the value that is expected to be exceeded on as much ground as the cells above it
 cover. Regions overlap and fade out, so there are no seams, and rain far away changes nothing.
 """
@@ -30,15 +30,24 @@ _REACH_TILES = 6
 _RANKS = 96
 _LEAST_RANKING = 0.02  # a cell below it stays dry, or dry weather would be speckled with long shots
 _RANKS_PER_LOG = (_RANKS - 1) / math.log(KNOTS_MMH[-1] / _LEAST_RANKING)
-_MOST_SCALING = 1.3
+_GUESSES = _LEAST_RANKING * np.exp(np.arange(_RANKS) / _RANKS_PER_LOG)
+_MOST_SCALING, _WATER_LEEWAY = 1.3, 1.1
 _LOG_LEVELS = np.log(LEVELS, dtype=np.float32)
 _FEWEST_CELLS = 25.0  # the map's highest value is one that is expected on this much ground
 
 
-def match(ranking: np.ndarray, chances: Iterable[np.ndarray], mean: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` from each cell's `ranking`, which is of the size of a mean, and may be `out` itself.
+def match(
+    ranking: np.ndarray,
+    chances: Iterable[np.ndarray],
+    mean: np.ndarray,
+    out: np.ndarray,
+    *,
+    leeway: float = 1,
+) -> None:
+    """Fill `out` from `ranking`, which is a guess at each cell's value, and may be `out` itself.
 
-    `chances` of LEVELS, (level, y, x), and the `mean` are given at every STRIDE cells.
+    `chances` of LEVELS, (level, y, x), and the `mean` are given at every STRIDE cells. The guess stands as
+    far as the areas stay within a factor of `leeway` of what is expected, and the water within a tenth.
     """
     with np.errstate(divide="ignore"):
         ranks = np.log(ranking, out=out)
@@ -52,9 +61,12 @@ def match(ranking: np.ndarray, chances: Iterable[np.ndarray], mean: np.ndarray, 
     sampled = itertools.chain([np.ones_like(mean), mean], chances)
     sums = _around(np.dstack([_tile_sums(samples) for samples in sampled]))
     water, expected = np.split(sums[..., 1:] / sums[..., :1], [1], axis=-1)
-    values = _values_at(np.log(above / cells), np.log(expected + np.float32(1e-12)))
+    shares, expected = np.log(above / cells), np.log(expected + np.float32(1e-12))
+    values = _GUESSES.clip(*(_values_at(shares + way * math.log(leeway), expected) for way in (1, -1)))
     # The water of the long shots that were left out goes to the rain that is drawn.
     drawn = _around((own_counts * values).sum(axis=-1, keepdims=True)) / cells
+    slack = min(leeway, _WATER_LEEWAY)
+    water = drawn.clip(water / slack, water * slack)
     values *= np.clip(water / (drawn + np.float32(1e-9)), 1 / _MOST_SCALING, _MOST_SCALING)
     _look_up(ranks, values.clip(max=LEVELS[-1]).astype(np.float32))
 

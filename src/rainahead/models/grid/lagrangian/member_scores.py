@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rainahead.models.grid.lagrangian.crops import Batch
-from rainahead.models.grid.lagrangian.distribution import LOG_KNOTS
+from rainahead.models.grid.lagrangian.distribution import LEAST_FALL, LOG_KNOTS
 from rainahead.models.grid.lagrangian.fields import as_numpy
-from rainahead.models.grid.lagrangian.members import LEAST_FALL, as_logit
+from rainahead.models.grid.lagrangian.members import as_logit
 from rainahead.models.grid.lagrangian.network import Network
 from rainahead.models.grid.lagrangian.noise import FIELDS, UNFITTED, Draw, Noise, logits_seen
 from rainahead.models.grid.lagrangian.passes import Inputs, decode, encode, survey
@@ -45,7 +45,7 @@ def differentiable_members(logits: Tensor, noise: Draw) -> Tensor:
     positions = (noise.places + noise.offsets[:, None, None]) % noise.fields.shape[1]
     read = noise.fields[:, torch.as_tensor(positions, device=logits.device)]
     whole = noise.wholes[:, None, None] * noise.weights[FIELDS]
-    drawn = as_logit((read * noise.weights[:FIELDS, None]).sum(dim=0) + whole, noise.tail)
+    drawn = as_logit((read * noise.weights[:FIELDS, None]).sum(dim=0) + whole)
     passed, log_knots = (logits[:, None] >= drawn).sum(dim=0), logits.new_tensor(LOG_KNOTS)
     below = (passed - 1).clamp(0, len(LOG_KNOTS) - 2)
     upper, lower = logits.gather(0, below), logits.gather(0, below + 1)

@@ -9,19 +9,20 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from rainahead.models.grid.lagrangian.distribution import LOG_KNOTS
+from rainahead.models.grid.lagrangian.distribution import log_rates
 from rainahead.models.grid.lagrangian.fields import Array, library_of
 from rainahead.models.grid.lagrangian.noise import FIELDS, Draw
 from rainahead.runtime.threads import in_threads
 
-LEAST_FALL = 1e-4
-# The logit of a chance of 1 in 1,000. With the rare end drawn in, a member would rain there once in 10,000.
+# The logit of a chance of 1 in 1,000. With the rare end drawn in, a member would rain there once in 2,000.
 SURELY_DRY = -7.0
 # Enough to make NumPy's calls cheap, and few enough to stay in the cache.
 CELLS_AT_ONCE, _MEMBERS_AT_ONCE = 2**14, 10
 # The logit of the normal distribution function, to 1.4e-4 in probability (Page 1977).
 _LINEAR, _CUBIC = 1.5976, 0.070566
-_RARE = -4.6  # the logit of 1%
+# Rare rain comes in fewer and larger lots than normal noise makes. So beyond a chance of 1%, the noise grows
+# at a lower rate, which was chosen to make the chances of "anywhere in the area" reliable.
+_RARE, _TAIL = -4.6, 0.8
 
 
 def draw_members(logits: np.ndarray, noise: Draw, out: np.ndarray) -> None:
@@ -69,33 +70,28 @@ class Drawing:
                 np.add(pairs.real[::2], pairs.real[1::2], out=own)
             normal += noise.wholes[members, None] * of_whole
             # Only the cells that some member wets are worked out, and only up to the highest knot passed.
-            is_passed = logits[:-1] >= as_logit(normal.min(axis=0), noise.tail)
+            is_passed = logits[:-1] >= as_logit(normal.min(axis=0))
             if len(wet := np.flatnonzero(is_passed[0])):
                 passed = logits[: np.count_nonzero(is_passed.any(axis=1)) + 1].take(wet, axis=1)
                 yield (
                     members,
                     wet,
-                    _rates(passed, as_logit(normal.take(wet, axis=1, mode="clip"), noise.tail)),
+                    _rates(passed, as_logit(normal.take(wet, axis=1, mode="clip"))),
                 )
 
 
-def as_logit(normal: Array, tail: Array) -> Array:
+def as_logit(normal: Array) -> Array:
     """Standard normal noise as the logit of its chance, with the rare end drawn in."""
     drawn = _CUBIC * normal**2
     drawn += _LINEAR
     drawn *= normal
-    drawn_in = tail * drawn
-    drawn_in += _RARE * (1 - tail)
+    drawn_in = _TAIL * drawn
+    drawn_in += _RARE * (1 - _TAIL)
     return library_of(drawn).maximum(drawn, drawn_in)
 
 
 def _rates(logits: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """Between the knots, the log of the rate is linear in the logit."""
-    logs, gained = np.full_like(drawn, LOG_KNOTS[0]), np.empty_like(drawn)
-    for upper, lower, gap in zip(logits, logits[1:], np.diff(LOG_KNOTS), strict=False):
-        np.subtract(upper, drawn, out=gained)
-        gained *= gap / np.maximum(upper - lower, LEAST_FALL)
-        logs += gained.clip(0, gap, out=gained)
+    logs = log_rates(logits, drawn)
     rates = cv2.exp(logs, logs)
     rates *= logits[0] >= drawn
     return rates

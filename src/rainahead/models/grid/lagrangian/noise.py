@@ -24,7 +24,6 @@ UNFITTED = {
         "log_steepness": np.log([2.2] * FIELDS),
         "log_lifetime": np.log([5, 12, 30, 110, 220]),  # in minutes, on cells of 1 km
         "lifetime_power": 0.4,
-        "tail": 0.5,
         "usual": [-1.8, -0.4, 0.4, 0.3, -1.5],
         "with_lead": [-0.8, -0.4, 0.0, 0.3, 0.3],
     }.items()
@@ -54,8 +53,6 @@ class Draw(NamedTuple):
     """(y, x)"""
     weights: Array
     """(part, y, x)"""
-    tail: Array
-    """Beyond a chance of 1%, where the network knows little, the noise grows at only this rate."""
 
 
 class Noise:
@@ -76,7 +73,7 @@ class Noise:
         seed: list[int],
     ) -> None:
         self.parameters, self.block = parameters, block
-        self._xp = xp = library_of(parameters["tail"])
+        self._xp = xp = library_of(parameters["usual"])
         self.size = 256 if block * max(velocity.shape[2:]) <= 128 else 512
         self._random = np.random.default_rng(seed)
         self.offsets = self._random.integers(self.size**2, size=MOST_MEMBERS, dtype=np.int32)[:members]
@@ -101,8 +98,7 @@ class Noise:
         whole_variance = (self._kept[FIELDS] ** self._own(2 * np.arange(step))).sum()
         variances = xp.concatenate([(self._fields[:, ::37] ** 2).mean(axis=1), whole_variance[None]])
         weights = enlarge(xp.sqrt(enlarge(shares[None], 2) / variances[:, None, None]), self.block)[0]
-        tail = self.parameters["tail"].clip(0.1, 1)
-        return Draw(self._fields, self._wholes, self.offsets, self._places(step), weights, tail)
+        return Draw(self._fields, self._wholes, self.offsets, self._places(step), weights)
 
     def _random_fields(self) -> Array:
         """Each has a flat spectrum down to its wavelength, and a power law beyond."""
@@ -125,4 +121,4 @@ class Noise:
 
     def _own(self, values: np.ndarray) -> Array:
         """As the parameters are: an array, or a tensor on their device."""
-        return self._xp.asarray(values.astype(np.float32), device=self.parameters["tail"].device)
+        return self._xp.asarray(values.astype(np.float32), device=self.parameters["usual"].device)

@@ -3,12 +3,7 @@
 import numpy as np
 
 from rainahead.data.request import SUFFIXES, Request
-from rainahead.models.grid.lagrangian.distribution import (
-    KNOTS_MMH,
-    chance_of,
-    chances_between_knots,
-    probability,
-)
+from rainahead.models.grid.lagrangian.distribution import best_guess, chances_between_knots, probability
 from rainahead.models.grid.lagrangian.matching import LEVELS, LEVELS_PER_GAP, STRIDE, match
 from rainahead.models.grid.lagrangian.members import draw_members
 from rainahead.models.grid.lagrangian.noise import Draw
@@ -19,7 +14,8 @@ from rainahead.scores.events import reaches
 # Totals and peaks have no closed form. Fewer members than this would make their probabilities coarse.
 _LEAST_MEMBERS = 40
 _NO_CHANCE = -30.0
-_LIGHT_RAIN_KNOT = KNOTS_MMH.index(0.5)
+# Strict matching draws long shots where nothing is likely, and too little where much is.
+_LEEWAY = 1.5
 _COMBINED = {"total": np.add, "peak": np.maximum}
 
 
@@ -42,16 +38,6 @@ def empty_arrays(request: Request, shape: tuple[int, ...]) -> dict[str, np.ndarr
 
 def _accumulated(request: Request) -> list[str]:
     return [name for name in request.variables if name.startswith(("total", "peak"))]
-
-
-def _ranking(logits: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """By the mean alone, a long shot at heavy rain would outrank sure light rain, and cost hits."""
-    ranking = chance_of(logits[0])
-    ranking *= chance_of(logits[_LIGHT_RAIN_KNOT])
-    ranking *= mean
-    np.sqrt(ranking, out=ranking)
-    ranking *= 3
-    return ranking
 
 
 class Products:
@@ -96,7 +82,7 @@ class Products:
 
         def in_band(rows: slice) -> None:
             if ranking is not None:
-                ranking[rows] = _ranking(logits[:, rows], mean[rows])
+                ranking[rows] = best_guess(logits[:, rows])
             if "rain_mean" in out:
                 out["rain_mean"][rows] = mean[rows]
             if chances is not None:
@@ -108,7 +94,7 @@ class Products:
         in_bands(in_band, mean.shape)
         if ranking is not None:
             of_levels = chances_between_knots(logits[:, ::STRIDE, ::STRIDE], LEVELS_PER_GAP)
-            match(ranking, of_levels, mean[::STRIDE, ::STRIDE], out=ranking)
+            match(ranking, of_levels, mean[::STRIDE, ::STRIDE], out=ranking, leeway=_LEEWAY)
 
     def _draw_members(
         self, noise: Draw, out: dict[str, np.ndarray], logits: np.ndarray, shape: tuple[int, ...]
