@@ -38,7 +38,7 @@ def draw_members(logits: np.ndarray, noise: Draw, out: np.ndarray) -> None:
         for members, wet, rates in draw.at((down + band.start) * width + across):
             places = (down * columns + across)[wet]
             for whole, own in zip(out[members, band], rates, strict=True):
-                whole.put(places, own, mode="clip")
+                whole.reshape(-1, copy=False)[places] = own  # a third of the time of `put`
 
     in_threads(fill, [slice(*ends) for ends in itertools.pairwise(tops)])
 
@@ -65,7 +65,7 @@ class Drawing:
             members = slice(first, first + _MEMBERS_AT_ONCE)
             normal = np.empty((len(noise.offsets[members]), len(cells)), np.float32)
             for offset, own in zip(noise.offsets[members], normal, strict=True):
-                self._fields[offset:].take(places, out=read, mode="clip")
+                self._fields[offset:].take(places, out=read, mode="wrap")
                 pairs *= conjugates
                 np.add(pairs.real[::2], pairs.real[1::2], out=own)
             normal += noise.wholes[members, None] * of_whole
@@ -73,11 +73,7 @@ class Drawing:
             is_passed = logits[:-1] >= as_logit(normal.min(axis=0))
             if len(wet := np.flatnonzero(is_passed[0])):
                 passed = logits[: np.count_nonzero(is_passed.any(axis=1)) + 1].take(wet, axis=1)
-                yield (
-                    members,
-                    wet,
-                    _rates(passed, as_logit(normal.take(wet, axis=1, mode="clip"))),
-                )
+                yield members, wet, _rates(passed, as_logit(normal.take(wet, axis=1, mode="wrap")))
 
 
 def as_logit(normal: Array) -> Array:
